@@ -1,0 +1,1 @@
+"""Where the time and the joules of a Python + MPI + accelerator program went."""

@@ -1,0 +1,1 @@
+"""Functions from logs to tables. They need no MPI, sensor or device."""

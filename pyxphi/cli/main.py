@@ -1,0 +1,43 @@
+"""Chooses the verb and runs it."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from pyxphi.cli.command import Parser, run_command
+from pyxphi.version import VERSION
+
+# A verb's module is imported only when it is chosen: `record` must not load the analysis.
+VERBS = {
+    "record": ("record", "run a Python program under recording"),
+    "report": ("report", "show where a run's time and energy went"),
+    "compare": ("compare", "scaling metrics and differences across runs"),
+    "export": ("export", "write a run in another tool's format"),
+    "import": ("import_trace", "turn an Extrae trace into a run"),
+    "sweep": ("sweep", "find the cheapest configuration"),
+    "recover": ("recover", "make a killed run's files plain HDF5"),
+    "doctor": ("doctor", "say what this machine can measure"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run_command(_dispatch, sys.argv[1:] if arguments is None else arguments)
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    verb = _verb_parser().parse_args(arguments[:1]).verb
+    module_name, summary = VERBS[verb]
+    module = importlib.import_module(f"pyxphi.cli.{module_name}")
+    parser = Parser(prog=f"pyxphi {verb}", description=summary)
+    module.add_arguments(parser)
+    exit_status: int = module.run(parser.parse_args(arguments[1:]))
+    return exit_status
+
+
+def _verb_parser() -> Parser:
+    parser = Parser(prog="pyxphi", description="Where a program's time and joules went.")
+    parser.add_argument("--version", action="version", version=f"pyxphi {VERSION}")
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+    for verb, (_, summary) in VERBS.items():
+        verbs.add_parser(verb, help=summary)
+    return parser

@@ -1,0 +1,1 @@
+"""Sweeps: plans, launchers and the search for the cheapest configuration."""

@@ -1,0 +1,1 @@
+"""The log format: schema, journal, HDF5 writer, reader and recovery."""

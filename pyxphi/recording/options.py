@@ -1,0 +1,164 @@
+"""Every recording option, once: each is a keyword of `record()`, a flag and a variable."""
+
+import argparse
+import difflib
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from pyxphi.errors import InputError
+
+_SWITCH_WORDS = {
+    **dict.fromkeys(("1", "on", "true", "yes"), True),
+    **dict.fromkeys(("0", "off", "false", "no"), False),
+}
+
+
+def _switch(value: Any) -> bool:
+    try:
+        return _SWITCH_WORDS[str(value).strip().lower()]
+    except KeyError:
+        raise ValueError("use on or off") from None
+
+
+def _number(lowest: float, highest: float) -> Callable[[Any], float]:
+    def convert(value: Any) -> float:
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not lowest <= number <= highest:
+            raise ValueError(f"use a number from {lowest:g} to {highest:g}")
+        return number
+
+    return convert
+
+
+def _choice(*choices: str) -> Callable[[Any], str]:
+    def convert(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(f"use one of {', '.join(choices)}")
+        return str(value)
+
+    return convert
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    names = value.split(",") if isinstance(value, str) else value
+    return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
+def _path(value: Any) -> Path:
+    if not os.fspath(value):
+        raise ValueError("name a folder")
+    # Absolute, because the program may change its working folder.
+    return Path(value).absolute()
+
+
+def _option(default: Any, convert: Callable[[Any], Any], summary: str, metavar: str = "") -> Any:
+    return field(default=default, metadata={"convert": convert, "help": summary, "meta": metavar})
+
+
+@dataclass(frozen=True)
+class Options:
+    output: Path | None = _option(
+        None, _path, "the run's folder; by default a new one under pyxphi-runs/", "DIR"
+    )
+    ring_dir: Path | None = _option(
+        None, _path, "keep the ring and its spill here, such as on node-local storage", "DIR"
+    )
+    clock: str = _option(
+        "auto",
+        _choice("auto", "monotonic"),
+        "auto: the cycle counter where the kernel trusts it; monotonic: always clock_gettime",
+        "CLOCK",
+    )
+    clock_exchange: bool = _option(True, _switch, "measure the nodes' clock offsets over MPI")
+    idle_before_s: float = _option(0.0, _number(0, 86400), "sleep before the program", "SECONDS")
+    idle_after_s: float = _option(0.0, _number(0, 86400), "sleep after the program", "SECONDS")
+    sysfs: Path = _option(Path("/sys"), _path, "the folder that stands for /sys", "DIR")
+    power: tuple[str, ...] = _option(("auto",), _names, "auto, off, or sensors to read", "LIST")
+    power_period_ms: float = _option(
+        10.0, _number(0.1, 60000), "time between two readings of a sensor", "MS"
+    )
+    model_idle_w: float | None = _option(
+        None, _number(0, 1e6), "modelled power of an idle node", "WATTS"
+    )
+    model_core_w: float | None = _option(
+        None, _number(0, 1e6), "modelled extra power of one busy core", "WATTS"
+    )
+    counters: tuple[str, ...] = _option(
+        (), _names, "events or groups to count in every region and offload", "LIST"
+    )
+    offload_counters: tuple[str, ...] = _option(
+        (), _names, "events or groups to count in offloads alone", "LIST"
+    )
+    mpi_tracing: bool = _option(True, _switch, "record MPI calls")
+    functions: bool = _option(False, _switch, "make every Python function a region")
+    functions_include: tuple[str, ...] = _option(
+        (), _names, "only functions whose module.name matches one of these patterns", "LIST"
+    )
+    functions_exclude: tuple[str, ...] = _option(
+        (), _names, "no functions whose module.name matches one of these patterns", "LIST"
+    )
+    sample: bool = _option(False, _switch, "sample the program by function and source line")
+
+
+_FIELDS = {option.name: option.metadata for option in fields(Options)}
+_OTHER_VARIABLES = {"counters": "PAPI_EVENTS"}
+
+
+def variable_name(option: str) -> str:
+    return f"PYXPHI_{option.upper()}"
+
+
+def flag_name(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def resolve_options(
+    given: Mapping[str, Any], environment: Mapping[str, str] = os.environ
+) -> Options:
+    """A keyword or flag wins over a variable. None, and an empty variable, mean not given."""
+    for name in given.keys() - _FIELDS.keys():
+        nearest = difflib.get_close_matches(name, _FIELDS, n=3, cutoff=0)
+        raise InputError(f"there is no recording option {name!r}; the nearest are {nearest}")
+    values = {}
+    for name in _FIELDS:
+        if given.get(name) is not None:
+            values[name] = _convert(name, given[name], source=name)
+            continue
+        for variable in (variable_name(name), _OTHER_VARIABLES.get(name, "")):
+            if environment.get(variable):
+                values[name] = _convert(name, environment[variable], source=variable)
+                break
+    return Options(**values)
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("recording (each flag is also a PYXPHI_* variable)")
+    for name, option in _FIELDS.items():
+        flags = ["-o", flag_name(name)] if name == "output" else [flag_name(name)]
+        if option["convert"] is _switch:
+            group.add_argument(*flags, action=argparse.BooleanOptionalAction, help=option["help"])
+        else:
+            group.add_argument(*flags, metavar=option["meta"], help=option["help"])
+
+
+def keywords_from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags of `add_flags` that were given, as keywords for `record()`."""
+    return {
+        name: _convert(name, value, source=flag_name(name))
+        for name in _FIELDS
+        if (value := getattr(arguments, name)) is not None
+    }
+
+
+def _convert(name: str, value: Any, source: str) -> Any:
+    try:
+        return _FIELDS[name]["convert"](value)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"{source} cannot be {value!r}: {error}") from None

@@ -1,0 +1,1 @@
+"""Presentation of analysed runs: text, pages and exports."""

@@ -1,0 +1,1 @@
+"""Power sources, one file per back end."""
