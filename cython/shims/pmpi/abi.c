@@ -1,0 +1,88 @@
+/* Recognises the three binary interfaces that today's MPI libraries have. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "library.h"
+
+enum { LONGEST_VERSION_TEXT = 8192 };
+
+/* Shared by MPICH, Intel MPI, MVAPICH, Cray MPICH and ParaStation MPI. */
+static const mpi_abi MPICH_ABI = {
+    .name = "MPICH",
+    .handle_bytes = 4, .status_bytes = 20, .status_source_index = 2, .status_tag_index = 3,
+    .any_source = -2, .any_tag = -1, .proc_null = -1, .cart = 2, .graph = 1, .dist_graph = 3,
+    .in_place = (word)-1, .status_ignore = 1, .byte = 0x4c00010d,
+    .comm_world = 0x44000000, .comm_null = 0x04000000, .request_null = 0x2c000000,
+};
+
+/* Its predefined handles are the addresses of objects in the library. */
+static const mpi_abi OPEN_MPI_ABI = {
+    .name = "Open MPI",
+    .handle_bytes = 8, .status_bytes = 24, .status_source_index = 0, .status_tag_index = 1,
+    .any_source = -1, .any_tag = -1, .proc_null = -2, .cart = 1, .graph = 2, .dist_graph = 3,
+    .in_place = 1, .status_ignore = 0,
+};
+
+static const mpi_abi STANDARD_ABI = {
+    .name = "MPI 5 standard",
+    .handle_bytes = 8, .status_bytes = 32, .status_source_index = 0, .status_tag_index = 1,
+    .any_source = -1, .any_tag = -2, .proc_null = -3, .cart = 211, .graph = 212, .dist_graph = 213,
+    .in_place = 1, .status_ignore = 0, .byte = 0x247,
+    .comm_world = 0x101, .comm_null = 0x100, .request_null = 0x180,
+};
+
+static void read_version(mpi_library *library) {
+    int (*get_version)(char *, int *) = dlsym(library->handle, "PMPI_Get_library_version");
+    char text[LONGEST_VERSION_TEXT + 1] = "";
+    int length = 0;
+    if (get_version) get_version(text, &length);
+    snprintf(library->version, sizeof library->version, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
+static int has_standard_abi(void *handle) {
+    int (*get_version)(int *, int *) = dlsym(handle, "PMPI_Abi_get_version");
+    int major = -1, minor = -1;
+    return get_version && get_version(&major, &minor) == SUCCESS && major == 1;
+}
+
+static int has_mpich_abi(const mpi_library *library) {
+    static const char *const makers[] = {"MPICH", "Intel(R) MPI", "MVAPICH", "ParaStation"};
+    for (size_t index = 0; index < sizeof makers / sizeof *makers; index++)
+        if (strstr(library->version, makers[index])) return 1;
+    return 0;
+}
+
+static int find_open_mpi_handles(void *handle, mpi_abi *abi) {
+    abi->byte = (word)dlsym(handle, "ompi_mpi_byte");
+    abi->comm_world = (word)dlsym(handle, "ompi_mpi_comm_world");
+    abi->comm_null = (word)dlsym(handle, "ompi_mpi_comm_null");
+    abi->request_null = (word)dlsym(handle, "ompi_request_null");
+    return abi->byte && abi->comm_world && abi->comm_null && abi->request_null;
+}
+
+static int find_abi(mpi_library *library) {
+    if (has_standard_abi(library->handle)) {
+        library->abi = STANDARD_ABI;
+        return 1;
+    }
+    library->abi = OPEN_MPI_ABI;
+    if (find_open_mpi_handles(library->handle, &library->abi)) return 1;
+    library->abi = MPICH_ABI;
+    return has_mpich_abi(library);
+}
+
+static int find_queries(mpi_library *library) {
+#define FIND(name) (library->ask.name = dlsym(library->handle, "PMPI_" #name))
+    return FIND(Cartdim_get) && FIND(Comm_group) && FIND(Comm_rank) && FIND(Comm_remote_group) &&
+           FIND(Comm_test_inter) && FIND(Dist_graph_neighbors_count) && FIND(Get_elements_x) &&
+           FIND(Graph_neighbors_count) && FIND(Group_free) && FIND(Group_size) &&
+           FIND(Group_translate_ranks) && FIND(Test_cancelled) && FIND(Topo_test) &&
+           FIND(Type_size_x);
+#undef FIND
+}
+
+void identify_library(mpi_library *library) {
+    read_version(library);
+    library->is_known = find_abi(library) && find_queries(library);
+}

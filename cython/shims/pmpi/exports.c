@@ -1,0 +1,81 @@
+/* The MPI names that the shim exports. */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "control.h"
+#include "shim.h"
+
+static _Bool is_withheld[FUNCTION_COUNT][2];
+
+void offer_only_names_of(mpi_library *library) {
+    for (int function = 0; function < FUNCTION_COUNT; function++)
+        for (int is_large = 0; is_large < 2; is_large++)
+            is_withheld[function][is_large] =
+                library && !library_function(library, function, is_large);
+}
+
+#if defined(__GLIBC__) && (defined(__x86_64__) || defined(__aarch64__))
+
+enum { ERROR_OTHER = 15 };
+
+static int dispatch(mpi_call *call, int (*handler)(mpi_call *), const void *caller) {
+    call->library = library_of_caller(caller);
+    if (!call->library) return ERROR_OTHER;
+    call->target = library_function(call->library, call->function, call->is_large);
+    if (!call->target) return ERROR_OTHER;
+    call->thread = this_thread();
+    return handler(call);
+}
+
+#define LIST_0(each)
+#define LIST_1(each) each(0)
+#define LIST_2(each) LIST_1(each), each(1)
+#define LIST_3(each) LIST_2(each), each(2)
+#define LIST_4(each) LIST_3(each), each(3)
+#define LIST_5(each) LIST_4(each), each(4)
+#define LIST_6(each) LIST_5(each), each(5)
+#define LIST_7(each) LIST_6(each), each(6)
+#define LIST_8(each) LIST_7(each), each(7)
+#define LIST_9(each) LIST_8(each), each(8)
+#define LIST_10(each) LIST_9(each), each(9)
+#define LIST_11(each) LIST_10(each), each(10)
+#define LIST_12(each) LIST_11(each), each(11)
+#define LIST_13(each) LIST_12(each), each(12)
+#define PARAMETER(index) word argument_##index
+#define ARGUMENT(index) argument_##index
+
+/* Each name is an indirect function: the loader asks its resolver for the address, and a null
+ * answer looks to a weak reference as if the name did not exist. */
+#define EXPORT(symbol, id, large, count, handler, its_detail)                                    \
+    static int wrap_##symbol(LIST_##count(PARAMETER)) {                                          \
+        mpi_call call = {.arguments = {LIST_##count(ARGUMENT)}, .function = id,                  \
+                         .is_large = large, .detail = its_detail};                               \
+        return dispatch(&call, handler, __builtin_return_address(0));                            \
+    }                                                                                            \
+    static __typeof__(wrap_##symbol) *resolve_##symbol(void) {                                   \
+        return is_withheld[id][large] ? NULL : wrap_##symbol;                                    \
+    }                                                                                            \
+    __attribute__((visibility("default"), ifunc("resolve_" #symbol)))                            \
+    int symbol(LIST_##count(PARAMETER));
+
+#define CALL(name, count, handler, detail) EXPORT(MPI_##name, F_##name, 0, count, handler, detail)
+#define CALLS(name, count, handler, detail)                                                      \
+    CALL(name, count, handler, detail) EXPORT(MPI_##name##_c, F_##name, 1, count, handler, detail)
+#include "functions.h"
+
+const char *publish_names(void) {
+    Dl_info shim;
+    void *everything = dlopen(NULL, RTLD_LAZY);
+    if (!everything || !dladdr(is_withheld, &shim)) return "the loader does not know the shim";
+    if (dlsym(everything, "MPI_Init") || dlsym(everything, "MPI_Finalize"))
+        return "an MPI library or another MPI tool was already loaded for the whole process";
+    if (!dlopen(shim.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL | RTLD_NODELETE))
+        return "the loader refused to publish the shim";
+    return NULL;
+}
+
+#else
+
+const char *publish_names(void) { return "it needs glibc on x86-64 or aarch64"; }
+
+#endif
