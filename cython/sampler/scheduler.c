@@ -1,0 +1,208 @@
+#include "scheduler.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+static const int64_t SLOW_READ_NS = 500 * 1000;
+
+struct xphi_scheduler {
+    pthread_mutex_t lock;
+    pthread_cond_t thread_ended;
+    int epoll_fd, timer_fd, wake_fd;
+    xphi_source *sources;
+    int source_count, thread_count, waiting_count, is_stopping;
+};
+
+static void *work(void *scheduler);
+
+static struct timespec timespec_of(int64_t ns) {
+    return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
+}
+
+static void wake_one_thread(xphi_scheduler *self) { eventfd_write(self->wake_fd, 1); }
+
+/* The program's signals must go to the program's threads. */
+static int add_thread(xphi_scheduler *self) {
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int status = pthread_create(&thread, NULL, work, self);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (status) return status;
+    pthread_detach(thread);
+    self->thread_count++;
+    self->waiting_count++;
+    return 0;
+}
+
+static int is_ready(const xphi_source *source) { return source->is_due && !source->is_busy; }
+static int is_slow(const xphi_source *source) { return source->was_slow || source->always_slow; }
+
+/* Quick sources come first. Slow ones get a thread each. */
+static xphi_source *next_source(xphi_scheduler *self) {
+    xphi_source *slow = NULL;
+    int slow_count = 0;
+    for (xphi_source *source = self->sources; source; source = source->next) {
+        if (!is_ready(source)) continue;
+        if (!is_slow(source)) return source;
+        if (!slow_count++) slow = source;
+    }
+    if (slow_count > 1) wake_one_thread(self);
+    return slow;
+}
+
+static void sample_due_sources(xphi_scheduler *self) {
+    xphi_source *source;
+    while (!self->is_stopping && (source = next_source(self))) {
+        source->is_due = 0;
+        source->is_busy = 1;
+        if (!self->waiting_count && self->thread_count <= self->source_count) add_thread(self);
+        pthread_mutex_unlock(&self->lock);
+        int64_t start_ns = xphi_monotonic_ns();
+        source->sample(source);
+        int was_slow = xphi_monotonic_ns() - start_ns > SLOW_READ_NS;
+        pthread_mutex_lock(&self->lock);
+        source->was_slow = was_slow;
+        source->is_busy = 0;
+    }
+}
+
+static void make_all_due(xphi_scheduler *self) {
+    for (xphi_source *source = self->sources; source; source = source->next) source->is_due = 1;
+}
+
+static void take_event(xphi_scheduler *self, void *subject) {
+    uint64_t ticks;
+    if (subject == &self->timer_fd) {
+        if (read(self->timer_fd, &ticks, sizeof ticks) > 0) make_all_due(self);
+    } else if (subject != &self->wake_fd) {
+        ((xphi_source *)subject)->is_due = 1;
+    }
+}
+
+static void *work(void *scheduler) {
+    xphi_scheduler *self = scheduler;
+    pthread_setname_np(pthread_self(), "pyxphi-power");
+    for (;;) {
+        struct epoll_event event;
+        int count = epoll_wait(self->epoll_fd, &event, 1, -1);
+        int is_broken = count < 0 && errno != EINTR; /* the program has closed our files */
+        pthread_mutex_lock(&self->lock);
+        self->waiting_count--;
+        if (count > 0 && !self->is_stopping) take_event(self, event.data.ptr);
+        sample_due_sources(self);
+        if (self->is_stopping || is_broken) break;
+        self->waiting_count++;
+        pthread_mutex_unlock(&self->lock);
+    }
+    self->thread_count--;
+    if (self->is_stopping) wake_one_thread(self);
+    pthread_cond_signal(&self->thread_ended);
+    pthread_mutex_unlock(&self->lock);
+    return NULL;
+}
+
+/* Edge-triggered, so that an event wakes one thread. */
+static int watch(xphi_scheduler *self, int fd, void *subject) {
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = subject};
+    return epoll_ctl(self->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? errno : 0;
+}
+
+static int start_timer_and_thread(xphi_scheduler *self, int64_t period_ns) {
+    struct itimerspec ticks = {timespec_of(period_ns), timespec_of(period_ns)};
+    if ((self->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0) return errno;
+    if ((self->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) return errno;
+    self->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (self->timer_fd < 0 || timerfd_settime(self->timer_fd, 0, &ticks, NULL)) return errno;
+    int status = watch(self, self->timer_fd, &self->timer_fd);
+    if (!status) status = watch(self, self->wake_fd, &self->wake_fd);
+    pthread_mutex_lock(&self->lock);
+    if (!status) status = add_thread(self);
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+static void close_own_files(xphi_scheduler *self) {
+    int fds[] = {self->epoll_fd, self->timer_fd, self->wake_fd};
+    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++) {
+        if (fds[i] >= 0) close(fds[i]);
+    }
+}
+
+xphi_scheduler *xphi_scheduler_start(int64_t period_ns) {
+    xphi_scheduler *self = calloc(1, sizeof *self);
+    if (!self) return NULL;
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&self->thread_ended, &monotonic);
+    pthread_mutex_init(&self->lock, NULL);
+    self->epoll_fd = self->timer_fd = self->wake_fd = -1;
+    int status = start_timer_and_thread(self, period_ns);
+    if (!status) return self;
+    close_own_files(self);
+    free(self);
+    errno = status;
+    return NULL;
+}
+
+int xphi_scheduler_add(xphi_scheduler *self, xphi_source *source) {
+    pthread_mutex_lock(&self->lock);
+    int status = source->stream_fd >= 0 ? watch(self, source->stream_fd, source) : 0;
+    if (!status) {
+        xphi_source **last = &self->sources;
+        while (*last) last = &(*last)->next;
+        *last = source;
+        self->source_count++;
+        source->is_due = source->was_slow = 1; /* until it has shown otherwise */
+        wake_one_thread(self);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+void xphi_scheduler_sample_now(xphi_scheduler *self) {
+    pthread_mutex_lock(&self->lock);
+    make_all_due(self);
+    wake_one_thread(self);
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void close_sources(xphi_scheduler *self, int also_busy_ones) {
+    for (xphi_source *source = self->sources; source; source = source->next) {
+        if (source->is_busy && !also_busy_ones) continue;
+        if (source->close) source->close(source);
+        source->close = NULL;
+    }
+}
+
+int xphi_scheduler_stop(xphi_scheduler *self, int64_t wait_ns) {
+    struct timespec deadline = timespec_of(xphi_monotonic_ns() + wait_ns);
+    struct itimerspec never = {0};
+    pthread_mutex_lock(&self->lock);
+    self->is_stopping = 1;
+    timerfd_settime(self->timer_fd, 0, &never, NULL);
+    wake_one_thread(self);
+    while (self->thread_count) {
+        if (pthread_cond_timedwait(&self->thread_ended, &self->lock, &deadline)) break;
+    }
+    int all_ended = !self->thread_count;
+    close_sources(self, 0);
+    pthread_mutex_unlock(&self->lock);
+    if (all_ended) {
+        close_own_files(self);
+        free(self);
+    }
+    return all_ended;
+}
+
+void xphi_scheduler_abandon(xphi_scheduler *self) {
+    close_sources(self, 1);
+    close_own_files(self);
+}

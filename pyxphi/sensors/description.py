@@ -1,0 +1,64 @@
+"""What is known about a sensor. It is stored with the readings, as their table's attributes."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal
+
+Covers = Literal[
+    "node",  # everything in the node, accelerators included
+    "platform",  # whatever the firmware chose; taken for the node where nothing better exists
+    "module",  # a socket with its memory and its accelerator
+    "host",  # all sockets and memory
+    "cpu",  # a socket, or a die of one
+    "memory",
+    "accelerator",
+    "extra",  # something that only a meter of the whole node includes
+    "part",  # lies inside another sensor: shown, never added
+]
+INCLUDES_ACCELERATORS = ("node", "platform", "module")
+STANDS_FOR_HOST = (*INCLUDES_ACCELERATORS, "host", "cpu")
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str  # unique on its node, and the same on every rank there
+    family: str  # sensors of one family do not overlap, unless one is a "part"
+    covers: Covers
+    reading: Literal["energy", "power", "cpu_time"]
+    value_columns: tuple[str, ...]  # their sum is the reading
+    scale: float  # joules, watts or seconds per unit of the reading
+    origin: str  # the file, call or command that is read
+    domain: str = ""  # RAPL's word for it: package, core, uncore, dram or psys
+    inside: str | None = None  # the sensor that contains it
+    device: str | None = None  # an accelerator's UUID or bus address
+    shared: bool = False  # other jobs may draw on it too
+    may_mirror: str | None = None  # a sensor of which it may be a second view
+    wraps_at: float | None = None
+    starts_at_zero: bool = False  # each reader has a count of its own
+    zero_is_failure: bool = False
+    check_column: str | None = None  # the sensor's own total, to compare with the sum
+    update_period_ns: int | None = None
+    window_ns: int | None = None  # the time that one power reading averages over
+    clock_table: str | None = None  # pings that align a remote sensor's own clock
+    idle_w: float | None = None  # the model's parameters
+    core_w: float | None = None
+
+    @property
+    def source(self) -> Literal["measured", "modelled"]:
+        return "modelled" if self.reading == "cpu_time" else "measured"
+
+    @property
+    def scope(self) -> Literal["host", "accelerator"]:
+        on_accelerator = self.covers == "accelerator" or (self.covers == "part" and self.device)
+        return "accelerator" if on_accelerator else "host"
+
+    def as_attributes(self) -> dict[str, Any]:
+        known = {key: value for key, value in asdict(self).items() if value not in (None, "")}
+        return {**known, "scope": self.scope, "source": self.source}
+
+    @classmethod
+    def from_attributes(cls, attributes: Mapping[str, Any]) -> "Description":
+        known = {
+            each.name: attributes[each.name] for each in fields(cls) if each.name in attributes
+        }
+        return cls(**{"origin": "", **known, "value_columns": tuple(known["value_columns"])})

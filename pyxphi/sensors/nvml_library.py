@@ -1,0 +1,128 @@
+"""The calls of NVIDIA's management library that finding GPUs needs, behind one status check."""
+
+import ctypes
+import functools
+import struct
+from dataclasses import dataclass
+
+from pyxphi.errors import UnavailableError
+from pyxphi.sensors.sensor import DeniedError
+
+_LIBRARY = "libnvidia-ml.so.1"
+_TEXT_BYTES = 96
+_FIELD_INSTANT_POWER = 186
+_FIELD = struct.Struct("IIqqii8s")  # nvmlFieldValue_t; the sixth member is its status
+
+NOT_SUPPORTED, NO_PERMISSION, NO_DRIVER, NO_FUNCTION = 3, 4, 9, 13
+_STATUS_TEXTS = {
+    1: "not initialised",
+    2: "bad argument",
+    NOT_SUPPORTED: "not supported",
+    NO_PERMISSION: "no permission",
+    6: "not found",
+    NO_DRIVER: "the driver is not loaded",
+    10: "timed out",
+    NO_FUNCTION: "the driver is too old",
+    15: "the GPU is lost",
+    18: "the driver and the library differ in version",
+    21: "no data",
+    27: "not ready",
+}
+
+
+def status_text(status: int) -> str:
+    return _STATUS_TEXTS.get(status, f"NVML status {status}")
+
+
+@dataclass(frozen=True)
+class Board:
+    handle: int
+    uuid: str
+
+
+class Nvml:
+    def __init__(self) -> None:
+        try:
+            self._library = ctypes.CDLL(_LIBRARY)
+        except OSError:
+            raise UnavailableError(
+                f"{_LIBRARY} was not found",
+                "it comes with NVIDIA's driver; a container needs its GPU option (--nv, --gpus)",
+            ) from None
+        status = self._call("nvmlInitWithFlags", 0)
+        if status == NO_FUNCTION:
+            status = self._call("nvmlInit_v2")
+        if status == NO_DRIVER:
+            raise UnavailableError("NVIDIA's driver is not loaded", "run on a node with a GPU")
+        if status:
+            raise DeniedError(
+                f"NVML does not start: {status_text(status)}",
+                "ask an administrator to make `nvidia-smi` work for this user",
+            )
+
+    def boards(self) -> list[Board]:
+        """Those that this process may open, in the order of their bus addresses."""
+        count = self._number("nvmlDeviceGetCount_v2") or 0
+        handles = (self._handle("nvmlDeviceGetHandleByIndex_v2", index) for index in range(count))
+        return [board for handle in handles if handle and (board := self._board(handle))]
+
+    def board_with(self, uuid: str) -> Board | None:
+        """The board that has this UUID, or that holds the MIG instance with it."""
+        handle = self._handle("nvmlDeviceGetHandleByUUID", uuid.encode(errors="replace"))
+        if handle and self._number("nvmlDeviceIsMigDeviceHandle", ctypes.c_void_p(handle)):
+            call = "nvmlDeviceGetDeviceHandleFromMigDeviceHandle"
+            handle = self._handle(call, ctypes.c_void_p(handle))
+        return self._board(handle) if handle else None
+
+    def is_partitioned(self, board: Board) -> bool:
+        now, pending = ctypes.c_uint(), ctypes.c_uint()
+        handle = ctypes.c_void_p(board.handle)
+        status = self._call(
+            "nvmlDeviceGetMigMode", handle, ctypes.byref(now), ctypes.byref(pending)
+        )
+        return not status and bool(now.value)
+
+    def product(self, board: Board) -> str:
+        return self._text("nvmlDeviceGetName", board.handle)
+
+    def architecture(self, board: Board) -> int | None:
+        return self._number("nvmlDeviceGetArchitecture", ctypes.c_void_p(board.handle))
+
+    def status_of(self, function: str, board: Board) -> int:
+        """Tries one of the calls that the sampler would make."""
+        handle = ctypes.c_void_p(board.handle)
+        if function != "nvmlDeviceGetFieldValues":
+            return self._call(function, handle, ctypes.byref(ctypes.c_uint64()))
+        field = ctypes.create_string_buffer(_FIELD.pack(_FIELD_INSTANT_POWER, 0, 0, 0, 0, 0, b""))
+        return self._call(function, handle, 1, field) or int(_FIELD.unpack_from(field)[5])
+
+    def address_of(self, function: str) -> int:
+        return ctypes.cast(getattr(self._library, function), ctypes.c_void_p).value or 0
+
+    def _board(self, handle: int) -> Board | None:
+        uuid = self._text("nvmlDeviceGetUUID", handle)
+        return Board(handle, uuid) if uuid else None
+
+    def _text(self, function: str, handle: int) -> str:
+        text = ctypes.create_string_buffer(_TEXT_BYTES)
+        status = self._call(function, ctypes.c_void_p(handle), text, _TEXT_BYTES)
+        return "" if status else text.value.decode(errors="replace")
+
+    def _number(self, function: str, *arguments: object) -> int | None:
+        number = ctypes.c_uint()
+        return None if self._call(function, *arguments, ctypes.byref(number)) else number.value
+
+    def _handle(self, function: str, argument: object) -> int | None:
+        handle = ctypes.c_void_p()
+        return None if self._call(function, argument, ctypes.byref(handle)) else handle.value
+
+    def _call(self, function: str, *arguments: object) -> int:
+        if not hasattr(self._library, function):
+            return NO_FUNCTION
+        return int(getattr(self._library, function)(*arguments))
+
+
+@functools.cache
+def shared_nvml() -> Nvml:
+    """It is never shut down, because a read that hangs may still be inside it."""
+    return Nvml()

@@ -1,0 +1,127 @@
+"""RAPL through the perf `power` PMU, for machines where powercap is root's alone."""
+
+import errno
+import math
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyxphi.errors import UnavailableError
+from pyxphi.log.schema import Column
+from pyxphi.sensors import sysfs
+from pyxphi.sensors._sampler import Sampler, Source, perf_source
+from pyxphi.sensors.description import Covers, Description
+from pyxphi.sensors.sensor import MS, DeniedError, Reader, Sensor, Settings
+
+_EVENTS: dict[str, tuple[str, Covers]] = {
+    "energy-pkg": ("package", "cpu"),
+    "energy-ram": ("dram", "memory"),
+    "energy-cores": ("core", "part"),
+    "energy-gpu": ("uncore", "part"),
+    "energy-psys": ("psys", "platform"),
+}
+_MOST_CPUS = 1 << 16
+_FIRST_STEP_TRIES = 50
+
+
+@dataclass(frozen=True)
+class _Event:
+    path: Path
+    pmu_type: int
+    config: int
+    joules_per_count: float
+
+    def open(self, cpu: int) -> Source:
+        return perf_source(self.pmu_type, self.config, cpu)
+
+
+def find(settings: Settings) -> list[Sensor]:
+    root = settings.sysfs / "bus" / "event_source" / "devices" / "power"
+    events = [event for name in _EVENTS if (event := _event(root, name))]
+    cpus = parse_cpu_list(sysfs.text_of(root / "cpumask"))
+    if not events or not cpus:
+        raise UnavailableError(
+            f"{root} has no energy event",
+            "on a real Intel or AMD machine, ask an administrator for `modprobe rapl`",
+        )
+    _check_that_it_counts(events[0], cpus[0])
+    return [
+        _sensor(event, number, cpu)
+        for number, cpu in enumerate(cpus)
+        for event in events
+        if event.path.name != "energy-psys" or number == 0  # one figure for the whole system
+    ]
+
+
+def parse_cpu_list(text: str) -> list[int]:
+    """The kernel's "0,4-6". Anything else gives no CPUs."""
+    cpus: list[int] = []
+    for part in text.split(","):
+        bounds = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", part)
+        if not bounds or int(bounds[2] or bounds[1]) >= _MOST_CPUS:
+            return []
+        cpus += range(int(bounds[1]), int(bounds[2] or bounds[1]) + 1)
+    return cpus
+
+
+def _event(root: Path, name: str) -> _Event | None:
+    path = root / "events" / name
+    pmu_type = sysfs.integer_of(root / "type")
+    code = re.fullmatch(r"event=(0x[0-9a-fA-F]{1,16})", sysfs.text_of(path))
+    try:
+        scale = float(sysfs.text_of(path.with_name(f"{name}.scale")))
+    except ValueError:
+        return None
+    if pmu_type is None or not code or not 0 < scale < math.inf:
+        return None
+    return _Event(path, pmu_type, int(code[1], 16), scale)
+
+
+def _check_that_it_counts(event: _Event, cpu: int) -> None:
+    try:
+        source = event.open(cpu)
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM):
+            raise DeniedError(
+                "the perf power PMU exists, but this user may not open it",
+                "ask an administrator for `sysctl kernel.perf_event_paranoid=0` or CAP_PERFMON",
+            ) from None
+        raise UnavailableError(f"{event.path} cannot be opened: {error.strerror}") from None
+    if not _steps(source):
+        raise UnavailableError(f"{event.path} stands still, as it does in some virtual machines")
+
+
+def _steps(source: Source) -> bool:
+    sampler = Sampler(MS)
+    try:
+        sampler.add(source, 0)
+        for _ in range(_FIRST_STEP_TRIES):
+            time.sleep(0.002)
+            reading = source.latest(good_only=True)
+            if reading and reading[2][0]:
+                return True
+        return False
+    finally:
+        sampler.stop()
+
+
+def _sensor(event: _Event, number: int, cpu: int) -> Sensor:
+    domain, covers = _EVENTS[event.path.name]
+    package = f"perf-package-{number}"
+    name = {"package": package, "psys": "perf-psys"}.get(domain, f"{package}-{domain}")
+    description = Description(
+        name=name,
+        family="perf",
+        covers=covers,
+        reading="energy",
+        value_columns=("count",),
+        scale=event.joules_per_count,
+        origin=f"{event.path} on CPU {cpu}",
+        domain=domain,
+        inside=package if covers == "part" else None,
+        starts_at_zero=True,
+        update_period_ns=MS,
+    )
+    columns = (Column("count", "i8", f"{event.joules_per_count!r} J"),)
+    return Sensor(description, columns, lambda _: Reader(event.open(cpu)))

@@ -1,0 +1,101 @@
+"""What a back end is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from pyxphi.errors import UnavailableError
+from pyxphi.log.schema import Column, Table
+from pyxphi.sensors._sampler import Source, file_source
+from pyxphi.sensors.description import Description
+
+MS = 1_000_000  # nanoseconds
+
+_LEADING_COLUMNS = (
+    Column("time_ns", "i8", "ns"),
+    Column("read_ns", "i4", "ns"),
+    Column("status", "i4"),
+)
+_UNITS = ("uJ", "mJ", "J", "uW", "mW", "W", "uA", "uV", "us", "ns")
+_SUFFIX_UNITS = {unit.lower(): unit for unit in _UNITS}
+
+
+class DeniedError(UnavailableError):
+    """The sensor is there but cannot be read. Unlike a plain absence, that earns a warning."""
+
+
+class NoOwnGpuError(UnavailableError):
+    """The node has GPUs, of which this process may use none so far."""
+
+
+class Settings(Protocol):
+    """The recording options that concern power."""
+
+    @property
+    def sysfs(self) -> Path: ...
+    @property
+    def power(self) -> tuple[str, ...]: ...
+    @property
+    def power_period_ms(self) -> float: ...
+    @property
+    def power_command(self) -> tuple[str, ...]: ...
+    @property
+    def power_remote(self) -> tuple[str, ...]: ...
+    @property
+    def model_idle_w(self) -> float | None: ...
+    @property
+    def model_core_w(self) -> float | None: ...
+
+
+class Helper(Protocol):
+    """A process that a sensor keeps running."""
+
+    def last_words(self) -> str: ...
+    def stop(self) -> None: ...
+    def abandon(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Reader:
+    source: Source
+    helper: Helper | None = None
+
+
+# Opens a further table of the log, and gives its native address (0 where there is no log).
+OpenTable = Callable[[Table], int]
+
+
+@dataclass(frozen=True)
+class Sensor:
+    description: Description
+    columns: tuple[Column, ...]  # one for each value of the source
+    open: Callable[[OpenTable], Reader]
+
+    @property
+    def table(self) -> Table:
+        return Table(
+            f"power/{self.description.name}",
+            (*_LEADING_COLUMNS, *self.columns),
+            "Raw readings; one with a `status` other than 0 failed",
+        )
+
+    def reading_of(self, values: list[float]) -> float:
+        summed = self.description.value_columns
+        return sum(
+            v for column, v in zip(self.columns, values, strict=True) if column.name in summed
+        )
+
+
+def integer_columns(*names: str) -> tuple[Column, ...]:
+    """Columns whose names end in their units."""
+    return tuple(
+        Column(name, "i8", _SUFFIX_UNITS.get(name.rpartition("_")[2], "")) for name in names
+    )
+
+
+def file_sensor(description: Description, *column_names: str) -> Sensor:
+    """The file at `description.origin`, with one integer for each column."""
+    columns = integer_columns(*(column_names or description.value_columns))
+    path, count = Path(description.origin), len(columns)
+    return Sensor(description, columns, lambda _: Reader(file_source(path, count, count)))
