@@ -1,0 +1,64 @@
+"""A filter that makes a regression's residuals independent of each other.
+
+Drift and long averaging windows make neighbouring residuals alike, which an autoregression takes
+out. A counter that is read at slightly wrong times makes them opposite: what one interval gains,
+the next loses. A leaky running sum takes that out, and gains much precision by it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyxphi.analysis.energy.arrays import Floats
+
+_CARRIES = (0.0, 0.8, 0.95, 0.995)
+_READINGS_PER_COEFFICIENT = 25
+
+
+@dataclass(frozen=True)
+class Filter:
+    carry: float = 0.0  # what the running sum keeps from one row to the next
+    memory: tuple[float, ...] = ()  # the coefficients of the autoregression
+
+    def __call__(self, rows: Floats) -> Floats:
+        if self.carry:
+            rows, step, kept = rows.copy(), 1, self.carry
+            while kept > 0.01 and step < len(rows):
+                rows[step:] += kept * rows[:-step]
+                step, kept = 2 * step, kept * kept
+        order = len(self.memory)
+        result = rows[order:].copy()
+        for lag, coefficient in enumerate(self.memory, start=1):
+            result -= coefficient * rows[order - lag : len(rows) - lag]
+        return result
+
+    @property
+    def gain(self) -> float:
+        """The factor on the variance of errors that move between neighbouring rows."""
+        impulse = np.zeros(256)
+        impulse[32:34] = 1, -1
+        return float(np.sum(self(impulse) ** 2) / 2)
+
+
+def filter_for(residual: Floats, floor: float, is_counter: bool, longest: int) -> Filter:
+    """The filter that leaves the least. It does not chase structure smaller than `floor`."""
+    order = min(longest, len(residual) // _READINGS_PER_COEFFICIENT)
+    if order < 1:
+        return Filter()
+    candidates = []
+    for carry in _CARRIES if is_counter and order > 1 else (0.0,):
+        summed = Filter(carry)(residual)
+        candidates.append(Filter(carry, _autoregression(summed, order, floor)))
+    return min(
+        candidates,
+        key=lambda each: np.mean(each(residual) ** 2) * (1 + 2 * len(each.memory) / len(residual)),
+    )
+
+
+def _autoregression(residual: Floats, order: int, floor: float) -> tuple[float, ...]:
+    """Yule-Walker coefficients, as if some white noise were added."""
+    count = len(residual)
+    moments = np.array([residual[lag:] @ residual[: count - lag] for lag in range(order + 1)])
+    moments[0] += count * floor**2 / 4
+    lags = np.abs(np.subtract.outer(np.arange(order), np.arange(order)))
+    return tuple(np.linalg.solve(moments[lags], moments[1:]).tolist())

@@ -1,0 +1,148 @@
+"""Simulated programs whose energy per phase is known, and simulated sensors that watch them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyxphi.analysis.power_series import PowerSeries
+
+IDLE_W = 40.0
+MARGIN_S = 2.0  # sampled before and after the program
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Ranks that go through the same phases again and again.
+
+    `watts` is the node's power with every rank in the phase; each rank adds its part of that.
+    """
+
+    lengths_ms: tuple[float, ...] = (20, 6, 4)
+    watts: tuple[float, ...] = (200, 120, 60)
+    seconds: float = 30.0
+    jitter: float = 0.2  # of a call's length, either way
+    ranks: int = 1
+    lockstep: bool = True  # whether the ranks wait for each other in the last phase
+    drift: float = 0.0  # of the power, over the run
+    call_noise: float = 0.0  # of the power, from call to call
+    fixed_work: float = 0.0  # 1 makes a call's energy independent of its length
+    ramp: float = 0.0  # the first phase draws this much more in its first half, less in its second
+    rest_s: float = 0.0  # outside all regions, at each end
+
+    @property
+    def names(self):
+        return [f"phase{number}" for number in range(len(self.lengths_ms))]
+
+
+@dataclass(frozen=True)
+class Program:
+    calls: list  # per rank: arrays of phase numbers, starts and ends in seconds
+    length_s: float
+    truth_j: np.ndarray  # per phase
+    knots_s: np.ndarray
+    joules: np.ndarray  # drawn up to each knot
+
+    def energy_at(self, time_s):
+        return np.interp(time_s, self.knots_s, self.joules)
+
+
+def run_loop(loop, rng):
+    nominal_s = np.array(loop.lengths_ms) / 1e3
+    shape = (loop.ranks, max(int(loop.seconds / nominal_s.sum()), 1), len(nominal_s))
+    length_s = nominal_s * (1 + loop.jitter * rng.uniform(-1, 1, shape))
+    if loop.lockstep:
+        length_s[:, :, -1] += length_s.sum(axis=2).max(axis=0) - length_s.sum(axis=2)
+    end_s = loop.rest_s + np.cumsum(length_s.reshape(loop.ranks, -1), axis=1)
+    start_s = np.column_stack([np.full(loop.ranks, loop.rest_s), end_s[:, :-1]])
+    phase = np.tile(np.arange(shape[2]), shape[1])
+
+    watts = np.array(loop.watts) * (nominal_s / length_s) ** loop.fixed_work
+    watts = (watts * (1 + loop.call_noise * rng.standard_normal(shape[1:]))).reshape(loop.ranks, -1)
+    progress = start_s / loop.seconds
+    wander = np.sin(2 * np.pi * (rng.uniform(1, 4) * progress + rng.uniform()))
+    watts *= 1 + loop.drift * (progress - 0.5 + wander / 4)
+    swing_w = watts * loop.ramp * (phase == 0)
+    pieces = [
+        (start_s, (start_s + end_s) / 2, watts + swing_w),
+        ((start_s + end_s) / 2, end_s, watts - swing_w),
+    ]
+    start, end, power = (np.concatenate(column, axis=None) for column in zip(*pieces, strict=True))
+    knots_s, joules = integrate(start, end, (power - IDLE_W) / loop.ranks)
+    truth_j = np.bincount(phase, (watts * (end_s - start_s)).mean(axis=0))
+    calls = [(phase, start_s[rank], end_s[rank]) for rank in range(loop.ranks)]
+    return Program(calls, end_s.max() + loop.rest_s, truth_j, knots_s, joules)
+
+
+def integrate(start_s, end_s, extra_w):
+    """The cumulative joules of a node that draws `extra_w` more than idle in each interval."""
+    time_s = np.concatenate([[-100.0], start_s, end_s, [np.max(end_s) + 100]])
+    step_w = np.concatenate([[IDLE_W], extra_w, np.negative(extra_w), [0.0]])
+    order = np.argsort(time_s, kind="stable")
+    time_s, power_w = time_s[order], np.cumsum(step_w[order])
+    return time_s, np.append(0.0, np.cumsum(power_w[:-1] * np.diff(time_s)))
+
+
+@dataclass(frozen=True)
+class Sensor:
+    update_ms: float
+    window_ms: float | None = None  # None for a counter
+    delay_ms: float = 0.0
+    noise: float = 0.01
+    whole_watts: bool = False
+    announced: bool = True  # whether the log holds its period and window
+    sampling_ms: float = 10.0
+    stalls: float = 0.0  # the fraction of samples that come up to 5 ms late
+
+
+SENSORS = {
+    "counter, 1 ms": Sensor(1),
+    "counter, 100 ms": Sensor(100, delay_ms=8),
+    "sample and hold, 50 ms": Sensor(50, 0.1, delay_ms=12, announced=False),
+    "50 ms mean, whole watts": Sensor(50, 50, delay_ms=7, whole_watts=True),
+    "25 ms of every 100 ms": Sensor(100, 25, delay_ms=30),
+    "1 s average": Sensor(100, 1000, delay_ms=20, noise=0.002),
+}
+
+
+def watch(sensor, program, rng, **identity):
+    """What the sampler would log. The sensor's clock is a little off, as real ones are."""
+    update_s = sensor.update_ms / 1e3 * (1 + rng.uniform(-1e-3, 1e-3))
+    last_s = program.length_s + MARGIN_S
+    updates_s = np.arange(-MARGIN_S - update_s * (1 + rng.uniform()), last_s + 1, update_s)
+    seen_s = updates_s - sensor.delay_ms / 1e3
+    noise = 1 + sensor.noise * rng.standard_normal(len(updates_s))
+    if sensor.window_ms is None:
+        values = np.cumsum(
+            np.diff(program.energy_at(seen_s), prepend=program.energy_at(seen_s[0])) * noise
+        )
+    else:
+        window_s = sensor.window_ms / 1e3
+        values = (
+            (program.energy_at(seen_s) - program.energy_at(seen_s - window_s)) / window_s * noise
+        )
+        values = np.round(values) if sensor.whole_watts else values
+    time_s = np.arange(-MARGIN_S, last_s, sensor.sampling_ms / 1e3)
+    is_late = rng.uniform(size=len(time_s)) < sensor.stalls
+    time_s += rng.exponential(5e-5, len(time_s)) + is_late * rng.uniform(0, 5e-3, len(time_s))
+    described = {
+        "name": "sensor",
+        "node": "node",
+        "scope": "host",
+        "source": "measured",
+        "counted": True,
+        "ranks": tuple(range(len(program.calls))),
+        "device": None,
+    }
+    return PowerSeries(
+        reading="energy" if sensor.window_ms is None else "power",
+        update_period_ns=round(sensor.update_ms * 1e6) if sensor.announced else None,
+        window_ns=round(sensor.window_ms * 1e6) if sensor.announced and sensor.window_ms else None,
+        time_ns=to_ns(time_s),
+        values=values[np.searchsorted(updates_s, time_s, side="right") - 1],
+        known=np.ones(len(time_s) - 1, dtype=bool),
+        **(described | identity),
+    )
+
+
+def to_ns(time_s):
+    return np.round(np.asarray(time_s) * 1e9).astype(np.int64)
