@@ -55,6 +55,15 @@ class Table:
             offset += int(column.type[1])
         return offsets
 
+    @property
+    def time_columns(self) -> list[str]:
+        """The columns that hold moments on the rank's own clock, which analysis aligns."""
+        return [
+            column.name
+            for column in self.columns
+            if column.from_ticks or column.name in ("time_ns", "start_ns", "end_ns")
+        ]
+
 
 KINDS = ("compute", "halo", "reduce", "transfer", "io")
 
@@ -97,4 +106,16 @@ CLOCK_OFFSETS = Table(
         Column("error_ns", "i8", "ns"),
     ),
     "At `time_ns` on this clock, rank 0's clock read `time_ns + offset_ns`, within `error_ns`",
+)
+
+CLOCK_CALIBRATION = Table(
+    "clock/calibration",
+    (Column("ticks", "i8", "tick"), Column("monotonic_ns", "i8", "ns")),
+    "The cycle counter beside CLOCK_MONOTONIC; all other tables are converted already",
+)
+
+PAUSES = Table(
+    "pauses",
+    (Column("time_ns", "i8", "ns", from_ticks=True), Column("paused", "u1")),
+    "When the program paused (1) and resumed (0) the recording of regions",
 )

@@ -1,0 +1,35 @@
+/* `record --functions`: a profile hook that makes each Python call a region. */
+#include "recorder.h"
+
+#include <frameobject.h>
+
+/* Returns a borrowed None, or (region, offset of the first instruction that runs, code). */
+static PyObject *entry_of(PyObject *entries, PyFrameObject *frame) {
+    PyCodeObject *code = PyFrame_GetCode(frame);
+    PyObject *key = PyLong_FromVoidPtr(code);
+    Py_DECREF(code);
+    if (!key) return NULL;
+    PyObject *entry = PyDict_GetItem(entries, key);
+    if (!entry) {
+        entry = PyObject_CallMethod(entries, "add", "O", frame);
+        Py_XDECREF(entry); /* the dictionary keeps it */
+    }
+    Py_DECREF(key);
+    return entry;
+}
+
+static int on_event(PyObject *entries, PyFrameObject *frame, int event, PyObject *Py_UNUSED(arg)) {
+    if (!recorder.active || (event != PyTrace_CALL && event != PyTrace_RETURN)) return 0;
+    PyObject *entry = entry_of(entries, frame);
+    if (!entry || entry == Py_None) return entry ? 0 : -1;
+    Region *region = (Region *)PyTuple_GET_ITEM(entry, 0);
+    if (event == PyTrace_RETURN) return end_slowly(region, frame);
+    int is_resumed = PyFrame_GetLasti(frame) > PyLong_AsLong(PyTuple_GET_ITEM(entry, 1));
+    return begin_slowly(region, is_resumed ? XPHI_EVENT_CONTINUES : 0, frame);
+}
+
+PyObject *trace_functions(PyObject *Py_UNUSED(module), PyObject *entries) {
+    if (!PyDict_Check(entries)) return PyErr_Format(PyExc_TypeError, "expected a dictionary");
+    PyEval_SetProfile(on_event, entries);
+    Py_RETURN_NONE;
+}

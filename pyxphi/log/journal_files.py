@@ -1,0 +1,104 @@
+"""Writing a journal's files so that a full disk is an error to handle, never a crash."""
+
+import contextlib
+import errno
+import fcntl
+import json
+import mmap
+import os
+import threading
+import zlib
+from pathlib import Path
+from typing import Any
+
+from pyxphi.log.journal_format import CHUNK_HEADER
+
+_CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC
+_NOTES_RESERVE_BYTES = 64 << 10
+_SHARE_OF_FREE_SPACE = 16
+
+
+def _write_all(descriptor: int, data: bytes, offset: int) -> None:
+    while data:
+        written = os.pwrite(descriptor, data, offset)
+        if not written:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        data, offset = data[written:], offset + written
+
+
+class NotesFile:
+    """Its lock tells `recover` that the process still lives."""
+
+    def __init__(self, path: Path) -> None:
+        self.descriptor = os.open(path, _CREATE, 0o666)
+        self._offset = 0
+        self._unwritten: list[bytes] = []
+        self._lock = threading.Lock()
+        with contextlib.suppress(OSError):  # some parallel file systems have no locks
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with contextlib.suppress(OSError):  # so that names still fit once the disk has filled
+            os.posix_fallocate(self.descriptor, 0, _NOTES_RESERVE_BYTES)
+
+    def add(self, *note: Any) -> None:
+        """A note that cannot be written is kept, and tried again with the next."""
+        self._unwritten.append(json.dumps(note, default=str).encode() + b"\n")
+        # Never waits: a signal handler or a finaliser may add a note while this thread writes one.
+        while self._unwritten and self._lock.acquire(blocking=False):
+            try:
+                count = len(self._unwritten)
+                lines = b"".join(self._unwritten[:count])
+                if self.descriptor >= 0:
+                    _write_all(self.descriptor, lines, self._offset)
+                self._offset += len(lines)
+                del self._unwritten[:count]
+            finally:
+                self._lock.release()
+
+    def close(self) -> None:
+        descriptor, self.descriptor = self.descriptor, -1
+        os.close(descriptor)
+
+
+class ChunksFile:
+    def __init__(self, path: Path) -> None:
+        self.descriptor = os.open(path, _CREATE, 0o666)
+        self._offset = 0
+
+    def add(self, table_number: int, shuffled_rows: bytes) -> None:
+        # Shuffled stamps are runs or noise, so searching for matches would only cost time.
+        compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
+        payload = compressor.compress(shuffled_rows) + compressor.flush()
+        chunk = CHUNK_HEADER.pack(table_number, len(payload)) + payload
+        try:
+            _write_all(self.descriptor, chunk, self._offset)
+        except OSError:
+            os.ftruncate(self.descriptor, self._offset)
+            raise
+        self._offset += len(chunk)
+
+
+class RingsFile:
+    def __init__(self, path: Path) -> None:
+        self.descriptor = os.open(path, _CREATE, 0o666)
+        self._size = 0
+
+    def map_area(self, header_bytes: int, row_bytes: int, rows: int) -> tuple[mmap.mmap, int, int]:
+        """The mapping, its offset and its rows, which are halved until the disk can take them.
+
+        The space is claimed first, because writing to a hole on a full disk raises SIGBUS.
+        """
+        disk = os.fstatvfs(self.descriptor)
+        fair_bytes = disk.f_bavail * disk.f_frsize // _SHARE_OF_FREE_SPACE
+        while True:
+            size = -(-(header_bytes + rows * row_bytes) // mmap.PAGESIZE) * mmap.PAGESIZE
+            is_smallest = rows <= 32
+            try:
+                if size <= fair_bytes or is_smallest or not disk.f_blocks:
+                    os.posix_fallocate(self.descriptor, self._size, size)
+                    break
+            except OSError:
+                if is_smallest:
+                    raise
+            rows //= 2
+        offset, self._size = self._size, self._size + size
+        return mmap.mmap(self.descriptor, size, offset=offset), offset, rows

@@ -1,0 +1,116 @@
+"""Finds a table's rows in a journal's chunks, spill and ring, also while they are moving."""
+
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from pyxphi.log import _journal, journal_format
+from pyxphi.log.contents import Rows
+from pyxphi.log.journal_format import CHUNK_HEADER, RING_HEADER, RingHeader
+from pyxphi.log.schema import Table
+
+_READ_ATTEMPTS = 50
+
+
+def read_at(path: Path, offset: int, size: int) -> bytes:
+    """Up to `size` bytes. Each call opens the file anew, which makes NFS show recent writes."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(size)
+
+
+@dataclass
+class TablePlace:
+    table: Table
+    number: int
+    offset: int
+    capacity: int
+    chunk_rows: int
+    chunks: list[tuple[int, int]] = field(default_factory=list)  # offset and size
+
+    @property
+    def rows_in_chunks(self) -> int:
+        return len(self.chunks) * self.chunk_rows
+
+
+class JournalRows:
+    def __init__(self, journal: Path, ring_folder: Path, places: list[TablePlace]) -> None:
+        self.rings_path = ring_folder / journal_format.RINGS_FILE
+        self.calibration: bytes | None = None  # None where ticks are nanoseconds already
+        self._chunks_path = journal / journal_format.CHUNKS_FILE
+        self._ring_folder = ring_folder
+        self._places = {place.number: place for place in places}
+        self._indexed_bytes = 0
+        self._index_new_chunks()
+
+    def header(self, place: TablePlace) -> RingHeader:
+        return RingHeader(
+            *RING_HEADER.unpack(read_at(self.rings_path, place.offset, RING_HEADER.size))
+        )
+
+    def compressed_chunk(self, place: TablePlace, index: int) -> bytes:
+        return read_at(self._chunks_path, *place.chunks[index])
+
+    def read(self, place: TablePlace, start: int, stop: int) -> Rows:
+        rows = np.empty(stop - start, place.table.fields)
+        row = start
+        while row < stop:
+            piece = self._piece_from(place, row, stop)
+            rows[row - start : row - start + len(piece)] = piece
+            row += len(piece)
+        return rows
+
+    def in_nanoseconds(self, table: Table, raw_rows: bytes) -> Rows:
+        rows = bytearray(raw_rows)
+        if self.calibration is not None:
+            for offset in table.tick_offsets:
+                _journal.ticks_to_ns(self.calibration, rows, table.row_struct.size, offset)
+        return np.frombuffer(rows, table.fields)
+
+    def _piece_from(self, place: TablePlace, row: int, stop: int) -> Rows:
+        for _ in range(_READ_ATTEMPTS):
+            if row < place.rows_in_chunks:
+                index, skipped = divmod(row, place.chunk_rows)
+                return self._chunk(place, index)[skipped : skipped + stop - row]
+            if raw_rows := self._unpacked_rows(place, row, stop):
+                return self.in_nanoseconds(place.table, raw_rows)
+            self._index_new_chunks()
+        raise ValueError(f"row {row} of {place.table.name} is nowhere in the journal")
+
+    def _chunk(self, place: TablePlace, index: int) -> Rows:
+        planes = np.frombuffer(zlib.decompress(self.compressed_chunk(place, index)), np.uint8)
+        rows = np.ascontiguousarray(planes.reshape(-1, place.chunk_rows).T)
+        return rows.view(place.table.fields)[:, 0]
+
+    def _unpacked_rows(self, place: TablePlace, row: int, stop: int) -> bytes:
+        """Empty if the rows moved on while they were being read."""
+        row_bytes = place.table.row_struct.size
+        before = self.header(place)
+        if row < max(before.packed, before.spill_first):
+            return b""
+        if row < before.tail:
+            path = self._ring_folder / journal_format.spill_name(place.number)
+            offset = (row - before.spill_first) * row_bytes
+            size = (min(stop, before.tail) - row) * row_bytes
+        else:
+            slot = row % place.capacity
+            path, offset = self.rings_path, place.offset + RING_HEADER.size + slot * row_bytes
+            size = min(stop - row, place.capacity - slot) * row_bytes
+        raw_rows = read_at(path, offset, size)
+        after = self.header(place)
+        still_there = row >= (after.packed if row < before.tail else after.tail)
+        return raw_rows if still_there and len(raw_rows) == size else b""
+
+    def _index_new_chunks(self) -> None:
+        with self._chunks_path.open("rb", buffering=0) as file:
+            file_bytes = file.seek(0, 2)
+            while (offset := self._indexed_bytes + CHUNK_HEADER.size) <= file_bytes:
+                file.seek(self._indexed_bytes)
+                number, size = CHUNK_HEADER.unpack(file.read(CHUNK_HEADER.size))
+                if not size or offset + size > file_bytes:
+                    break
+                if number in self._places:
+                    self._places[number].chunks.append((offset, size))
+                self._indexed_bytes = offset + size

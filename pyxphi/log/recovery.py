@@ -1,0 +1,91 @@
+"""Turns journals into HDF5 logs. A run that ends well and `pyxphi recover` take the same path."""
+
+import contextlib
+import fcntl
+import shutil
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pyxphi.errors import LogError
+from pyxphi.log.contents import BATCH_ROWS, reading
+from pyxphi.log.folder import journal_path, log_path
+from pyxphi.log.journal_format import HEARTBEAT, NOTES_FILE, RINGS_FILE
+from pyxphi.log.journal_reader import JournalLog
+from pyxphi.log.journal_rows import read_at
+from pyxphi.log.reader import open_rank
+from pyxphi.log.writer import LogWriter, log_writer
+
+_THREE_HEARTBEATS_S = 0.3
+
+
+def finish_log(folder: Path, rank: int) -> None:
+    """The journal is deleted only once the log is safely on disk."""
+    journal = open_rank(folder, rank)
+    if isinstance(journal, JournalLog):
+        if not journal.has_rings:
+            raise LogError(
+                f"rank {rank}'s newest rows are in {journal.ring_folder} on "
+                f"{journal.attrs().get('node')}; recover there, or copy that folder's files "
+                f"into {journal.path}"
+            )
+        with log_writer(log_path(folder, rank), journal.description) as writer:
+            for name in journal.tables():
+                _copy_table(journal, name, writer)
+        shutil.rmtree(journal.ring_folder, ignore_errors=True)
+    shutil.rmtree(journal_path(folder, rank), ignore_errors=True)
+
+
+def running_ranks(folder: Path, ranks: Sequence[int]) -> list[int]:
+    """Locks do not reach across the nodes of every file system, so heartbeats are watched too."""
+    journals = {rank: journal_path(folder, rank) for rank in ranks}
+    heartbeats = {rank: _heartbeat(journal) for rank, journal in journals.items()}
+    time.sleep(_THREE_HEARTBEATS_S)
+    return [
+        rank
+        for rank, journal in journals.items()
+        if _is_locked(journal) or _heartbeat(journal) != heartbeats[rank]
+    ]
+
+
+def _copy_table(journal: JournalLog, name: str, writer: LogWriter) -> None:
+    table, length, place = journal.schemas[name], journal.length(name), journal.places.get(name)
+    if place is None:
+        writer.add_table(table, length, batches=journal.batches(name))
+        return
+    writer.add_table(
+        table,
+        length,
+        chunk_rows=place.chunk_rows,
+        compressed_chunks=_compressed_chunks(journal, name),
+        batches=(
+            journal.read(name, start, start + BATCH_ROWS)
+            for start in range(place.rows_in_chunks, length, BATCH_ROWS)
+        ),
+    )
+
+
+def _compressed_chunks(journal: JournalLog, name: str) -> Iterator[bytes]:
+    place = journal.places[name]
+    for index in range(len(place.chunks)):
+        with reading(journal.path):
+            chunk = journal.rows.compressed_chunk(place, index)
+            if not journal.attrs()["complete"]:
+                zlib.decompress(chunk)  # a node that lost power may have left it half written
+        yield chunk
+
+
+def _is_locked(journal: Path) -> bool:
+    try:
+        with (journal / NOTES_FILE).open("rb") as notes:
+            fcntl.flock(notes, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _heartbeat(journal: Path) -> bytes:
+    with contextlib.suppress(OSError):
+        return read_at(journal / RINGS_FILE, 0, HEARTBEAT.size)
+    return b""
