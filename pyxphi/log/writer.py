@@ -91,7 +91,9 @@ class LogWriter:
         self._file.attrs["format_version"] = FORMAT_VERSION
         for name, attributes in description.attributes.items():
             target = self._file.get(name or "/")
-            write_attributes(self._file.create_group(name) if target is None else target, attributes)
+            write_attributes(
+                self._file.create_group(name) if target is None else target, attributes
+            )
 
     def _add_text(self, name: str, rows: Rows) -> None:
         self._file.create_dataset(name, data=rows).attrs["units"] = "none"

@@ -1,0 +1,79 @@
+"""Puts the ranks' clocks on one time axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from pyxphi.log.reader import RankLog
+from pyxphi.log.schema import CLOCK_OFFSETS
+
+Moments = TypeVar("Moments", int, np.ndarray[Any, np.dtype[np.int64]])
+AlignmentMethod = Literal["one clock", "exchange", "first exchange", "wall clock"]
+
+
+@dataclass(frozen=True)
+class Clock:
+    """aligned = own + offset_ns + drift × (own − anchor_ns)."""
+
+    offset_ns: int = 0
+    drift: float = 0.0
+    anchor_ns: int = 0
+
+    def align(self, time_ns: Moments) -> Moments:
+        aligned: Any = time_ns + self.offset_ns
+        if self.drift:
+            correction = np.floor((time_ns - self.anchor_ns) * self.drift).astype(np.int64)
+            aligned = aligned + (correction if np.ndim(time_ns) else int(correction))
+        return aligned  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Alignment:
+    method: AlignmentMethod
+    error_ns: int | None  # None where nothing bounds it
+    clocks: list[Clock]
+
+
+def align_clocks(logs: Sequence[RankLog]) -> Alignment:
+    """One clock for each log, such that the first rank begins its program at 0."""
+    alignment = _relative_clocks(logs)
+    origin_ns = min(
+        clock.align(int(log.attrs()["begin_ns"]))
+        for clock, log in zip(alignment.clocks, logs, strict=True)
+    )
+    clocks = [replace(clock, offset_ns=clock.offset_ns - origin_ns) for clock in alignment.clocks]
+    return replace(alignment, clocks=clocks)
+
+
+def _relative_clocks(logs: Sequence[RankLog]) -> Alignment:
+    # Ranks that read the same clock get the same correction, so their order stays exact.
+    domains = [log.attrs("clock").get("domain", "") for log in logs]
+    offsets: dict[str, Any] = {}
+    witnesses: dict[str, RankLog] = {}
+    for domain, log in zip(domains, logs, strict=True):
+        witnesses.setdefault(domain, log)
+        if log.length(CLOCK_OFFSETS.name) > len(offsets.get(domain, ())):
+            offsets[domain] = log.read(CLOCK_OFFSETS.name)
+    if len(offsets) < len(witnesses):
+        clocks = [_wall_clock(witnesses[domain]) for domain in domains]
+        return Alignment("wall clock", 0 if len(witnesses) == 1 else None, clocks)
+    if len(witnesses) == 1:
+        return Alignment("one clock", 0, [Clock()] * len(logs))
+    has_drift = all(len(rows) > 1 for rows in offsets.values())
+    return Alignment(
+        "exchange" if has_drift else "first exchange",
+        max(int(rows["error_ns"].max()) for rows in offsets.values()),
+        [_measured_clock(offsets[domain]) for domain in domains],
+    )
+
+
+def _wall_clock(log: RankLog) -> Clock:
+    return Clock(int(log.attrs("clock").get("wall_minus_monotonic_ns", 0)))
+
+
+def _measured_clock(offsets: Any) -> Clock:
+    (first_ns, first_offset_ns, _), (last_ns, last_offset_ns, _) = offsets[[0, -1]].tolist()
+    drift = (last_offset_ns - first_offset_ns) / (last_ns - first_ns) if last_ns > first_ns else 0
+    return Clock(first_offset_ns, drift, first_ns)

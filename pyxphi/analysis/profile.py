@@ -1,0 +1,125 @@
+"""Time by region: the flat profile and the butterfly."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.analysis.window import Window
+from pyxphi.log.schema import EVENT_CONTINUES, EVENT_OPEN, KINDS, NO_PATH
+
+S_PER_NS = 1e-9
+
+
+@dataclass(frozen=True)
+class PathTimes:
+    """Arrays indexed by path. Times are clipped to the window."""
+
+    calls: NDArray[np.int64]  # those that overlap the window
+    open_calls: NDArray[np.int64]
+    total_ns: NDArray[np.int64]
+    self_ns: NDArray[np.int64]
+
+
+@dataclass
+class RegionTimes:
+    """Summed over ranks. A call inside another of the same name adds to `calls` and `self_ns`."""
+
+    name: str
+    total_ns_by_rank: NDArray[np.int64]  # in the order of `logs.ranks`
+    calls: int = 0
+    recursive_calls: int = 0
+    open_calls: int = 0
+    self_ns: int = 0
+    is_offload: bool = False
+    self_ns_by_kind: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+
+    @property
+    def total_ns(self) -> int:
+        return int(self.total_ns_by_rank.sum())
+
+    @property
+    def kind(self) -> str:
+        """The kind under which most of its own time falls."""
+        return max(self.self_ns_by_kind, key=self.self_ns_by_kind.__getitem__)
+
+
+@dataclass
+class CallEdge:
+    """What `callee` did when `caller` called it; `caller` is None at the top."""
+
+    caller: str | None
+    callee: str
+    calls: int = 0
+    recursive_calls: int = 0
+    total_ns: int = 0
+    self_ns: int = 0
+
+
+def path_times(rank: AlignedRank, window: Window) -> PathTimes:
+    key = ("path times", window)
+    if key not in rank.cache:
+        rank.cache[key] = _sum_by_path(rank, window)
+    times: PathTimes = rank.cache[key]
+    return times
+
+
+def flat_profile(logs: RunLogs, window: Window) -> list[RegionTimes]:
+    """The regions that ran within the window, the largest self time first."""
+    regions: dict[str, RegionTimes] = {}
+    for index, rank in enumerate(logs.ranks):
+        paths, times = rank.log.paths, path_times(rank, window)
+        for path in np.flatnonzero(times.calls | times.total_ns):
+            name, calls = paths.name[path], int(times.calls[path])
+            if name not in regions:
+                regions[name] = RegionTimes(name, np.zeros(len(logs.ranks), np.int64))
+            region = regions[name]
+            region.calls += calls
+            region.open_calls += int(times.open_calls[path])
+            region.self_ns += int(times.self_ns[path])
+            region.self_ns_by_kind[KINDS[paths.kind[path]]] += int(times.self_ns[path])
+            region.is_offload |= bool(paths.offload[path])
+            if paths.recursive[path]:
+                region.recursive_calls += calls
+            else:
+                region.total_ns_by_rank[index] += times.total_ns[path]
+    return sorted(regions.values(), key=lambda region: -region.self_ns)
+
+
+def butterfly(logs: RunLogs, window: Window) -> list[CallEdge]:
+    """Recursive calls are counted apart, and their time lies in the outermost call's total."""
+    edges: dict[tuple[str | None, str], CallEdge] = {}
+    for rank in logs.ranks:
+        paths, times = rank.log.paths, path_times(rank, window)
+        for path in np.flatnonzero(times.calls | times.total_ns):
+            parent = paths.parent[path]
+            key = (None if parent == NO_PATH else paths.name[parent], paths.name[path])
+            edge = edges.setdefault(key, CallEdge(*key))
+            edge.self_ns += int(times.self_ns[path])
+            if paths.recursive[path]:
+                edge.recursive_calls += int(times.calls[path])
+            else:
+                edge.calls += int(times.calls[path])
+                edge.total_ns += int(times.total_ns[path])
+    return sorted(edges.values(), key=lambda edge: -edge.total_ns)
+
+
+def _sum_by_path(rank: AlignedRank, window: Window) -> PathTimes:
+    paths = rank.log.paths
+    calls, open_calls, total_ns, children_ns = np.zeros((4, len(paths)), np.int64)
+    for events in rank.events():
+        path, flags = events["path"].astype(np.intp), events["flags"]
+        overlap_ns = window.overlap_ns(events["start_ns"], events["end_ns"])
+        counts = overlap_ns > 0
+        if not counts.all():
+            counts |= (events["start_ns"] == events["end_ns"]) & window.contains(events["end_ns"])
+        if flags.any():
+            np.add.at(open_calls, path[counts & (flags & EVENT_OPEN > 0)], 1)
+            counts &= flags & EVENT_CONTINUES == 0
+        calls += np.bincount(path if counts.all() else path[counts], minlength=len(paths))
+        np.add.at(total_ns, path, overlap_ns)
+    np.add.at(children_ns, paths.parent, total_ns)
+    # Negative only where a parent's rows were dropped, which the run's summary shows.
+    return PathTimes(calls, open_calls, total_ns, np.maximum(total_ns - children_ns, 0))
