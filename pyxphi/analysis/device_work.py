@@ -1,0 +1,117 @@
+"""What each device did and when, on the aligned clock."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyxphi.analysis.logs import AlignedRank
+from pyxphi.log.offload_tables import (
+    DEVICE_WORK,
+    FIRST_OPENMP_TRACK,
+    OPENMP_HOST_DEVICE,
+    OPENMP_NAMES,
+    TRACKS,
+    Activity,
+    Timing,
+)
+from pyxphi.log.reader import Rows
+
+
+@dataclass(frozen=True)
+class DeviceTrack:
+    """A queue or stream. Intervals on one track may overlap."""
+
+    name: str  # such as "queue 0"
+    device: str  # the user's label, or else the driver's name for it
+    identity: str | None  # as `PowerSeries.device`: NVML's UUID or a PCI address
+    api: str  # opencl, cuda, openmp, or host for calls that the host's clock timed
+    on_host: bool  # known to run on the host's own cores, and so on no accelerator
+
+    @property
+    def device_key(self) -> str:
+        """Tells the devices of one node apart, as far as the log can."""
+        return self.identity or self.device
+
+
+def device_tracks(rank: AlignedRank) -> dict[int, DeviceTrack]:
+    """By the `track` column. It may list devices that were never used."""
+    tracks = {}
+    for note in rank.log.notes(TRACKS):
+        device = note["device"]
+        tracks[note["track"]] = DeviceTrack(
+            note["name"], device["name"], device["identity"], device["api"], device["on_host"]
+        )
+    for number, kind in _openmp_names(rank, "device").items():
+        tracks[FIRST_OPENMP_TRACK + number] = DeviceTrack(
+            "target", f"OpenMP device {number} ({kind})", None, "openmp", kind == OPENMP_HOST_DEVICE
+        )
+    return tracks
+
+
+def site_names(rank: AlignedRank) -> dict[int, str]:
+    """By the `site` column: the OpenMP constructs that ran outside any offload."""
+    return _openmp_names(rank, "site")
+
+
+def device_intervals(rank: AlignedRank) -> Iterator[Rows]:
+    """Batches of the kernels and copies that were timed, as DEVICE_WORK rows in no set order.
+
+    `activity` is KERNEL, or else a copy. `path` is the offload that launched the work. Where `site`
+    is not 0 there was no offload, and `path` is the innermost region of thread 0 at the launch.
+    See `intervals_are_whole` before taking the time between intervals for idleness.
+    """
+    known_tracks = list(device_tracks(rank))
+    for rows in rank.batches(DEVICE_WORK.name):
+        is_interval = (rows["timing"] < Timing.DIFFERENCE) & (rows["activity"] <= Activity.COPY)
+        # A full disk may have kept a row and lost what it refers to.
+        is_known = np.isin(rows["track"], known_tracks) & (rows["path"] < len(rank.log.paths))
+        rows = rows[is_interval & is_known]
+        if (outside := np.flatnonzero(rows["site"])).size:
+            rows["path"][outside] = _innermost_paths(rank, rows["launch_ns"][outside])
+        if len(rows):
+            yield rows
+
+
+def intervals_are_whole(rank: AlignedRank) -> bool:
+    """False where some kernel has no interval, so that a device was busier than the log shows."""
+    if rank.log.dropped_rows(DEVICE_WORK.name):
+        return False
+    return not any(
+        ((rows["activity"] == Activity.KERNEL) & (rows["missing"] != 0)).any()
+        for rows in rank.log.batches(DEVICE_WORK.name)
+    )
+
+
+def _openmp_names(rank: AlignedRank, what: str) -> dict[int, str]:
+    if not rank.log.has(OPENMP_NAMES.name):
+        return {}
+    text = rank.log.read(OPENMP_NAMES.name)["text"].tobytes().decode(errors="replace")
+    entries = (entry.split(" ", 2) for entry in text.split("\0")[:-1])
+    return {
+        int(entry[1]): entry[2]
+        for entry in entries
+        if len(entry) == 3 and entry[0] == what and entry[1].isdecimal()
+    }
+
+
+def _innermost_paths(rank: AlignedRank, times_ns: NDArray[np.int64]) -> NDArray[np.uint32]:
+    parents = rank.log.paths.parent.tolist()
+    depths = [0] * len(parents)
+    for path in range(1, len(parents)):
+        depths[path] = depths[parents[path]] + 1
+    depth_of = np.array(depths)
+    found = np.zeros(len(times_ns), np.uint32)
+    first_ns, last_ns = times_ns.min(), times_ns.max()
+    for events in rank.events():
+        is_near = (events["start_ns"] <= last_ns) & (events["end_ns"] >= first_ns)
+        events = events[is_near & (events["thread"] == 0)]
+        event_depths = depth_of[events["path"]]
+        for depth in np.unique(event_depths):
+            level = events[event_depths == depth]  # disjoint, and so in order
+            index = np.minimum(np.searchsorted(level["end_ns"], times_ns), len(level) - 1)
+            inside = (level["start_ns"][index] <= times_ns) & (times_ns <= level["end_ns"][index])
+            deeper = inside & (depth_of[found] < depth)
+            found[deeper] = level["path"][index[deeper]]
+    return found
