@@ -1,1 +1,40 @@
 """Where the time and the joules of a Python + MPI + accelerator program went."""
+
+import os
+from typing import TYPE_CHECKING
+
+from pyxphi.errors import InputError, LogError, PyxphiError
+from pyxphi.recording import prepare_mpi as _prepare_mpi
+from pyxphi.recording.api import metadata, pause, paused, record, resume
+from pyxphi.recording.regions import begin, end, region
+from pyxphi.version import VERSION as __version__  # noqa: N811
+
+if TYPE_CHECKING:
+    from pyxphi.analysis.run import Run
+
+__all__ = [
+    "InputError",
+    "LogError",
+    "PyxphiError",
+    "__version__",
+    "begin",
+    "end",
+    "load",
+    "metadata",
+    "pause",
+    "paused",
+    "record",
+    "region",
+    "resume",
+]
+
+
+def load(folder: str | os.PathLike[str]) -> "Run":
+    """Open a run for analysis, be it finished, killed or still running."""
+    from pyxphi.analysis.run import Run  # a thousand recording ranks need none of this
+
+    return Run(folder)
+
+
+# MPI calls can be intercepted only if this comes before mpi4py.MPI is imported.
+_prepare_mpi()

@@ -47,7 +47,7 @@ class Journal:
     ) -> None:
         self.path = journal_path(folder, rank)
         self._ring_folder = ring_folder or self.path
-        self._use_cycle_counter = use_cycle_counter
+        self.uses_cycle_counter = use_cycle_counter
         self._writers: dict[str, TableWriter] = {}
         self._writers_without_room: dict[str, TableWriter] = {}
         self._mappings: list[mmap.mmap] = []
@@ -133,12 +133,12 @@ class Journal:
         self._mappings.append(mapping)
         header = {
             "format_version": FORMAT_VERSION,
-            "ticks_are_cycles": self._use_cycle_counter,
+            "ticks_are_cycles": self.uses_cycle_counter,
             "frames_end": len(mapping),
             "ring_folder": None if self._ring_folder == self.path else str(self._ring_folder),
         }
         self._notes.add("journal", header)
-        if self._use_cycle_counter:
+        if self.uses_cycle_counter:
             self._add_table(CLOCK_CALIBRATION, 32 << 10)
 
     def _start_threads(self) -> None:
@@ -161,7 +161,7 @@ class Journal:
         number = len(self._writers)
         chunk_rows = min(capacity // 4, _LARGEST_CHUNK_ROWS)
         spill_path = self._ring_folder / journal_format.spill_name(number)
-        ring = _journal.Ring(mapping, capacity, row_bytes, spill_path, self._use_cycle_counter)
+        ring = _journal.Ring(mapping, capacity, row_bytes, spill_path, self.uses_cycle_counter)
         place = {"number": number, "offset": offset, "capacity": capacity, "chunk_rows": chunk_rows}
         self._note("table", dataclasses.asdict(table), place)
         self._writers[table.name] = TableWriter(table, number, ring, chunk_rows)
@@ -172,7 +172,7 @@ class Journal:
         row_bytes, capacity = table.row_struct.size, 4
         mapping = mmap.mmap(-1, journal_format.RING_HEADER.size + capacity * row_bytes)
         _MAPPINGS_WITHOUT_FILE.append(mapping)
-        ring = _journal.Ring(mapping, capacity, row_bytes, "", self._use_cycle_counter)
+        ring = _journal.Ring(mapping, capacity, row_bytes, "", self.uses_cycle_counter)
         self._note("table", dataclasses.asdict(table), None)
         self._writers_without_room[table.name] = TableWriter(table, -1, ring, capacity)
         return self._writers_without_room[table.name]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pyxphi.errors import InputError
+from pyxphi.sensors import command_line
 
 _SWITCH_WORDS = {
     **dict.fromkeys(("1", "on", "true", "yes"), True),
@@ -51,6 +52,20 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
 
 
+def _power_names(value: Any) -> tuple[str, ...]:
+    from pyxphi.sensors.back_ends import check_names
+
+    return check_names(_names(value))
+
+
+def _commands(value: Any) -> tuple[str, ...]:
+    return command_line.checked_lines(value, command_line.COMMAND_SETTINGS)
+
+
+def _agents(value: Any) -> tuple[str, ...]:
+    return command_line.checked_lines(value, command_line.REMOTE_SETTINGS)
+
+
 def _path(value: Any) -> Path:
     if not os.fspath(value):
         raise ValueError("name a folder")
@@ -80,7 +95,15 @@ class Options:
     idle_before_s: float = _option(0.0, _number(0, 86400), "sleep before the program", "SECONDS")
     idle_after_s: float = _option(0.0, _number(0, 86400), "sleep after the program", "SECONDS")
     sysfs: Path = _option(Path("/sys"), _path, "the folder that stands for /sys", "DIR")
-    power: tuple[str, ...] = _option(("auto",), _names, "auto, off, or sensors to read", "LIST")
+    power: tuple[str, ...] = _option(
+        ("auto",), _power_names, "auto, off, or the back ends to read, such as rapl,nvml", "LIST"
+    )
+    power_command: tuple[str, ...] = _option(
+        (), _commands, "a shell command that prints watts; may be repeated", "COMMAND"
+    )
+    power_remote: tuple[str, ...] = _option(
+        (), _agents, "a shell command that starts the remote agent; may be repeated", "COMMAND"
+    )
     power_period_ms: float = _option(
         10.0, _number(0.1, 60000), "time between two readings of a sensor", "MS"
     )
@@ -145,7 +168,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         if option["convert"] is _switch:
             group.add_argument(*flags, action=argparse.BooleanOptionalAction, help=option["help"])
         else:
-            group.add_argument(*flags, metavar=option["meta"], help=option["help"])
+            action = "append" if option["meta"] == "COMMAND" else "store"
+            group.add_argument(*flags, action=action, metavar=option["meta"], help=option["help"])
 
 
 def keywords_from_flags(arguments: argparse.Namespace) -> dict[str, Any]:

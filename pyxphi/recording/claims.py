@@ -1,0 +1,102 @@
+"""How the ranks of a job agree on a folder, and keep others out of it, without using MPI."""
+
+import contextlib
+import itertools
+import os
+import time
+from pathlib import Path
+
+from pyxphi.errors import InputError
+from pyxphi.log.folder import journal_path, log_path, ranks_in
+
+DEFAULT_PARENT = "pyxphi-runs"
+_CLAIM_FILE = ".pyxphi-claim"
+_PATIENCE_S = 10.0
+
+
+def claim(folder: Path, job_token: str, rank: int) -> None:
+    """InputError if the folder is another run's; OSError if it cannot be written to."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"{folder} cannot be a run's folder: a file is in the way") from None
+    claim_path = folder / _CLAIM_FILE
+    if not claim_path.exists() and not ranks_in(folder):
+        _write_if_first(claim_path, job_token)
+    if _read_when_written(claim_path) != job_token or _has_rank(folder, rank):
+        raise folder_in_use(folder)
+
+
+def folder_in_use(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} already holds a run, which is never overwritten; name another folder or "
+        "remove this one"
+    )
+
+
+def new_folder() -> Path:
+    parent = Path(DEFAULT_PARENT).absolute()
+    parent.mkdir(exist_ok=True)
+    stem = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in itertools.count(1):
+        folder = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def shared_new_folder(job_token: str, rank: int) -> Path:
+    """The first rank to come makes the folder, and leaves its name for the others."""
+    parent = Path(DEFAULT_PARENT).absolute()
+    parent.mkdir(exist_ok=True)
+    for attempt in itertools.count():
+        pointer = parent / f".job-{job_token}-{attempt}"
+        if not pointer.exists():
+            candidate = new_folder()
+            if not _write_if_first(pointer, candidate.name):
+                candidate.rmdir()
+        name = _read_when_written(pointer)
+        # A killed job with the same token may have left the pointer behind.
+        if name and not _has_rank(parent / name, rank):
+            break
+    return parent / name
+
+
+def release(folder: Path, job_token: str, size: int) -> None:
+    """Tidy up once every rank has arrived; from then on the logs themselves keep others out."""
+    with contextlib.suppress(OSError):
+        if (folder / _CLAIM_FILE).exists() and len(ranks_in(folder)) >= size:
+            (folder / _CLAIM_FILE).unlink()
+            for pointer in folder.parent.glob(f".job-{job_token}-*"):
+                pointer.unlink()
+
+
+def _has_rank(folder: Path, rank: int) -> bool:
+    return log_path(folder, rank).exists() or journal_path(folder, rank).exists()
+
+
+def _write_if_first(path: Path, text: str) -> bool:
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    except FileExistsError:
+        return False
+    try:
+        os.write(descriptor, text.encode())
+    except OSError:
+        path.unlink()
+        raise
+    finally:
+        os.close(descriptor)
+    return True
+
+
+def _read_when_written(path: Path) -> str:
+    """Empty if there is no such file, or if its writer died before writing."""
+    deadline = time.monotonic() + _PATIENCE_S
+    with contextlib.suppress(FileNotFoundError):
+        while time.monotonic() < deadline:
+            if text := path.read_text(errors="replace"):
+                return text
+            time.sleep(0.01)
+    return ""

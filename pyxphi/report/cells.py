@@ -1,0 +1,17 @@
+"""Users' text, made safe for where it is shown."""
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def spreadsheet_text(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    is_formula = text.startswith(_FORMULA_STARTS) or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if is_formula else text
+
+
+def terminal_text(text: str) -> str:
+    """Control characters, which could move the cursor or forge lines, are spelled out.
+
+    Hand the result to rich as a `Text`, or through `report.terminal`, so that it is not markup.
+    """
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
