@@ -1,0 +1,19 @@
+/* Every call into PAPI 5 to 7, which is loaded at run time. Failures are PAPI's negative codes. */
+#ifndef XPHI_PAPI_CALLS_H
+#define XPHI_PAPI_CALLS_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* Returns the version as (major << 24 | minor << 16), 0 if there is no such library, or an error. */
+int xphi_papi_load(const char *library);
+const char *xphi_papi_error_text(int status);
+
+int xphi_papi_find_event(const char *name, int *code, int *component);
+
+/* Returns a running event set. With `tid` 0 it counts the caller; with another it attaches. */
+int xphi_papi_open_set(const int *codes, int size, int multiplex, pid_t tid, int inherit);
+int xphi_papi_read_set(int set, long long *counts);
+void xphi_papi_close_set(int set);
+
+#endif

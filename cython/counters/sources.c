@@ -1,0 +1,86 @@
+#include "sources.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "papi_calls.h"
+
+struct xphi_source {
+    xphi_source *next;
+    const xphi_group *group;
+    int papi_set;
+    int fds[];
+};
+
+xphi_slot_set xphi_slots_of(const xphi_group *group) {
+    xphi_slot_set slots = 0;
+    for (int i = 0; i < group->size; i++) slots |= UINT64_C(1) << group->slots[i];
+    return slots;
+}
+
+int xphi_sources_open(xphi_source **list, const xphi_group *group, pid_t tid, int inherit) {
+    xphi_source *source = malloc(sizeof *source + (size_t)group->size * sizeof(int));
+    if (!source) return -ENOMEM;
+    int status;
+    if (group->uses_papi)
+        status = source->papi_set = xphi_papi_open_set(group->papi_codes, group->size,
+                                                       group->papi_multiplexes, tid, inherit);
+    else
+        status = xphi_perf_open_group(group->perf_events, group->size, tid, inherit, source->fds);
+    if (status < 0) {
+        free(source);
+        return status;
+    }
+    source->group = group;
+    source->next = *list;
+    *list = source;
+    return 0;
+}
+
+void xphi_sources_join(xphi_source **list, xphi_source *tail) {
+    while (*list) list = &(*list)->next;
+    *list = tail;
+}
+
+static int read_source(const xphi_source *source, xphi_reading *readings) {
+    const xphi_group *group = source->group;
+    if (!group->uses_papi) return xphi_perf_read_group(source->fds[0], group->size, readings);
+    long long counts[XPHI_MAX_EVENTS];
+    int status = xphi_papi_read_set(source->papi_set, counts);
+    for (int i = 0; status == 0 && i < group->size; i++)
+        readings[i] = (xphi_reading){counts[i], 0, 0};
+    return status;
+}
+
+xphi_slot_set xphi_sources_add(const xphi_source *list, int sign, int is_sample,
+                               xphi_reading *totals) {
+    xphi_slot_set failed = 0;
+    for (const xphi_source *source = list; source; source = source->next) {
+        const xphi_group *group = source->group;
+        xphi_reading readings[XPHI_MAX_EVENTS];
+        if ((is_sample && group->scope == XPHI_ONCE_UNSAMPLED) || read_source(source, readings)) {
+            failed |= xphi_slots_of(group);
+            continue;
+        }
+        int factor = group->scope == XPHI_ONCE_NEGATED ? -sign : sign;
+        for (int i = 0; i < group->size; i++) {
+            xphi_reading *total = &totals[group->slots[i]];
+            total->count += factor * readings[i].count;
+            total->running_ns += factor * readings[i].running_ns;
+            if (!group->repeats_enabled_time) total->enabled_ns += factor * readings[i].enabled_ns;
+        }
+    }
+    return failed;
+}
+
+void xphi_sources_close(xphi_source **list, int in_forked_child) {
+    while (*list) {
+        xphi_source *source = *list;
+        *list = source->next;
+        if (!source->group->uses_papi)
+            xphi_perf_close_group(source->fds, source->group->size);
+        else if (!in_forked_child)
+            xphi_papi_close_set(source->papi_set);
+        free(source);
+    }
+}

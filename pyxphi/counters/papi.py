@@ -1,0 +1,98 @@
+"""The PAPI back end: finds the library at run time, and tries each event by counting it."""
+
+import functools
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pyxphi.counters import _counting
+from pyxphi.counters.groups import Group, Scope
+from pyxphi.errors import UnavailableError
+
+LIBRARY_VARIABLE = "PYXPHI_LIBPAPI"
+
+_LIBRARY_NAMES = tuple(
+    f"libpapi.so{version}" for version in ("", ".7.3", ".7.2", ".7.1", ".7.0", ".6.0", ".5")
+)
+_ROOT_VARIABLES = ("PAPI_DIR", "PAPI_ROOT", "PAPI_HOME", "EBROOTPAPI")
+_CPU_COMPONENT = 0
+
+
+@dataclass(frozen=True)
+class PapiEvent:
+    code: int
+    component: int
+    scope: Scope
+
+
+def _candidates() -> list[str]:
+    if named := os.environ.get(LIBRARY_VARIABLE):
+        return [named]
+    roots = [Path(os.environ[name]) for name in _ROOT_VARIABLES if os.environ.get(name)]
+    folders = [root / folder for root in roots for folder in ("lib", "lib64")]
+    return [*(str(f / name) for f in folders for name in _LIBRARY_NAMES), *_LIBRARY_NAMES]
+
+
+@functools.cache
+def _load() -> int:
+    return next(filter(None, map(_counting.load_papi, _candidates())), 0)
+
+
+def version() -> str:
+    """Loads PAPI, which takes a while, so this is called only where PAPI is needed."""
+    status = _load()
+    if status == 0:
+        named = os.environ.get(LIBRARY_VARIABLE)
+        raise UnavailableError(
+            f"{named} could not be loaded" if named else "PAPI is not installed",
+            f"load its module, install it (Debian: libpapi-dev), or name it in {LIBRARY_VARIABLE}",
+        )
+    if status < 0:
+        raise UnavailableError(
+            f"PAPI did not start: {_counting.papi_error_text(status)}", "use PAPI 5 to 7"
+        )
+    return f"{status >> 24}.{status >> 16 & 0xFF}"
+
+
+def prove(name: str) -> PapiEvent:
+    """PAPI lists presets that it cannot count, so only starting an event proves it."""
+    version()
+    status, code, component = _counting.find_papi_event(name)
+    if status == 0:
+        status = _counting.try_papi_set([code], multiplex=False, attach=False)
+    if status:
+        raise explain(status)
+    if component != _CPU_COMPONENT:
+        return PapiEvent(code, component, Scope.ONCE_UNSAMPLED)
+    attaches = _counting.try_papi_set([code], multiplex=False, attach=True) == 0
+    return PapiEvent(code, component, Scope.EACH_THREAD if attaches else Scope.ONCE)
+
+
+def pack(members: dict[int, PapiEvent]) -> tuple[list[Group], dict[int, UnavailableError]]:
+    """One set for each component, since PAPI runs no more; and the slots that fit in none."""
+    groups: dict[int, Group] = {}
+    left_out = {}
+    for slot, event in members.items():
+        group = groups.get(event.component, Group((), scope=event.scope))
+        codes = (*group.papi_codes, event.code)
+        for multiplex in (group.papi_multiplexes, True):
+            attach = group.scope == Scope.EACH_THREAD
+            status = _counting.try_papi_set(codes, multiplex=multiplex, attach=attach)
+            if status == 0:
+                groups[event.component] = replace(
+                    group, slots=(*group.slots, slot), papi_codes=codes, papi_multiplexes=multiplex
+                )
+                break
+        else:
+            left_out[slot] = UnavailableError(
+                f"PAPI cannot count it beside the others: {_counting.papi_error_text(status)}",
+                "count it in a run of its own",
+            )
+    return list(groups.values()), left_out
+
+
+def explain(status: int) -> UnavailableError:
+    return UnavailableError(
+        f"PAPI cannot count it: {_counting.papi_error_text(status)}",
+        "`pyxphi doctor` and `papi_component_avail` say what works here",
+    )
