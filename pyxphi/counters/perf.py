@@ -19,6 +19,7 @@ from pyxphi.counters.perf_names import (
 from pyxphi.errors import UnavailableError
 
 _PMU_FOLDER = "bus/event_source/devices"
+_NOT_SUPPORTED = (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.EINVAL)
 _ALWAYS_HAPPEN = (GENERIC_EVENTS["cycles"], GENERIC_EVENTS["instructions"])
 
 
@@ -27,7 +28,7 @@ class UnknownEventError(UnavailableError):
 
 
 def encode(name: str, cpu: str, use_libpfm: bool = True) -> PerfEvent:
-    if name.lower() in catalogue.GROUPS and name.lower() != "branches":
+    if name.lower() in catalogue.GROUPS:
         raise UnavailableError(
             f"pyxphi knows no events for this group on this CPU ({cpu})",
             "name the CPU's own events, or PAPI's presets",
@@ -126,7 +127,7 @@ def explain(error_number: int, event: PerfEvent) -> UnavailableError:
             "it needs a file descriptor for each thread, and too few are free",
             "raise the limit with `ulimit -n`, or count fewer events",
         )
-    if error_number not in (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP, errno.EINVAL):
+    if error_number not in _NOT_SUPPORTED:
         return UnavailableError(f"perf_event_open failed: {os.strerror(error_number)}")
     if event.type == SOFTWARE or _has_hardware_counters():
         return UnavailableError(
@@ -136,6 +137,18 @@ def explain(error_number: int, event: PerfEvent) -> UnavailableError:
         "this machine has no hardware counters, like most virtual machines",
         "run on bare metal, or ask for a virtual PMU (KVM: -cpu host,pmu=on)",
     )
+
+
+def explain_on_device(error_number: int, event: PerfEvent) -> UnavailableError:
+    """A device's kernel has settings of its own, which cannot be read from here."""
+    if error_number in (errno.EACCES, errno.EPERM):
+        return UnavailableError(
+            "the device's kernel forbids it",
+            f"ask for `sysctl kernel.perf_event_paranoid={1 if event.counts_kernel else 2}` there",
+        )
+    if error_number in _NOT_SUPPORTED:
+        return UnavailableError("the device has no such counter", "run `perf list` on the device")
+    return UnavailableError(f"perf_event_open failed on the device: {os.strerror(error_number)}")
 
 
 def explain_refusal(level: int | None, counts_kernel: bool) -> UnavailableError:
