@@ -46,6 +46,7 @@ class PowerSeries:
     inside: str | None = None  # the sensor that contains it
     shared: bool = False  # other jobs may draw on it too
     clock_error_ns: int | None = None  # of a remote sensor's own clock
+    prints_in_bursts: bool = False  # most readings arrived together with another
     held_ns: tuple[int, int] = (0, 0)  # how far its first and last power are taken to reach
     derived_curve: EnergyCurve | None = None  # of a series that is a difference of sensors
 

@@ -1,0 +1,265 @@
+"""The instrument that samples power. Each sensor has one owner among the ranks of its node.
+
+One rank owns all that belongs to the node as a whole. A GPU or a user's sensor may be known to only
+some ranks, so each has an owner of its own. Any owner goes on until the node's last rank is done.
+"""
+
+import _thread
+import contextlib
+import socket
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from pyxphi.notices import warn_once
+from pyxphi.recording import sharing
+from pyxphi.recording.sharing import Membership, Ownership
+from pyxphi.sensors import back_ends, custom, model
+from pyxphi.sensors.own_gpus import OwnGpus
+from pyxphi.sensors.sampling import Sampling
+from pyxphi.sensors.sensor import Sensor
+
+if TYPE_CHECKING:
+    from pyxphi.log.schema import Table
+    from pyxphi.recording.instruments import Context
+
+# A rank that is still running may be waiting for the owner, in MPI_Finalize for one. So the owner
+# waits only this long, and then hands its sensors over.
+WAIT_FOR_RANKS_S = 10.0
+_HAND_OVER_LIMIT_S = 60.0  # the successor needs its GIL for that
+_REVIEW_INTERVAL_S = 0.2
+_RING_BYTES = 128 << 10
+_NODE = "node"
+
+
+def start(context: "Context") -> "Power | None":
+    if "off" in context.options.power:
+        return None
+    power = Power(context)
+    try:
+        power.start()
+    except BaseException:
+        power.close()
+        raise
+    return power
+
+
+class Power:
+    def __init__(self, context: "Context") -> None:
+        self._context = context
+        self._options = context.options
+        self._sampling = Sampling(context.options, self._open_table)
+        self._gpus = OwnGpus(context.options)
+        self._roles: dict[str, Ownership | Membership] = {}
+        self._sensors: dict[str, list[Sensor]] = {}  # of each claim but the node's
+        self._cpu_time_reports = Ownership()
+        self._problems: list[str] = []
+        self._unsaid: list[str] = []
+        self._lock = _thread.RLock()
+        self._watcher: _Watcher | None = None
+
+    def start(self) -> None:
+        for sensor in list(custom.added.values()):
+            self._add_own_sensor(sensor)
+        custom.listeners.append(self._add_own_sensor)
+        self._claim(_NODE)
+        if self._context.rank == 0 and isinstance(self._roles[_NODE], Membership):
+            self._look_at_node()  # rank 0 alone warns
+        self._review()
+        self._note_complaints(self._gpus.findings)
+        if self._context.size > 1 or self._gpus.may_change:
+            self._watcher = _Watcher(self._review_in_background)
+        self._sampling.take_fresh_readings()
+
+    def stop(self) -> None:
+        try:
+            if self._watcher:
+                self._watcher.stop()
+            self._review()
+            if not self._context.failing:
+                self._outlast_other_ranks()
+            self._sampling.take_last_readings()
+            self._describe_end()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        if self._watcher:
+            self._watcher.stop()
+        self._sampling.stop()
+        self._let_go()
+
+    def after_fork(self) -> None:
+        if self._watcher:
+            self._watcher.abandon()
+        self._sampling.abandon()
+        self._let_go()
+
+    def _let_go(self) -> None:
+        with contextlib.suppress(ValueError):
+            custom.listeners.remove(self._add_own_sensor)
+        for role in (*self._roles.values(), self._cpu_time_reports):
+            role.close()
+
+    def _add_own_sensor(self, sensor: Sensor) -> None:
+        with self._lock:
+            self._want(f"custom {sensor.description.name}", [sensor])
+            if self._watcher:
+                self._watcher.wake()
+
+    def _want(self, key: str, sensors: list[Sensor]) -> None:
+        if key not in self._sensors:
+            self._sensors[key] = sensors
+            self._claim(key)
+
+    def _review(self) -> None:
+        """Follows a change of this rank's GPUs, and takes over from an owner that has left."""
+        with self._lock:
+            if self._gpus.look_again():
+                self._context.journal.describe("/", power_devices=self._gpus.identities)
+                for identity, sensors in self._gpus.sensors.items():
+                    self._want(f"gpu {identity}", sensors)
+            for key, role in list(self._roles.items()):
+                if isinstance(role, Membership) and role.needs_new_claim():
+                    self._claim(key)
+                    role.close()
+
+    def _review_in_background(self) -> tuple[list[socket.socket], float | None]:
+        """Gives what to wait for until the next review, and for how long at most."""
+        with self._lock:
+            self._review()
+            links = [role.connection for role in self._memberships()]
+        must_poll = self._gpus.may_change or None in links
+        return [link for link in links if link], _REVIEW_INTERVAL_S if must_poll else None
+
+    def _claim(self, key: str) -> None:
+        is_alone = self._context.size == 1
+        role = Ownership() if is_alone else sharing.claim(self._address(key), self._context.rank)
+        self._roles[key] = role
+        if isinstance(role, Membership):
+            if key == _NODE:
+                sharing.report_cpu_time(self._address("cpu time"))
+            return
+        if key == _NODE:
+            self._sample_node()
+        else:
+            self._sample(self._sensors[key])
+        role.admit_members()
+
+    def _address(self, key: str) -> bytes:
+        return sharing.address_of(self._context.job_token, self._context.node, key)
+
+    def _look_at_node(self) -> list[Sensor]:
+        chosen = [each for each in back_ends.chosen(self._options) if not each.visibility]
+        findings = back_ends.look(chosen, self._options)
+        self._note_complaints(findings)
+        # The user's own sensors have come through `_add_own_sensor`.
+        built_in = (each for each in findings if each.back_end.name != "custom")
+        return [sensor for finding in built_in for sensor in finding.sensors]
+
+    def _sample_node(self) -> None:
+        self._sample(self._look_at_node())
+        if not self._sampling.wants_model():
+            return
+        if self._context.size > 1:
+            with contextlib.suppress(OSError):
+                self._cpu_time_reports = sharing.own(self._address("cpu time"))
+                self._cpu_time_reports.admit_members()
+        self._sample([model.sensor(self._options, self._cpu_time_reports.fileno())])
+
+    def _sample(self, sensors: list[Sensor]) -> None:
+        for sensor in sensors:
+            attributes = sensor.description.as_attributes()
+            if not self._sampling.has_name_of(sensor):
+                self._context.journal.describe(sensor.table.name, **attributes)
+        for problem in self._sampling.start(sensors):
+            self._note(problem)
+            self._unsaid.append(problem)
+        if self._context.rank == 0:
+            self._say_problems()
+
+    def _open_table(self, table: "Table") -> int:
+        return self._context.journal.open_table(table, ring_bytes=_RING_BYTES).address
+
+    def _note_complaints(self, findings: list[back_ends.Finding]) -> None:
+        for complaint in map(str, back_ends.complaints(findings, self._options)):
+            self._note(complaint)
+            if self._context.rank == 0:
+                warn_once(complaint, f"power: {complaint}")
+
+    def _note(self, problem: str) -> None:
+        if problem not in self._problems:
+            self._problems.append(problem)
+            self._context.journal.describe("/", power_problems=self._problems)
+
+    def _say_problems(self) -> None:
+        """Only for rank 0's node, as all nodes would say the same. The report has them all."""
+        if self._unsaid:
+            more = f" (and {len(self._unsaid) - 1} more)" * (len(self._unsaid) > 1)
+            warn_once(self._unsaid[0], f"power: {self._unsaid[0]}{more}")
+        self._unsaid.clear()
+
+    def _memberships(self) -> Iterator[Membership]:
+        return (role for role in self._roles.values() if isinstance(role, Membership))
+
+    def _outlast_other_ranks(self) -> None:
+        for membership in self._memberships():
+            membership.say_finished()
+        owned = [role for role in self._roles.values() if isinstance(role, Ownership)]
+        deadline_s = time.monotonic() + WAIT_FOR_RANKS_S
+        node = self._roles[_NODE]
+        if owned and isinstance(node, Membership):
+            node.wait_for_owner(deadline_s)
+        still_needed = [role for role in owned if not role.wait_for_members(deadline_s)]
+        for role in still_needed:
+            role.offer_to_members()
+        for role in still_needed:
+            role.wait_for_members(deadline_s + _HAND_OVER_LIMIT_S)
+
+    def _describe_end(self) -> None:
+        node = self._roles[_NODE]
+        if isinstance(node, Ownership):
+            ranks = sorted({self._context.rank, *node.member_ranks})
+            self._context.journal.describe("/", power_node_ranks=ranks)
+            if 0 in ranks:
+                self._say_problems()
+
+
+class _Watcher:
+    """Runs a review whenever a socket that the last review named has news.
+
+    It is no `threading.Thread`, because a program may join every thread that it lists.
+    """
+
+    def __init__(self, review: Callable[[], tuple[list[socket.socket], float | None]]) -> None:
+        self._review = review
+        self._waker, self._woken = socket.socketpair()
+        self._is_stopping = False
+        self._running = _thread.allocate_lock()
+        self._running.acquire()
+        _thread.start_new_thread(self._watch, ())
+
+    def wake(self) -> None:
+        with contextlib.suppress(OSError):
+            self._waker.send(b"\0", socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self.wake()
+        with self._running:
+            self.abandon()
+
+    def abandon(self) -> None:
+        self._waker.close()
+        self._woken.close()
+
+    def _watch(self) -> None:
+        try:
+            while not self._is_stopping:
+                sockets, wait_s = self._review()
+                if self._woken in sharing.readable([*sockets, self._woken], wait_s):
+                    self._woken.recv(64)
+        except Exception as error:
+            warn_once("power watcher", f"power: no longer following changes of owner: {error!r}")
+        finally:
+            self._running.release()
