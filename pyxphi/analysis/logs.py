@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pyxphi.analysis.clocks import Alignment, Clock, Moments, align_clocks
 from pyxphi.errors import LogError
-from pyxphi.log.folder import log_path, ranks_in
+from pyxphi.log.folder import log_path, present_ranks
 from pyxphi.log.reader import DamagedLogError, RankLog, Rows, open_rank
 from pyxphi.log.schema import EVENTS
 
 _MOST_NAMED_FILES = 10
+_Result = TypeVar("_Result")
 
 
 @dataclass(eq=False)
@@ -92,7 +93,7 @@ class RunLogs:
 def open_run(folder: str | os.PathLike[str]) -> RunLogs:
     """Ranks that cannot be read are named in `problems`; LogError if none can."""
     folder = Path(folder).absolute()
-    present = _present_ranks(folder)
+    present = present_ranks(folder)
     logs: dict[int, RankLog] = {}
     problems = []
     for number in present:
@@ -112,14 +113,13 @@ def open_run(folder: str | os.PathLike[str]) -> RunLogs:
     return _assemble(folder, logs, size, problems)
 
 
-def _present_ranks(folder: Path) -> list[int]:
-    try:
-        present = ranks_in(folder)
-    except OSError as error:
-        raise LogError(f"cannot read the run folder {folder}: {error.strerror}") from None
-    if not present:
-        raise LogError(f"{folder} holds no run: name the folder that has rank-00000.h5 in it")
-    return present
+def on_readable_ranks(logs: RunLogs, analyse: Callable[[RunLogs], _Result]) -> _Result:
+    """Damage deep inside a file shows only when it is read; then start again without that file."""
+    while True:
+        try:
+            return analyse(logs)
+        except DamagedLogError as damage:
+            logs = logs.without(damage)
 
 
 def _remove_strangers(logs: dict[int, RankLog]) -> list[str]:

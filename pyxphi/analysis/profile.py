@@ -10,7 +10,7 @@ from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.window import Window
 from pyxphi.log.schema import EVENT_CONTINUES, EVENT_OPEN, KINDS, NO_PATH
 
-S_PER_NS = 1e-9
+NS_PER_S = 1e9
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,13 @@ def path_times(rank: AlignedRank, window: Window) -> PathTimes:
 
 def flat_profile(logs: RunLogs, window: Window) -> list[RegionTimes]:
     """The regions that ran within the window, the largest self time first."""
+    profile: list[RegionTimes] = logs.cached(
+        ("flat profile", window), lambda: _sum_by_name(logs, window)
+    )
+    return profile
+
+
+def _sum_by_name(logs: RunLogs, window: Window) -> list[RegionTimes]:
     regions: dict[str, RegionTimes] = {}
     for index, rank in enumerate(logs.ranks):
         paths, times = rank.log.paths, path_times(rank, window)

@@ -78,6 +78,14 @@ class CallPaths:
         return len(self.rows)
 
     @cached_property
+    def depth(self) -> NDArray[np.intp]:
+        """0 for a region at the top."""
+        depths = [-1]
+        for row in self.rows[1:]:
+            depths.append(depths[row.parent] + 1)
+        return np.array(depths, np.intp)
+
+    @cached_property
     def recursive(self) -> NDArray[np.bool_]:
         """Whether a path lies inside another of the same name."""
         children: list[list[int]] = [[] for _ in self.rows]

@@ -145,13 +145,20 @@ def flag_name(option: str) -> str:
 def resolve_options(
     given: Mapping[str, Any], environment: Mapping[str, str] = os.environ
 ) -> Options:
-    """A keyword or flag wins over a variable. None, and an empty variable, mean not given."""
+    """None, and an empty variable, mean not given.
+
+    A keyword or flag wins over a variable, unless PYXPHI_FORCED lists the option: that is how a
+    sweep gets its own folder used by a program that names another.
+    """
+    forced = _names(environment.get("PYXPHI_FORCED", ""))
     for name in given.keys() - _FIELDS.keys():
         nearest = difflib.get_close_matches(name, _FIELDS, n=3, cutoff=0)
         raise InputError(f"there is no recording option {name!r}; the nearest are {nearest}")
     values = {}
     for name in _FIELDS:
-        if given.get(name) is not None:
+        if given.get(name) is not None and not (
+            name in forced and variable_name(name) in environment
+        ):
             values[name] = _convert(name, given[name], source=name)
             continue
         for variable in (variable_name(name), _OTHER_VARIABLES.get(name, "")):

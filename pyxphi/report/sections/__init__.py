@@ -1,0 +1,5 @@
+"""The terminal report, a module per section.
+
+A module has `details(logs, window)`, for `--show`, and may have `essentials(logs, window)`, a few
+lines for the default report. Both yield what rich can print.
+"""

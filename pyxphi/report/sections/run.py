@@ -1,0 +1,30 @@
+"""What ran, how, and with what caveats."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from pyxphi.analysis import overview
+from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.profile import NS_PER_S
+from pyxphi.analysis.window import Window
+from pyxphi.report.terminal import figure, heading, line, table
+
+
+def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
+    nodes = len(logs.nodes)
+    parts = [
+        f"{logs.size} rank{'s' * (logs.size > 1)} on {nodes} node{'s' * (nodes > 1)}",
+        f"{figure(window.length_ns / NS_PER_S)} s"
+        + (f" inside {window.region}" if window.region else ""),
+    ]
+    if rate := overview.atoms_per_us(logs):
+        parts.append(f"{figure(rate)} atoms/µs")
+    yield line(f"{logs.folder.name}: {', '.join(parts)}", style="bold")
+    for caveat in overview.caveats(logs):
+        yield line(f"! {caveat}", style="yellow")
+
+
+def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
+    yield heading("How the run was made")
+    yield table(("", ""), overview.provenance(logs).items(), text_columns=2)
