@@ -6,26 +6,36 @@ from typing import TYPE_CHECKING
 from pyxphi.errors import InputError, LogError, PyxphiError
 from pyxphi.recording import prepare_mpi as _prepare_mpi
 from pyxphi.recording.api import metadata, pause, paused, record, resume
+from pyxphi.recording.device_counts import DeviceCounters, record_device_counts
+from pyxphi.recording.offload_pieces import kernel, transfer
+from pyxphi.recording.offloads import offload
 from pyxphi.recording.regions import begin, end, region
+from pyxphi.sensors.custom import add_sensor
 from pyxphi.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from pyxphi.analysis.run import Run
 
 __all__ = [
+    "DeviceCounters",
     "InputError",
     "LogError",
     "PyxphiError",
     "__version__",
+    "add_sensor",
     "begin",
     "end",
+    "kernel",
     "load",
     "metadata",
+    "offload",
     "pause",
     "paused",
     "record",
+    "record_device_counts",
     "region",
     "resume",
+    "transfer",
 ]
 
 

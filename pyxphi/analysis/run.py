@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyxphi.analysis import frames, overview
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
+from pyxphi.analysis.power import power_frame
 from pyxphi.analysis.summary import summarise
 from pyxphi.analysis.window import Window, window_of
 
@@ -67,6 +68,10 @@ class Run:
     def events(self, region: str | None = None) -> pd.DataFrame:
         """A row per region instance."""
         return self._analyse(frames.events_frame, region)
+
+    def power(self) -> pd.DataFrame:
+        """A row per reading of every sensor."""
+        return self._analyse(lambda logs, _: power_frame(logs), None)
 
     def _analyse(
         self, analysis: Callable[[RunLogs, Window], _Result], region: str | None

@@ -3,7 +3,9 @@
 from typing import Any
 
 from pyxphi.analysis import overview
+from pyxphi.analysis.counters import region_counter_fields
 from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.power import energy_totals
 from pyxphi.analysis.profile import NS_PER_S, RegionTimes, flat_profile
 from pyxphi.analysis.window import Window
 from pyxphi.log.schema import EVENTS
@@ -11,7 +13,10 @@ from pyxphi.log.schema import EVENTS
 
 def summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
     dropped_rows = overview.dropped_rows(logs)
-    summary = {
+    regions = {region.name: _region(region) for region in flat_profile(logs, window)}
+    for name, fields in region_counter_fields(logs, window, list(regions)).items():
+        regions[name].update(fields)
+    return {
         "ranks": logs.size,
         "ranks_read": len(logs.ranks),
         "nodes": len(logs.nodes),
@@ -25,9 +30,9 @@ def summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
         "metadata": overview.user_metadata(logs),
         "atoms_per_us": overview.atoms_per_us(logs),
         "instrumenting_cost_s": overview.instrumenting_cost_s(logs, window),
-        "regions": {region.name: _region(region) for region in flat_profile(logs, window)},
+        "regions": regions,
+        "energy": energy_totals(logs, window),
     }
-    return summary
 
 
 def _alignment(logs: RunLogs) -> dict[str, Any]:
@@ -49,5 +54,4 @@ def _region(region: RegionTimes) -> dict[str, Any]:
         "rank_min_s": float(by_rank_s.min()),
         "rank_mean_s": float(by_rank_s.mean()),
         "rank_max_s": float(by_rank_s.max()),
-        "counters": {},
     }

@@ -119,7 +119,20 @@ class Options:
     offload_counters: tuple[str, ...] = _option(
         (), _names, "events or groups to count in offloads alone", "LIST"
     )
+    counter_backend: str = _option(
+        "auto",
+        _choice("auto", "perf", "papi"),
+        "auto: perf_event_open where it knows the event, else PAPI; perf or papi: that alone",
+        "NAME",
+    )
+    counter_period_ms: float = _option(
+        10.0, _number(0.1, 60000), "time between two readings of the process's counters", "MS"
+    )
     mpi_tracing: bool = _option(True, _switch, "record MPI calls")
+    openmp_tracing: bool = _option(True, _switch, "record OpenMP target constructs through OMPT")
+    offload_report: float = _option(
+        0, _number(0, 3), "print Intel's lines for each offload: 1 its times, 2 also bytes", "LEVEL"
+    )
     functions: bool = _option(False, _switch, "make every Python function a region")
     functions_include: tuple[str, ...] = _option(
         (), _names, "only functions whose module.name matches one of these patterns", "LIST"
@@ -128,10 +141,19 @@ class Options:
         (), _names, "no functions whose module.name matches one of these patterns", "LIST"
     )
     sample: bool = _option(False, _switch, "sample the program by function and source line")
+    sample_event: str = _option(
+        "", str, "sample on this event, such as cache-misses, not on the CPU clock", "EVENT"
+    )
+    sample_hz: float = _option(
+        997.0, _number(1, 10000), "samples in each second that a thread runs", "HZ"
+    )
+    roofline: bool = _option(
+        False, _switch, "measure the node's bandwidth and peak FLOP rate before the program"
+    )
 
 
 _FIELDS = {option.name: option.metadata for option in fields(Options)}
-_OTHER_VARIABLES = {"counters": "PAPI_EVENTS"}
+_OTHER_VARIABLES = {"counters": "PAPI_EVENTS", "offload_report": "OFFLOAD_REPORT"}
 
 
 def variable_name(option: str) -> str:
