@@ -14,7 +14,7 @@ class StreamHandle(NamedTuple):
 
 
 def _library_of(value: object) -> str:
-    return (type(value).__module__ or "").partition(".")[0]
+    return str(type(value).__module__).partition(".")[0]
 
 
 def handle_of_object(stream: Any) -> StreamHandle | None:

@@ -63,13 +63,15 @@ class Watch:
     """`listener` gives the offload that the calling thread is in, or None."""
 
     def __init__(self, listener: Callable[[], Listener | None]) -> None:
+        self.strays = 0  # commands that belonged to no offload
+        self._listener = listener
         self._replaced: list[tuple[dict[str, Any], str, Any, Any]] = []
         native = vars(sys.modules["pyopencl._cl"])
         # `from pyopencl import enqueue_nd_range_kernel` leaves a copy in the program's module.
         modules = [module for module in list(sys.modules.values()) if type(module) is type(sys)]
         for name in _WATCHED.keys() & native.keys():
             original = native[name]
-            watched = _watched(original, *_WATCHED[name], listener)
+            watched = self._watched(original, *_WATCHED[name])
             for namespace in map(vars, modules):
                 if namespace.get(name) is original:
                     namespace[name] = watched
@@ -80,21 +82,18 @@ class Watch:
             if namespace.get(name) is watched:
                 namespace[name] = original
 
+    def _watched(
+        self, enqueue: Callable[..., Any], activity: Activity, size: Sizer
+    ) -> Callable[..., Any]:
+        @functools.wraps(enqueue)
+        def watched(*arguments: Any, **keywords: Any) -> Any:
+            offload = self._listener()
+            if offload is None:
+                self.strays += 1
+                return enqueue(*arguments, **keywords)
+            issued_ns = time.monotonic_ns()
+            result = enqueue(*arguments, **keywords)
+            offload.enqueued(activity, size, issued_ns, arguments, keywords, result)
+            return result
 
-def _watched(
-    enqueue: Callable[..., Any],
-    activity: Activity,
-    size: Sizer,
-    listener: Callable[[], Listener | None],
-) -> Callable[..., Any]:
-    @functools.wraps(enqueue)
-    def watched(*arguments: Any, **keywords: Any) -> Any:
-        offload = listener()
-        if offload is None:
-            return enqueue(*arguments, **keywords)
-        issued_ns = time.monotonic_ns()
-        result = enqueue(*arguments, **keywords)
-        offload.enqueued(activity, size, issued_ns, arguments, keywords, result)
-        return result
-
-    return watched
+        return watched

@@ -96,8 +96,8 @@ REASONS_AND_REMEDIES: dict[int, tuple[str, str]] = {
         "create it with properties=pyopencl.command_queue_properties.PROFILING_ENABLE",
     ),
     Missing.OPENCL_UNSEEN: (
-        "no command was seen on the OpenCL queue",
-        "return the event or hand it to pyxphi.kernel(event=...)",
+        "no command was seen, as happens when native code or another thread enqueues it",
+        "pass queue=, return the kernel's event or hand it to pyxphi.kernel(event=...)",
     ),
     Missing.OPENCL_OTHER_COPY: (
         "data moved through a buffer's host pointer, a mapping, an image or shared memory",

@@ -52,7 +52,8 @@ class Piece(NamedTuple):
     timer: Timer
     start: Any
     launch_ticks: int
-    reports_before: int
+    kernels_before: int
+    copies_before: int
     unsized_before: int
 
 
@@ -74,11 +75,13 @@ class Call:
         self._open_pieces = 0
         self._difference_ns = 0  # the host's time in gaps that were not taken for kernels
         self._untimed_bytes: dict[Activity, int] = {}
-        self._reports = self._unsized_copies = 0
-        self._saw_kernel = self._saw_copy = self._watches_opencl = False
+        self._kernels = self._copies = self._unsized_copies = 0  # tell what a piece enclosed
+        self._open_kernels: list[Track] = []
+        self._saw_kernel = self._saw_copy = False
+        self._strays_before: int | None = None
         self._declared_kernel = self._declared_copy = False
         self._delegated = False  # inner offloads have accounted for a device's work
-        self._is_asynchronous = False
+        self._difference_is_void = False
         self._events: dict[int, Any] = {}
 
     def begin(self, timer: Timer | None) -> None:
@@ -89,15 +92,16 @@ class Call:
             if timer is None and outer._timer.timing != Timing.HOST and not self.waited:
                 timer = outer._timer
         self._timer = timer or self._timer
-        self._watches_opencl = self.log.watch_opencl(open_call)
+        self._strays_before = self.log.watch_opencl(open_call)
         self._gap_start = self._timer.mark()
 
     def end(self) -> None:
         outer = self._outer_on_this_thread()
         self._take_openmp(self.log.openmp.switch(outer._path if outer else 0))
         self._pause()
-        if not self._watches_opencl and self.log.watch_opencl(open_call):
-            self.doubt = Missing.OPENCL_UNSEEN  # PyOpenCL was imported inside this very call
+        if self.log.watch_opencl(open_call) != self._strays_before:
+            # Other threads have enqueued, or PyOpenCL was imported inside this very call.
+            self.doubt = self.doubt or Missing.OPENCL_UNSEEN
         doubt = Missing.NOTHING if self.waited else self._doubt(self._timer)
         self._spend_gaps(doubt)
         self._settle_copies(doubt)
@@ -107,6 +111,8 @@ class Call:
             on_host_clock = self._timer.timing == Timing.HOST and not doubt
             outer._delegated |= self._has_other_work() or not on_host_clock
             outer._declared_copy |= self._knows_copies()
+            outer._kernels += 1
+            outer._copies += self._knows_copies()
             outer._resume()
 
     def fail(self, error: Exception) -> None:
@@ -123,9 +129,7 @@ class Call:
             if activity == Activity.COPY:
                 self._unsized_copies += 1
                 return
-            self._reports += 1
-            self._saw_kernel |= activity == Activity.KERNEL
-            self._saw_copy |= activity != Activity.KERNEL
+            self._saw(activity == Activity.KERNEL, activity != Activity.KERNEL)
             self._time_event(activity, size(arguments, keywords), event, issued_ns)
         except Exception as error:
             self.fail(error)
@@ -136,19 +140,23 @@ class Call:
     def _take_openmp(self, seen: int) -> None:
         if not seen:
             return
-        self._reports += 1
-        self._is_asynchronous = True
-        self._saw_kernel |= bool(seen & openmp.SAW_KERNEL)
-        self._saw_copy |= bool(seen & openmp.SAW_COPY)
+        self._saw(bool(seen & openmp.SAW_KERNEL), bool(seen & openmp.SAW_COPY))
         if self.report:
             self.report.add_openmp(self.log.openmp.take_totals())
+
+    def _saw(self, kernel: bool, copy: bool) -> None:
+        self._kernels += kernel
+        self._copies += copy
+        self._saw_kernel |= kernel
+        self._saw_copy |= copy
+        self._difference_is_void = True
 
     def _time_event(self, activity: Activity, size: int, event: Any, issued_ns: int | None) -> None:
         # Holding an event keeps its address from being reused for another.
         event = self._events[event.int_ptr] = opencl.keep(event)
         if len(self._events) > _MAX_REMEMBERED_EVENTS:
             del self._events[next(iter(self._events))]
-        self._is_asynchronous = True
+        self._difference_is_void = True
         queue = opencl.Queue(event.command_queue)
         span = queue.command(event, issued_ns or self._launch_ns, calibrate=issued_ns is None)
         self._submit(queue.track, activity, Timing.DEVICE, size, span, _recorder.ticks())
@@ -175,20 +183,22 @@ class Call:
     def declare_kernel_time(self, length_ns: int) -> None:
         self._take_openmp(self.log.openmp.switch(self._path))
         if not self._saw_kernel:
-            self._declared_kernel = True
+            self._declared(Activity.KERNEL)
             self._difference_ns -= length_ns
             now_ns = time.monotonic_ns()
             times = Times(now_ns - length_ns, now_ns)
             ticks = _recorder.ticks()
             self._submit(self._timer.track, Activity.KERNEL, Timing.REPORTED, 0, times, ticks)
 
-    def begin_piece(self, timer: Timer | None) -> Piece:
+    def begin_piece(self, activity: Activity, timer: Timer | None) -> Piece:
         self._take_openmp(self.log.openmp.switch(self._path))
         timer, ticks = timer or self._timer, _recorder.ticks()
         start = timer.mark()
         if timer.track is self._timer.track or self._timer.timing == Timing.HOST:
             self._pause(start if timer.track is self._timer.track else None)
-        return Piece(timer, start, ticks, self._reports, self._unsized_copies)
+        if activity == Activity.KERNEL:
+            self._open_kernels.append(timer.track)
+        return Piece(timer, start, ticks, self._kernels, self._copies, self._unsized_copies)
 
     def end_piece(self, piece: Piece, activity: Activity, size: int) -> None:
         timer = piece.timer
@@ -196,18 +206,34 @@ class Call:
         if timer.track is self._timer.track or self._timer.timing == Timing.HOST:
             self._resume(end if timer.track is self._timer.track else None)
         self._take_openmp(self.log.openmp.switch(self._path))
-        self._is_asynchronous |= timer.timing != Timing.HOST
-        if self._reports != piece.reports_before:
-            return
-        if activity != Activity.KERNEL and self._unsized_copies != piece.unsized_before:
-            self.declare_bytes(activity, size)
+        self._difference_is_void |= timer.timing != Timing.HOST
+        if not self._stands_alone(piece, activity, size):
             return
         self._declared(activity)
         doubt = Missing.NOTHING if self._settings.synchronous else self._doubt(timer)
         outcome = doubt or timer.between(piece.start, end)
         self._submit(timer.track, activity, timer.timing, size, outcome, piece.launch_ticks)
 
+    def _stands_alone(self, piece: Piece, activity: Activity, size: int) -> bool:
+        """What was timed inside a piece is better known, and must not be counted again."""
+        had_kernels = self._kernels != piece.kernels_before
+        had_copies = self._copies != piece.copies_before
+        if activity == Activity.KERNEL:
+            self._open_kernels.remove(piece.timer.track)
+            if had_copies and not had_kernels and self._saw_copy:
+                self._note(Activity.KERNEL, 0, Missing.OPENCL_UNSEEN)
+                return False
+            return not had_kernels
+        is_mixed = had_kernels or piece.timer.track in self._open_kernels
+        if not had_copies and (is_mixed or self._unsized_copies != piece.unsized_before):
+            self.declare_bytes(activity, size)
+            self._difference_is_void = True
+            return False
+        return not had_copies
+
     def _declared(self, activity: Activity) -> None:
+        self._kernels += activity == Activity.KERNEL
+        self._copies += activity != Activity.KERNEL
         self._declared_kernel |= activity == Activity.KERNEL
         self._declared_copy |= activity != Activity.KERNEL
 
@@ -233,11 +259,9 @@ class Call:
         elif self._saw_copy:
             if timer.timing != Timing.HOST:  # the copies lie in the gaps, among unseen kernels
                 self._note(Activity.KERNEL, 0, Missing.OPENCL_UNSEEN)
-        elif self._delegated and timer.timing == Timing.HOST:
-            pass
-        elif doubt:
+        elif doubt and not (self._delegated and doubt == Missing.OPENCL_UNSEEN):
             self._note(Activity.KERNEL, 0, doubt)
-        else:
+        elif timer.timing != Timing.HOST or not self._delegated:
             for gap in gaps:
                 self._submit(timer.track, Activity.KERNEL, timer.timing, 0, timer.between(*gap))
 
@@ -262,7 +286,7 @@ class Call:
 
     def _has_difference(self) -> bool:
         """The paper's transfer time: a synchronous call's time, less that of its kernels."""
-        is_synchronous = self._timer.timing == Timing.HOST and not self._is_asynchronous
+        is_synchronous = self._timer.timing == Timing.HOST and not self._difference_is_void
         kernels_known = self._declared_kernel or self._settings.only_copies
         return is_synchronous and kernels_known and self._difference_ns >= 0
 

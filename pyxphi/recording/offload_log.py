@@ -62,12 +62,12 @@ class OffloadLog:
             paused = _recorder.paused_address()
             self.openmp.attach(self._table.address, names.address, paused, self.report_level)
 
-    def watch_opencl(self, listener: Callable[[], Listener | None]) -> bool:
-        """Whether PyOpenCL's commands are being seen."""
+    def watch_opencl(self, listener: Callable[[], Listener | None]) -> int | None:
+        """How many commands have been enqueued outside any offload; None without PyOpenCL."""
         if self._opencl is None and hasattr(sys.modules.get("pyopencl"), "enqueue_copy"):
             with self._lock:
                 self._opencl = self._opencl or Watch(listener)
-        return self._opencl is not None
+        return self._opencl.strays if self._opencl else None
 
     def track_number(self, track: Track, name: str | None, identity: str | None) -> int:
         """`name` and `identity` are the user's words for the device, where there are any."""

@@ -54,7 +54,7 @@ class Declaration:
         timer = None if self._stream is None else timer_for(call.log, self._stream)
         if self._stream is not None and timer is None:
             call.doubt = Missing.NO_STREAM
-        self._open[-1] = (call, call.begin_piece(timer))
+        self._open[-1] = (call, call.begin_piece(next(iter(self._sizes)), timer))
 
 
 def transfer(

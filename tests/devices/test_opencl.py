@@ -1,6 +1,9 @@
 import os
 import signal
 import time
+import types
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyopencl as cl
@@ -10,6 +13,7 @@ from pyopencl import enqueue_nd_range_kernel
 
 import pyxphi
 from pyxphi.analysis.device_work import device_tracks, intervals_are_whole
+from pyxphi.devices import opencl
 from pyxphi.recording import offload_backlog
 from tests.support.launch import PYXPHI, started, write_script
 from tests.support.needs import PROJECT_ROOT, need
@@ -146,12 +150,15 @@ def test_commands_of_native_code_are_timed_or_null(device, folder):
         with pyxphi.offload("markers", queue=device.queue):
             marked = device.spin_natively()
         hidden(device.queue)
+        with pyxphi.offload("threaded"), ThreadPoolExecutor(1) as pool:
+            pool.submit(device.spin)
         device.queue.finish()
     figures = offloads_of(folder)
     assert figures["returned"]["device_s"] == pytest.approx(returned_s, rel=1e-4)
     assert why_not(figures["returned"], "bytes_to_device")
     assert figures["markers"]["device_s"] >= profiled_s(marked)
-    assert "no command was seen" in why_not(figures["hidden"], "device_s")
+    for name in ("hidden", "threaded"):
+        assert "no command was seen" in why_not(figures[name], "device_s")
 
 
 def test_copies_without_a_size_are_unknown_until_declared(device, folder):
@@ -210,3 +217,16 @@ def test_a_killed_run_keeps_finished_kernels(device, tmp_path, folder):
             time.sleep(0.05)
         os.kill(process.pid, signal.SIGKILL)
     assert len(intervals_of(folder)) == 5
+
+
+def test_identities_are_read_through_the_loader(device, monkeypatch):
+    """PoCL has neither extension, so another property stands in for their sixteen bytes."""
+    profile = b"FULL_PROFILE\0\0\0\0"
+    monkeypatch.setattr(opencl, "_DEVICE_UUID", cl.device_info.PROFILE)
+    monkeypatch.setattr(opencl, "_PCI_BUS_INFO", cl.device_info.PROFILE)
+    extensions, handle = "cl_khr_device_uuid cl_khr_pci_bus_info", device.queue.device.int_ptr
+    gpu = types.SimpleNamespace(name="GPU", type=4, extensions=extensions, int_ptr=handle)
+    gpu.vendor_id = 0x10DE
+    assert opencl.describe(gpu).identity == f"GPU-{uuid.UUID(bytes=profile)}"
+    gpu.vendor_id = 0x1002
+    assert opencl.describe(gpu).identity == "4c4c5546:4f52505f:454c4946.0"

@@ -159,6 +159,21 @@ def test_nested_offloads_count_nothing_twice(folder):
     assert took_s <= figures["outer"]["device_s"] <= figures["outer"]["host_s"] - copy_s
 
 
+def test_nested_pieces_count_nothing_twice(folder):
+    with pyxphi.record(folder):
+        with pyxphi.offload("copy in kernel"), pyxphi.kernel(), pyxphi.transfer(to_device=3):
+            nap()
+        with pyxphi.offload("twice"):
+            with pyxphi.kernel(), pyxphi.kernel():
+                nap()
+            with pyxphi.transfer(to_device=3), pyxphi.transfer(to_device=3):
+                nap()
+    mixed, twice = (offloads_of(folder)[name] for name in ("copy in kernel", "twice"))
+    assert "inside the device time" in why_not(mixed, "transfer_s")
+    assert mixed["bytes_to_device"] == twice["bytes_to_device"] == 3
+    assert 0.02 <= twice["device_s"] + twice["transfer_s"] <= twice["host_s"]
+
+
 def test_a_long_call_keeps_every_copy(folder):
     with pyxphi.record(folder), pyxphi.offload("k"):
         for _ in range(5000):
