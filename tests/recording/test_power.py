@@ -1,0 +1,237 @@
+"""Whole runs against a known truth, and who samples what among several ranks."""
+
+import os
+import signal
+
+import h5py
+import pytest
+
+from pyxphi.analysis.logs import open_run
+from pyxphi.analysis.power import power_frame, power_series
+from tests.support.launch import PYTHON, PYXPHI, mpirun, run, started, write_script
+from tests.support.needs import need
+from tests.support.power import by_name, counted, energy_of, wait_until, window_s
+from tests.support.simulated_node import Cray, Phi, Rapl, program_span_ns, simulated_node
+from tests.support.sysfs_tree import rapl_zone, write
+
+WRAPPING_NODE = [
+    Rapl(range_uj=150_000_000, start_uj=120_000_000),
+    Rapl("dram", "intel-rapl:0:0", share=0.2, range_uj=40_000_000, start_uj=30_000_000),
+    Rapl("core", "intel-rapl:0:1", share=0.7),
+    Phi(),
+]
+PRELUDE = """
+import ctypes, os, sys, time, pyxphi
+from pyxphi.recording.launcher import launcher_rank
+from tests.support.simulated_node import set_power
+rank = launcher_rank()
+def say(word):
+    open(f"{sys.argv[0]}.{word}", "w").close()
+def wait_for(word):
+    while not os.path.exists(f"{sys.argv[0]}.{word}"):
+        time.sleep(0.01)
+def owns():
+    names = [open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")]
+    return "pyxphi-power\\n" in names
+def work(seconds, sleep=time.sleep):
+    time.sleep(0.15)
+    set_power(host=200, card=250)
+    sleep(seconds)
+    set_power(host=20, card=30)
+    time.sleep(0.15)
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "run"
+
+
+@pytest.fixture
+def node(tmp_path):
+    with simulated_node(tmp_path / "sys", WRAPPING_NODE, host=20, card=30) as running:
+        yield running
+
+
+@pytest.fixture
+def command(tmp_path, folder):
+    def command(program):
+        script = write_script(tmp_path, PRELUDE + program)
+        return *PYXPHI, "record", "-o", folder, script
+
+    return command
+
+
+def files_with(folder, sensor):
+    return [rank.number for rank in open_run(folder).ranks if rank.log.has(f"power/{sensor}")]
+
+
+def assert_matches_truth(node, folder):
+    energy, span_ns = energy_of(folder), program_span_ns(folder)
+    assert energy["host_j"] == pytest.approx(1.2 * node.energy_j("host", *span_ns), rel=0.01)
+    assert energy["accelerator_j"] == pytest.approx(node.energy_j("card", *span_ns), rel=0.01)
+    assert energy["source"] == "measured"
+    assert counted(energy) == ["package-0", "package-0-dram", "phi"]
+
+
+def test_energy_is_right_across_wraps_while_the_program_holds_the_gil(node, command, folder):
+    run(*command("work(1.5, lambda s: ctypes.PyDLL(None).usleep(int(s * 1e6)))"), env=node.env)
+    assert_matches_truth(node, folder)
+    with h5py.File(folder / "rank-00000.h5") as log:
+        raw_uj = log["power/package-0"]["energy_uj"]
+    assert (raw_uj[1:] < raw_uj[:-1]).sum() >= 2
+    frame = power_frame(open_run(folder)).set_index("sensor")
+    assert frame.loc["package-0", "power_w"].median() == pytest.approx(200, rel=0.1)
+
+
+@pytest.mark.multirank
+@pytest.mark.parametrize("start", ["", "from mpi4py import MPI\n"], ids=["without MPI", "with MPI"])
+def test_four_ranks_count_their_node_once_also_after_the_owner_is_done(
+    node, command, folder, start
+):
+    program = f"{start}if not owns() and rank >= 2: work(1)"
+    run(*mpirun(4), *command(program), env=node.env)
+    assert_matches_truth(node, folder)
+    assert len(files_with(folder, "package-0")) == 1
+    assert power_series(open_run(folder))[0].ranks == (0, 1, 2, 3)
+
+
+def test_cray_is_split_into_host_and_accelerator(command, folder, tmp_path):
+    sensors = [Cray(channel="host+card"), Cray("accel0_energy", "card")]
+    with simulated_node(tmp_path / "sys", sensors, host=700, card=900) as node:
+        run(*command("time.sleep(2)"), env=node.env)
+    energy = energy_of(folder)
+    assert energy["total_j"] == pytest.approx(1600 * window_s(folder), rel=0.02)
+    assert energy["host_j"] == pytest.approx(700 * window_s(folder), rel=0.02)
+
+
+def as_rank(rank, size=2):
+    """A launcher that, like srun, lets the other ranks live when one dies."""
+    return {"SLURM_PROCID": rank, "SLURM_STEP_NUM_TASKS": size, "SLURM_JOB_ID": os.getpid()}
+
+
+def test_another_rank_takes_over_from_an_owner_that_is_killed(node, command, folder):
+    words = command(
+        "say(rank)\nprint(flush=True)\nwhile not (rank and owns()): time.sleep(0.01)\nwork(1)"
+    )
+    with started(*words, env={**node.env, **as_rank(0)}) as first:
+        first.stdout.readline()
+        with started(*words, env={**node.env, **as_rank(1)}) as second:
+            second.stdout.readline()
+            first.send_signal(signal.SIGKILL)
+            assert second.wait(60) == 0
+    assert files_with(folder, "package-0") == [0, 1]
+    logs = open_run(folder)
+    span_ns = logs.ranks[0].log.attrs()["begin_ns"], logs.ranks[1].log.attrs()["end_ns"]
+    truth_j = 1.2 * node.energy_j("host", *span_ns)
+    assert energy_of(folder)["host_j"] == pytest.approx(truth_j, rel=0.01)
+
+
+def test_an_owner_that_another_rank_waits_for_hands_its_sensors_over(node, tmp_path, folder):
+    program = f"""
+import pyxphi.recording.power
+pyxphi.recording.power.WAIT_FOR_RANKS_S = 0.2
+with pyxphi.record("{folder}"):
+    say(rank)
+    wait_for(1)
+    if rank == 1:
+        wait_for("left")
+        work(1)
+say("left")
+"""
+    script = write_script(tmp_path, PRELUDE + program)
+    with started(PYTHON, script, env={**node.env, **as_rank(0)}) as first:
+        wait_until(script.with_name("program.py.0").exists)
+        run(PYTHON, script, env={**node.env, **as_rank(1)})
+        assert first.wait(60) == 0
+    assert files_with(folder, "phi") == [0, 1]
+    assert_matches_truth(node, folder)
+
+
+def test_a_killed_run_keeps_its_energy(node, command, folder):
+    program = "with pyxphi.region('work'): work(1)\nos.kill(os.getpid(), 9)"
+    run(*command(program), env=node.env, status=-signal.SIGKILL)
+    start_ns = open_run(folder).ranks[0].log.attrs()["begin_ns"]
+    truth_j = 1.2 * node.energy_j("host", start_ns, start_ns + 1e9 * window_s(folder))
+    assert energy_of(folder)["host_j"] == pytest.approx(truth_j, rel=0.01)
+
+
+@pytest.mark.multirank
+def test_each_node_is_counted_once_and_a_missing_node_makes_the_total_unknown(
+    command, folder, tmp_path
+):
+    need(run("unshare", "--uts", "true", status=None).returncode == 0, "UTS namespaces need root")
+    counters = [rapl_zone(tmp_path / f"node{n}", "intel-rapl:0", "package-0") for n in (0, 1)]
+    program = f"""
+from tests.support.sysfs_tree import write
+say(rank)
+[wait_for(other) for other in range(4)]
+time.sleep(0.2)
+if rank < 2:
+    write({list(map(str, counters))}[rank], (1000 + 200 * rank) * 10**6)
+time.sleep(0.2)
+"""
+    on_node = (
+        f"n=$((${{PMI_RANK:-$OMPI_COMM_WORLD_RANK}} % 2)); export PYXPHI_SYSFS={tmp_path}/node$n; "
+        """exec unshare --uts sh -c 'hostname node$0; exec "$@"' $n "$@" """
+    )
+    run(
+        *mpirun(4),
+        "sh",
+        "-c",
+        on_node,
+        "sh",
+        *command(program),
+        cwd=os.getcwd(),
+        env={"PYTHONPATH": os.getcwd()},
+    )
+    assert energy_of(folder)["total_j"] == pytest.approx(2200)
+    owner = next(rank for rank in files_with(folder, "package-0") if rank % 2)
+    (folder / f"rank-{owner ^ 2:05}.h5").rename(tmp_path / "member")
+    assert energy_of(folder)["total_j"] == pytest.approx(2200)
+    (tmp_path / "member").rename(folder / f"rank-{owner ^ 2:05}.h5")
+    (folder / f"rank-{owner:05}.h5").unlink()
+    energy = energy_of(folder)
+    assert (energy["total_j"], energy["complete"]) == (None, False)
+    assert energy["recorded_j"] == pytest.approx(1000)
+
+
+@pytest.mark.multirank
+def test_the_model_follows_the_cpu_time_of_all_ranks_and_their_children(command, folder, node):
+    program = """
+import subprocess
+burn = "import time\\nwhile time.process_time() < 0.2: pass\\ntime.sleep(0.3)"
+before = os.times()
+start_s = time.process_time()
+while time.process_time() < start_s + 0.2 * rank: pass
+if rank == 0: subprocess.run([sys.executable, "-S", "-c", burn])
+pyxphi.metadata(cpu_s=time.process_time() - start_s + sum(os.times()[2:4]) - sum(before[2:4]))
+say(rank)
+[wait_for(other) for other in range(3)]
+"""
+    model = {"PYXPHI_POWER": "model", "PYXPHI_MODEL_IDLE_W": 50, "PYXPHI_MODEL_CORE_W": 10}
+    run(*mpirun(3), *command(program), env={**node.env, **model})
+    energy = energy_of(folder)
+    assert (energy["source"], list(by_name(energy))) == ("modelled", ["model"])
+    assert len(files_with(folder, "model")) == 1
+    cpu_s = (energy["total_j"] - 50 * window_s(folder)) / 10
+    assert 0.2 + 0.2 + 0.4 - 0.03 < cpu_s < 2
+
+
+@pytest.mark.multirank
+def test_a_warning_that_every_rank_has_is_given_once(command, tmp_path, node):
+    write(rapl_zone(tmp_path / "broken", "intel-rapl:0", "package-0"), "N/A")
+    env = {**node.env, "PYXPHI_SYSFS": tmp_path / "broken", "PYXPHI_POWER": "auto,cray,nvml"}
+    program = "say(rank)\n[wait_for(other) for other in range(3)]"
+    errors = run(*mpirun(3), *command(program), env=env).stderr
+    assert [errors.count(word) for word in ("pm_counters", "libnvidia-ml", "package-0 (")] == [
+        1
+    ] * 3
+
+
+def test_power_can_be_switched_off(command, folder, node):
+    run(*command("assert not owns()"), env={**node.env, "PYXPHI_POWER": "off"})
+    energy = energy_of(folder)
+    assert (energy["total_j"], energy["sensors"]) == (None, [])
+    assert energy["remedy"] == "record with --power auto"
+    assert power_frame(open_run(folder)).empty

@@ -1,0 +1,140 @@
+/* Stands in for libnvidia-ml.so.1 and libcuda.so.1, with their real signatures.
+ *
+ * STAND_IN_WATTS    each GPU's constant power, in the order of the bus: "60,300"
+ * STAND_IN_ONLY     the one GPU that this process may open, as under a device cgroup
+ * STAND_IN_ENERGY   the status of the energy call; STAND_IN_FIELD that of the instant field
+ * STAND_IN_STEP_MS  the energy counter's update period
+ * STAND_IN_GAIN     of the power readings over the truth
+ * STAND_IN_HUNG     a GPU whose calls never return; STAND_IN_SLOW_MS delays every GPU's
+ * STAND_IN_INIT     the status of initialisation
+ * CUDA counts the GPUs in reverse, and heeds indices in CUDA_VISIBLE_DEVICES. */
+#define _GNU_SOURCE
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MIG_HANDLE = 1000 };
+
+static double setting(const char *name, double otherwise) {
+    return getenv(name) ? atof(getenv(name)) : otherwise;
+}
+
+static int list(const char *name, double *numbers) {
+    int count = 0;
+    for (char *text = getenv(name), *end; text && *text; text = end + (*end == ',')) {
+        numbers[count] = strtod(text, &end);
+        if (end == text) break;
+        count++;
+    }
+    return count;
+}
+
+static int gpu_of(void *handle) { return (int)(intptr_t)handle - 1; }
+
+static double watts(void *handle) {
+    double all[16];
+    list("STAND_IN_WATTS", all);
+    while (gpu_of(handle) == setting("STAND_IN_HUNG", -1)) pause();
+    if (getenv("STAND_IN_SLOW_MS")) usleep(1000 * setting("STAND_IN_SLOW_MS", 0));
+    return all[gpu_of(handle)];
+}
+
+int nvmlInitWithFlags(unsigned flags) { return setting("STAND_IN_INIT", flags); }
+
+int nvmlDeviceGetCount_v2(unsigned *count) {
+    double all[16];
+    *count = list("STAND_IN_WATTS", all);
+    return 0;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **handle) {
+    *handle = (void *)(intptr_t)(index + 1);
+    return setting("STAND_IN_ONLY", index) == index ? 0 : 4;
+}
+
+int nvmlDeviceGetUUID(void *handle, char *uuid, unsigned size) {
+    snprintf(uuid, size, "GPU-%02xcdef01-0000-0000-0000-000000000000", gpu_of(handle));
+    return 0;
+}
+
+/* Every MIG instance lies on the first GPU. */
+int nvmlDeviceGetHandleByUUID(const char *uuid, void **handle) {
+    *handle = (void *)MIG_HANDLE;
+    return strncmp(uuid, "MIG-", 4) ? 6 : 0;
+}
+
+int nvmlDeviceIsMigDeviceHandle(void *handle, unsigned *is_mig) {
+    *is_mig = handle == (void *)MIG_HANDLE;
+    return 0;
+}
+
+int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(void *instance, void **handle) {
+    *handle = (void *)1;
+    return instance == (void *)MIG_HANDLE ? 0 : 2;
+}
+
+int nvmlDeviceGetName(void *handle, char *name, unsigned size) {
+    return snprintf(name, size, "NVIDIA H100 80GB HBM3") < 0 || !handle;
+}
+
+int nvmlDeviceGetArchitecture(void *handle, unsigned *architecture) {
+    *architecture = 9;
+    return !handle;
+}
+
+int nvmlDeviceGetTotalEnergyConsumption(void *handle, uint64_t *millijoules) {
+    double power = watts(handle);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    int64_t ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    *millijoules = power * (ms - ms % (int64_t)setting("STAND_IN_STEP_MS", 100));
+    return setting("STAND_IN_ENERGY", 0);
+}
+
+int nvmlDeviceGetPowerUsage(void *handle, unsigned *milliwatts) {
+    *milliwatts = 1000 * watts(handle) * setting("STAND_IN_GAIN", 1);
+    return 0;
+}
+
+typedef struct {
+    uint32_t id, scope;
+    int64_t timestamp, latency;
+    int32_t type, status;
+    uint32_t value, not_part_of_the_value;
+} field;
+
+int nvmlDeviceGetFieldValues(void *handle, int count, field *fields) {
+    fields->type = 1;
+    fields->status = count == 1 && fields->id == 186 && !fields->scope ? setting("STAND_IN_FIELD", 0) : 2;
+    fields->not_part_of_the_value = 77;
+    if (!fields->status) nvmlDeviceGetPowerUsage(handle, &fields->value);
+    return 0;
+}
+
+static int cuda_count = -1, cuda_gpus[16];
+
+int cuInit(unsigned flags) {
+    double numbers[16];
+    int all = list("STAND_IN_WATTS", numbers), is_listed = !!getenv("CUDA_VISIBLE_DEVICES");
+    cuda_count = is_listed ? list("CUDA_VISIBLE_DEVICES", numbers) : all;
+    for (int i = 0; i < cuda_count; i++) cuda_gpus[i] = all - 1 - (is_listed ? numbers[i] : i);
+    return flags;
+}
+
+int cuDeviceGetCount(int *count) {
+    *count = cuda_count;
+    return cuda_count < 0 ? 3 : 0;
+}
+
+int cuDeviceGet(int *device, int index) {
+    *device = cuda_gpus[index];
+    return 0;
+}
+
+int cuDeviceGetUuid(unsigned char *uuid, int device) {
+    memcpy(uuid, (unsigned char[16]){device, 0xcd, 0xef, 0x01}, 16);
+    return 0;
+}

@@ -1,0 +1,142 @@
+"""NVML, against a compiled stand-in for NVIDIA's libraries."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.launch import PYXPHI, mpirun, run, write_script
+from tests.support.power import by_name, counted, energy_of, window_s
+
+EIGHT_GPUS = "60,60,60,60,60,300,60,60"
+
+
+def name_of(gpu):
+    return f"GPU-{gpu:02x}cdef01-0000"
+
+
+@pytest.fixture(scope="module")
+def libraries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nvidia")
+    source = Path(__file__).with_name("nvidia_stand_in.c")
+    run("cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source)
+    (folder / "libcuda.so.1").write_bytes((folder / "libnvidia-ml.so.1").read_bytes())
+    return folder
+
+
+@pytest.fixture
+def record(libraries, tmp_path, root, folder):
+    def record(program="", launcher=(), **variables):
+        script = write_script(tmp_path, f"import ctypes, os, time\n{program}\ntime.sleep(0.6)")
+        env = {
+            "LD_LIBRARY_PATH": libraries,
+            "PYXPHI_SYSFS": root,
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+            **{name if "_" in name else f"STAND_IN_{name}": v for name, v in variables.items()},
+        }
+        errors = run(*launcher, *PYXPHI, "record", "-o", folder, script, env=env).stderr
+        return energy_of(folder), errors
+
+    return record
+
+
+def watts(energy, folder, rel=0.03):
+    return pytest.approx(energy["accelerator_j"] / window_s(folder), rel=rel)
+
+
+def per_rank(variable, value):
+    """Words before a command that set a variable from the rank `$r`, as a batch system does."""
+    return "sh", "-c", f'r=${{PMI_RANK:-$OMPI_COMM_WORLD_RANK}}; {variable}={value} exec "$@"', "sh"
+
+
+@pytest.mark.parametrize("listed", ["5", "GPU-05c", "5,9,1"])
+def test_only_the_jobs_gpu_is_read(record, folder, listed):
+    energy, _ = record(WATTS=EIGHT_GPUS, CUDA_VISIBLE_DEVICES=listed)
+    assert watts(energy, folder) == 300
+    assert sorted(by_name(energy)) == [name_of(5), f"{name_of(5)}-power", "model"]
+
+
+def test_an_index_means_what_it_means_to_cuda(record):
+    energy, _ = record(WATTS=EIGHT_GPUS, CUDA_VISIBLE_DEVICES=2, CUDA_DEVICE_ORDER="FASTEST_FIRST")
+    assert counted(energy) == [name_of(5), "model"]
+
+
+@pytest.mark.parametrize("status", [3, 27])
+def test_without_an_energy_counter_power_is_integrated(record, folder, status):
+    energy, errors = record(WATTS=150, ENERGY=status, FIELD=3)
+    assert watts(energy, folder, rel=1e-6) == 150
+    assert by_name(energy)[f"{name_of(0)}-power"]["method"] == "integrated from power"
+    assert energy["complete"]
+    assert "warning" not in errors
+
+
+def test_the_disagreement_of_power_and_counter_is_shown(record):
+    energy, _ = record(WATTS=200, GAIN=1.2, STEP_MS=1)
+    assert counted(energy) == [name_of(0), "model"]
+    assert by_name(energy)[f"{name_of(0)}-power"]["disagreement"] == pytest.approx(0.2, abs=0.02)
+    assert any("differs from the energy counter" in note for note in energy["notes"])
+
+
+def test_a_region_shorter_than_the_refresh_is_flagged(record, folder):
+    record(
+        "import pyxphi\ntime.sleep(0.3)\nwith pyxphi.region('short'): time.sleep(0.005)", WATTS=300
+    )
+    gpu = by_name(energy_of(folder, "short"))[name_of(0)]
+    assert gpu["below_resolution"]
+    assert gpu["mean_w"] == pytest.approx(300, rel=0.5)
+
+
+def test_a_gpu_that_hangs_costs_only_its_own_readings(record, folder):
+    energy, errors = record(WATTS="100,200", HUNG=0)
+    assert watts(energy, folder) == 200
+    assert not energy["complete"]
+    assert errors.count("does not answer") == 1
+
+
+def test_a_driver_that_does_not_match_its_library_is_named(record):
+    energy, errors = record(WATTS=100, INIT=18)
+    assert energy["accelerator_j"] is None
+    assert "differ in version" in errors
+
+
+@pytest.mark.parametrize(
+    ("at_start", "program", "gpu"),
+    [
+        ({}, "os.environ['CUDA_VISIBLE_DEVICES'] = '1'", 1),
+        (
+            {"CUDA_VISIBLE_DEVICES": ""},
+            "os.environ['CUDA_VISIBLE_DEVICES'] = '1'; time.sleep(0.5)",
+            1,
+        ),
+        (
+            {"CUDA_VISIBLE_DEVICES": "0"},
+            "ctypes.CDLL('libcuda.so.1').cuInit(0); time.sleep(0.5)",
+            2,
+        ),
+    ],
+    ids=["narrowed", "widened", "by CUDA itself"],
+)
+def test_a_gpu_that_the_program_chooses_late_is_the_jobs(record, at_start, program, gpu):
+    energy, _ = record(program, WATTS="100,200,400", **at_start)
+    assert counted(energy) == [name_of(gpu), "model"]
+    assert by_name(energy)[name_of(gpu)]["energy_j"] > 0
+
+
+@pytest.mark.multirank
+def test_two_mig_instances_count_their_board_once_as_shared(record, folder):
+    launcher = (*mpirun(2), *per_rank("CUDA_VISIBLE_DEVICES", "MIG-$r"))
+    energy, _ = record(launcher=launcher, WATTS="200,60")
+    assert watts(energy, folder) == 200
+    assert by_name(energy)[name_of(0)]["shared"]
+
+
+@pytest.mark.multirank
+def test_no_gpu_is_missed_when_each_rank_sees_its_own_and_one_ends_early(record, folder):
+    program = (
+        "from mpi4py import MPI\nMPI.COMM_WORLD.Barrier()\ntime.sleep(0.6 * MPI.COMM_WORLD.rank)"
+    )
+    launcher = (*mpirun(2), *per_rank("STAND_IN_ONLY", "$r"))
+    energy, _ = record(program, launcher, WATTS="100,200,400", CUDA_VISIBLE_DEVICES=0)
+    assert counted(energy) == [name_of(0), name_of(1), "model"]
+    for gpu, power_w in enumerate((100, 200)):
+        assert by_name(energy)[name_of(gpu)]["mean_w"] == pytest.approx(power_w, rel=0.03)
+    assert all(gap["start_s"] <= 0 for gap in energy["gaps"] if not gap["bridged"])
