@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from pyxphi.log.offload_tables import (
     Timing,
 )
 from pyxphi.log.reader import Rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TIMING_WORDS = {
     Timing.DEVICE: "device events",
@@ -103,6 +106,24 @@ def offload_rows(logs: RunLogs, window: Window) -> list[dict[str, Any]]:
         for rank in logs.ranks
         for name, sums in rank_offloads(rank, window).by_name.items()
     ]
+
+
+def offload_frame(logs: RunLogs, window: Window) -> "pd.DataFrame":
+    """`offload_rows`, with NaN for what is unavailable."""
+    import pandas as pd
+
+    columns = ["rank", "offload", *OffloadSums().figures()]
+    frame = pd.DataFrame(offload_rows(logs, window), columns=columns)
+    return frame.astype(dict.fromkeys(_FIGURES, float))
+
+
+def bus_bytes_per_s(figures: dict[str, Any]) -> float | None:
+    """The bytes both ways over the time of the copies, from an entry of `offloads`."""
+    if not figures["transfer_s"] or figures["bytes_to_device"] is None:
+        return None
+    return float(
+        (figures["bytes_to_device"] + figures["bytes_from_device"]) / figures["transfer_s"]
+    )
 
 
 def rank_offloads(rank: AlignedRank, window: Window) -> RankOffloads:
