@@ -33,7 +33,11 @@ def open_call() -> "Call | None":
     call = current_call.get()
     while call is not None and not call.is_open:
         call = call.outer
-    return call if call is not None and call.log.is_active else None
+    if call is None or not call.log.is_active:
+        return None
+    if call.is_plain:
+        call.prepare()
+    return call
 
 
 @dataclass(slots=True)
@@ -58,20 +62,25 @@ class Piece(NamedTuple):
 
 
 class Call:
+    """It starts plain, and may end so if it runs on the host and nothing inside speaks to it."""
+
     def __init__(self, log: OffloadLog, owner: object, settings: Settings, path: int) -> None:
         self.log, self.owner = log, owner
         self.outer = open_call()
-        self.is_open = True
-        self.report: CallReport | None = None
-        self.doubt = Missing.NOTHING  # a reason to distrust the host's clock
-        self.waited = settings.synchronous  # the device is known to be done when the call ends
+        self.is_open = self.is_plain = True
         self._settings, self._path = settings, path
         self._thread = threading.get_ident()
         self._launch_ticks, self._launch_ns = _recorder.ticks(), time.monotonic_ns()
+
+    def prepare(self) -> None:
+        settings, self.is_plain = self._settings, False
+        self.report: CallReport | None = None
+        self.doubt = Missing.NOTHING  # a reason to distrust the host's clock
+        self.waited = settings.synchronous  # the device is known to be done when the call ends
         self._timer: Timer = _HOST_TIMER if settings.device == HOST else _SYNCHRONOUS_TIMER
         # The gaps are what is left of the call between its pieces and its inner offloads.
         self._gaps: list[tuple[Any, Any]] = []
-        self._gap_start: Any = None
+        self._gap_start: Any = self._launch_ns
         self._open_pieces = 0
         self._difference_ns = 0  # the host's time in gaps that were not taken for kernels
         self._untimed_bytes: dict[Activity, int] = {}
@@ -89,13 +98,18 @@ class Call:
         if outer := self._outer_on_this_thread():
             outer._take_openmp(seen)
             outer._pause()
-            if timer is None and outer._timer.timing != Timing.HOST and not self.waited:
+            may_inherit = timer is None and not self.waited and self.doubt != Missing.NO_STREAM
+            if may_inherit and outer._timer.timing != Timing.HOST:
                 timer = outer._timer
         self._timer = timer or self._timer
         self._strays_before = self.log.watch_opencl(open_call)
         self._gap_start = self._timer.mark()
 
     def end(self) -> None:
+        if self.is_plain:
+            track = self.log.track_number(_HOST_TIMER.track, HOST, self._settings.device_id)
+            self.log.write_host_kernel(self._launch_ticks, self._launch_ns, self._path, track)
+            return
         outer = self._outer_on_this_thread()
         self._take_openmp(self.log.openmp.switch(outer._path if outer else 0))
         self._pause()
@@ -117,6 +131,8 @@ class Call:
 
     def fail(self, error: Exception) -> None:
         """A fault of ours or of a driver costs this call's figures, never the program."""
+        if self.is_plain:
+            self.prepare()
         warn_once("offload-fault", f"an offload was not timed: {type(error).__name__}: {error}")
         self._note(Activity.KERNEL, 0, Missing.FAILED)
         self._note(Activity.COPY, UNKNOWN_BYTES, Missing.FAILED)

@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import NamedTuple
@@ -29,6 +30,7 @@ from pyxphi.recording.offload_report import CallReport
 
 # Not having declared copies is ordinary; these lose a figure that the user will have expected.
 _QUIET = (Missing.NOTHING, Missing.UNDECLARED, Missing.COPIES_UNTIMED, Missing.OPENCL_OTHER_COPY)
+_HOST_KERNEL = (int(Activity.KERNEL), int(Timing.HOST), int(Missing.NOTHING))
 
 active: "OffloadLog | None" = None
 
@@ -87,6 +89,11 @@ class OffloadLog:
         note = {"track": number, "name": track.name, "device": asdict(device)}
         self._journal.append_note(TRACKS, note)
         return number
+
+    def write_host_kernel(self, launch_ticks: int, start_ns: int, path: int, track: int) -> None:
+        """One that ends now. It costs a fraction of `submit`, for offloads in a time step."""
+        end_ns = time.monotonic_ns()
+        self._table.append(launch_ticks, start_ns, end_ns, 0, 0, path, 0, track, *_HOST_KERNEL)
 
     def submit(
         self, work: Work, track: Track, outcome: Span | Times | Missing, report: CallReport | None

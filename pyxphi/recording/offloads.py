@@ -38,6 +38,7 @@ class Offload:
         self._name, self._region_options = name, region_options
         self._region = make_region(name or "offload", offload=True, **region_options)
         self._settings, self._queue_or_stream, self._block = settings, queue_or_stream, block
+        self._may_be_plain = settings.device == HOST and queue_or_stream is None and not block
 
     def __enter__(self) -> "Offload":
         if self._block:
@@ -118,6 +119,9 @@ class Offload:
             return None
         call = Call(log, self, self._settings, path=innermost[0])
         current_call.set(call)
+        if self._may_be_plain and call.outer is None and not log.report_level:
+            return call
+        call.prepare()
         try:
             if log.report_level:
                 call.report = CallReport(log.report_level, log.openmp.next_tag(), *_place(source))
@@ -153,7 +157,7 @@ class Offload:
             if self._block:
                 call.doubt = wait_for_jax(result)
                 call.waited |= not call.doubt
-            if "pyopencl" in sys.modules:
+            if not call.is_plain and "pyopencl" in sys.modules:
                 results = result if type(result) in (tuple, list) else (result,)
                 events = filter(opencl.is_event, results[:_MAX_RESULTS_SEARCHED])
                 if new := [event for event in events if not any(event is it for it in inputs)]:

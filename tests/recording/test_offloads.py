@@ -97,6 +97,16 @@ def test_undeclared_copies_are_unknown_except_on_the_host(folder):
         assert figures["named"][name] == 0
 
 
+def test_an_offload_on_the_host_still_takes_declarations(folder):
+    with pyxphi.record(folder), pyxphi.offload("outer", device="host"):
+        took_s = nap() + pyxphi.offload("inner", device="host")(nap)()
+        with pyxphi.transfer(to_device=6):
+            copy_s = nap()
+    outer = offloads_of(folder)["outer"]
+    assert took_s <= outer["device_s"] <= outer["host_s"] - copy_s
+    assert (outer["bytes_to_device"], outer["devices"]) == (6, ["host"])
+
+
 def test_timed_copies_are_taken_out_of_the_device_time(folder):
     with pyxphi.record(folder), pyxphi.offload("k", device="mic0", device_id="0000:03:00.0"):
         with pyxphi.transfer(to_device=[np.zeros(10), b"abc", np.int64(17)]):
