@@ -1,0 +1,44 @@
+from collections.abc import Sequence
+from typing import TypedDict, type_check_only
+
+from comd_driver.arrays import Doubles, Indices
+from comd_driver.cells import CellGrid, Cells
+from comd_driver.potential import Potential
+
+HAS_OPENMP: bool
+
+@type_check_only
+class _Totals(TypedDict):
+    listed: int
+    near: int
+    energy_ev: float
+    beyond_table: int
+
+def vector_paths() -> list[str]:
+    """The paths that this processor can run, fastest first."""
+
+def pack_positions(
+    positions: Doubles, chosen: Indices, shift: Sequence[float], packed: Doubles
+) -> None:
+    """`chosen` is ascending."""
+
+def sort_into_cells(grid: CellGrid, positions: Doubles) -> tuple[Indices, Indices]:
+    """Where each cell starts, and the atoms in cell order."""
+
+class Team:
+    def __new__(cls, threads: int) -> Team: ...
+    def take_times(self) -> tuple[list[float], float]:
+        """Seconds since the last call: each thread's at work, and those from forks to joins."""
+
+    def kick(self, momenta: Doubles, forces: Doubles, dt_fs: float) -> None: ...
+    def drift(
+        self, positions: Doubles, momenta: Doubles, anchors: Doubles, dt_per_mass: float
+    ) -> float:
+        """The largest squared distance of an atom from its anchor afterwards."""
+
+class HostForce:
+    def __new__(cls, team: Team, potential: Potential, path: str) -> HostForce: ...
+    def list_neighbours(self, positions: Doubles, owned: int, cells: Cells) -> None: ...
+    def pair_pass(self, positions: Doubles, forces: Doubles, slopes: Doubles) -> None: ...
+    def embedding_pass(self, positions: Doubles, forces: Doubles, slopes: Doubles) -> None: ...
+    def totals(self) -> _Totals: ...

@@ -1,0 +1,1 @@
+"""Where the force is computed: one file per device, behind `interface.Device`."""

@@ -1,0 +1,191 @@
+/* The two force passes, written once and compiled by each vector path.
+ *
+ * The including file defines TARGET, WIDTH, and two types with their operations:
+ * `wide` holds one quantity of WIDTH pairs, and `quad` holds the record of one atom.
+ *
+ * Every pair's force and density is rounded to a fixed power of two before it is added, by adding
+ * and subtracting a large "rounder". Sums of such terms are exact, so their order does not matter,
+ * and a trajectory is the same to the last bit on any number of ranks and threads. */
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline)) TARGET
+
+/* The pairs of a few rows. They go through many short loops, because a processor overlaps those
+ * better than one loop with a long chain of dependencies. */
+typedef struct {
+    double *listed_distance2;
+    double *distance2; /* this and the rest are for near pairs alone */
+    double *fractions;
+    int32_t *table_rows;
+    double *pair_forces; /* -φ'(r)/r */
+    double *densities;
+} block;
+
+ALWAYS_INLINE block block_in(const comd_pass *pass) {
+    double *const at = pass->scratch;
+    const size_t length = pass->scratch_length;
+    return (block){at, at + length, at + 2 * length, (int32_t *)(at + 3 * length),
+                   at + 4 * length, at + 5 * length};
+}
+
+/* Takes rows until the block is full, and returns the first that it did not take. */
+ALWAYS_INLINE comd_row *measure_listed(const double *positions, comd_row *row, const comd_row *end,
+                                       const int32_t *listed, block pairs) {
+    for (ptrdiff_t first = 0; row < end && first < COMD_BLOCK_PAIRS; first += row++->listed) {
+        const double *own = positions + row->atom;
+        const wide own_x = wide_set(own[0]), own_y = wide_set(own[1]), own_z = wide_set(own[2]);
+        for (ptrdiff_t k = first, row_end = first + row->listed; k < row_end; k += WIDTH) {
+            wide other[4];
+            wide_columns(positions, listed + k, other);
+            const wide x = own_x - other[0], y = own_y - other[1], z = own_z - other[2];
+            wide_store(pairs.listed_distance2 + k, wide_fma(z, z, wide_fma(y, y, x * x)));
+        }
+    }
+    return row;
+}
+
+/* Returns the number of near pairs, and moves `listed` past the rows. */
+ALWAYS_INLINE ptrdiff_t keep_near(double cutoff, comd_row *row, const comd_row *end,
+                                  const int32_t **listed, int32_t *near, block pairs) {
+    const int32_t *const others = *listed;
+    const wide cutoff2 = wide_set(cutoff * cutoff);
+    ptrdiff_t first = 0, kept = 0;
+    for (; row < end; row++) {
+        const ptrdiff_t kept_before = kept, row_end = first + row->listed;
+        for (ptrdiff_t k = first; k < row_end; k += WIDTH)
+            kept += wide_keep(row_end - k, wide_load(pairs.listed_distance2 + k), cutoff2,
+                              others + k, near + kept, pairs.distance2 + kept);
+        row->near = (int32_t)(kept - kept_before);
+        first = row_end;
+    }
+    wide_store(pairs.distance2 + kept, cutoff2); /* harmless work for the last vector's idle lanes */
+    *listed += first;
+    return kept;
+}
+
+ALWAYS_INLINE double evaluate_tables(const comd_potential *potential, block pairs, ptrdiff_t count,
+                                     double *density_slopes) {
+    const comd_table table = potential->pair;
+    const wide per_step = wide_set(table.per_step), last = wide_set(table.last);
+    const wide cutoff2 = wide_set(potential->cutoff * potential->cutoff);
+    for (ptrdiff_t k = 0; k < count; k += WIDTH) {
+        const wide r2 = wide_load(pairs.distance2 + k);
+        wide r, per_r;
+        wide_root(r2, &r, &per_r);
+        wide_store(pairs.fractions + k, wide_locate(r * per_step, last, pairs.table_rows + k));
+        const wide scale = -per_step * per_r;
+        wide_store(pairs.pair_forces + k, scale);
+        /* CoMD leaves a pair that lies exactly on the cutoff out of the embedding force. */
+        wide_store(density_slopes + k, wide_if_less(r2, cutoff2, scale));
+    }
+    wide energy = wide_set(0);
+    for (ptrdiff_t k = 0; k < count; k += WIDTH) {
+        const wide u = wide_load(pairs.fractions + k);
+        wide phi[4], rho[4];
+        wide_columns(table.rows, pairs.table_rows + k, phi);
+        wide_columns(table.rows + 4, pairs.table_rows + k, rho);
+        energy += wide_first(count - k, wide_fma(u, wide_fma(u, phi[2], phi[1]), phi[0]));
+        wide_store(pairs.densities + k, wide_fma(u, wide_fma(u, rho[2], rho[1]), rho[0]));
+        wide_store(pairs.pair_forces + k,
+                   wide_fma(u, phi[3], phi[1]) * wide_load(pairs.pair_forces + k));
+        wide_store(density_slopes + k, wide_fma(u, rho[3], rho[1]) * wide_load(density_slopes + k));
+    }
+    return wide_sum(energy);
+}
+
+ALWAYS_INLINE double evaluate_lennard_jones(const comd_potential *potential, block pairs,
+                                            ptrdiff_t count) {
+    const wide sigma6 = wide_set(potential->sigma6), depth = wide_set(potential->four_epsilon);
+    const wide one = wide_set(1), shift = wide_set(-potential->energy_at_cutoff);
+    wide energy = wide_set(0);
+    for (ptrdiff_t k = 0; k < count; k += WIDTH) {
+        const wide per_r2 = one / wide_load(pairs.distance2 + k);
+        const wide power6 = sigma6 * per_r2 * per_r2 * per_r2, scaled = depth * power6;
+        energy += wide_first(count - k, wide_fma(scaled, power6 - one, shift));
+        wide_store(pairs.pair_forces + k,
+                   scaled * per_r2 * wide_fma(wide_set(12), power6, wide_set(-6)));
+        wide_store(pairs.densities + k, wide_set(0));
+    }
+    return wide_sum(energy);
+}
+
+/* The fourth lane of a force record gathers the density: that of a separation is set to 1. */
+ALWAYS_INLINE void add_pair_terms(const comd_pass *pass, const comd_row *row, const comd_row *end,
+                                  const int32_t *near, block pairs, const int mutual) {
+    const double *const positions = pass->positions;
+    double *const forces = pass->forces;
+    const quad rounder = quad_of(pass->force_rounder, pass->density_rounder);
+    const quad reaction = quad_of(-1, 1), last_lane = quad_of(0, 1);
+    for (ptrdiff_t k = 0; row < end; row++) {
+        const quad centre = quad_add(quad_load(positions + row->atom), last_lane);
+        quad sum = quad_of(0, 0);
+        for (const ptrdiff_t row_end = k + row->near; k < row_end; k++) {
+            const ptrdiff_t other = near[k];
+            const quad apart = quad_sub(centre, quad_load(positions + other));
+            const quad scale = quad_of(pairs.pair_forces[k], pairs.densities[k]);
+            const quad term = quad_sub(quad_fma(scale, apart, rounder), rounder);
+            sum = quad_add(sum, term);
+            if (mutual)
+                quad_store(forces + other, quad_fma(term, reaction, quad_load(forces + other)));
+        }
+        quad_store(forces + row->atom, quad_add(quad_load(forces + row->atom), sum));
+    }
+}
+
+static TARGET double pair_pass(const comd_pass *pass, comd_list *list, int mutual) {
+    const comd_potential *potential = pass->potential;
+    const block pairs = block_in(pass);
+    const int32_t *listed = list->listed;
+    comd_row *row = list->rows, *const end = row + list->row_count;
+    double energy = 0;
+    list->near_count = 0;
+    while (row < end) {
+        /* Lennard-Jones has no second pass, so its blocks all use the same few cache lines. */
+        const size_t offset = potential->pair.rows ? list->near_count : 0;
+        int32_t *const near = list->near + offset;
+        comd_row *const first = row;
+        row = measure_listed(pass->positions, first, end, listed, pairs);
+        const ptrdiff_t count = keep_near(potential->cutoff, first, row, &listed, near, pairs);
+        energy += potential->pair.rows
+                      ? evaluate_tables(potential, pairs, count, list->density_slopes + offset)
+                      : evaluate_lennard_jones(potential, pairs, count);
+        if (mutual)
+            add_pair_terms(pass, first, row, near, pairs, 1);
+        else
+            add_pair_terms(pass, first, row, near, pairs, 0);
+        list->near_count += (size_t)count;
+    }
+    return energy;
+}
+
+ALWAYS_INLINE void add_embedding_terms(const comd_pass *pass, const comd_list *list,
+                                       const int mutual) {
+    const double *const positions = pass->positions, *const slopes = pass->slopes;
+    const double *const density_slopes = list->density_slopes;
+    const int32_t *const near = list->near;
+    double *const forces = pass->forces;
+    const quad rounder = quad_set(pass->force_rounder);
+    ptrdiff_t k = 0;
+    for (const comd_row *row = list->rows, *end = row + list->row_count; row < end; row++) {
+        const quad centre = quad_load(positions + row->atom);
+        const quad own_slope = quad_set(slopes[row->atom >> 2]);
+        quad sum = quad_set(0);
+        for (const ptrdiff_t row_end = k + row->near; k < row_end; k++) {
+            const ptrdiff_t other = near[k];
+            const quad apart = quad_sub(centre, quad_load(positions + other));
+            const quad both_slopes = quad_add(own_slope, quad_set(slopes[other >> 2]));
+            const quad scale = quad_mul(both_slopes, quad_set(density_slopes[k]));
+            const quad term = quad_sub(quad_fma(scale, apart, rounder), rounder);
+            sum = quad_add(sum, term);
+            if (mutual)
+                quad_store(forces + other, quad_sub(quad_load(forces + other), term));
+        }
+        quad_store(forces + row->atom, quad_add(quad_load(forces + row->atom), sum));
+    }
+}
+
+static TARGET void embedding_pass(const comd_pass *pass, const comd_list *list, int mutual) {
+    if (mutual)
+        add_embedding_terms(pass, list, 1);
+    else
+        add_embedding_terms(pass, list, 0);
+}

@@ -1,0 +1,91 @@
+/* Plain C for any processor. The compiler vectorises the four-lane records where it can. */
+#include <math.h>
+
+#include "path.h"
+
+#define TARGET
+#define WIDTH 1
+
+typedef double wide;
+
+static inline wide wide_set(double value) { return value; }
+static inline wide wide_load(const double *from) { return *from; }
+static inline void wide_store(double *to, wide value) { *to = value; }
+static inline double wide_sum(wide value) { return value; }
+static inline wide wide_if_less(wide a, wide b, wide value) { return a < b ? value : 0; }
+static inline wide wide_first(ptrdiff_t count, wide value) { return count > 0 ? value : 0; }
+
+static inline wide wide_fma(wide a, wide b, wide c) {
+#ifdef FP_FAST_FMA
+    return fma(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+static inline void wide_root(wide square, wide *root, wide *per_root) {
+    *root = sqrt(square);
+    *per_root = 1 / *root;
+}
+
+/* Stores the offset of the table row that holds `steps`, and returns the fraction beyond it. */
+static inline wide wide_locate(wide steps, wide last, int32_t *offset) {
+    const wide bounded = steps < last ? steps : last;
+    const int32_t row = (int32_t)bounded;
+    *offset = 8 * row;
+    return bounded - row;
+}
+
+static inline void wide_columns(const double *table, const int32_t *offset, wide columns[4]) {
+    for (int column = 0; column < 4; column++)
+        columns[column] = table[*offset + column];
+}
+
+/* Packs those of the first `count` pairs that are within the cutoff, and returns how many. */
+static inline int wide_keep(ptrdiff_t count, wide r2, wide cutoff2, const int32_t *listed,
+                            int32_t *near, double *distance2) {
+    *near = *listed;
+    *distance2 = r2;
+    return count > 0 && r2 <= cutoff2;
+}
+
+typedef struct {
+    double x, y, z, w;
+} quad;
+
+static inline quad quad_of(double xyz, double w) { return (quad){xyz, xyz, xyz, w}; }
+static inline quad quad_set(double value) { return quad_of(value, value); }
+static inline quad quad_load(const double *from) { return (quad){from[0], from[1], from[2], from[3]}; }
+static inline quad quad_add(quad a, quad b) { return (quad){a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+static inline quad quad_sub(quad a, quad b) { return (quad){a.x - b.x, a.y - b.y, a.z - b.z, a.w - b.w}; }
+static inline quad quad_mul(quad a, quad b) { return (quad){a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+
+static inline void quad_store(double *to, quad value) {
+    to[0] = value.x, to[1] = value.y, to[2] = value.z, to[3] = value.w;
+}
+
+static inline quad quad_fma(quad a, quad b, quad c) {
+    return (quad){wide_fma(a.x, b.x, c.x), wide_fma(a.y, b.y, c.y), wide_fma(a.z, b.z, c.z),
+                  wide_fma(a.w, b.w, c.w)};
+}
+
+static int32_t scan(const comd_sorted *sorted, const comd_centre *centre, int32_t runs[][2],
+                    int run_count, int32_t *restrict found) {
+    int32_t count = 0;
+    for (int run = 0; run < run_count; run++)
+        for (int32_t k = runs[run][0]; k < runs[run][1]; k++) {
+            const float x = sorted->x[k] - centre->x, y = sorted->y[k] - centre->y;
+            const float z = sorted->z[k] - centre->z;
+            const int32_t other = sorted->atom[k];
+            found[count] = other;
+            count += (x * x + y * y + z * z <= sorted->reach2) &
+                     ((other > centre->atom) | (other < centre->share_first));
+        }
+    return count;
+}
+
+#include "passes.h"
+
+static int is_supported(void) { return 1; }
+
+const comd_path comd_path_portable = {"portable", is_supported, scan, pair_pass, embedding_pass};
