@@ -1,6 +1,6 @@
 """The Python side of the PMPI shim. pyxphi.recording.pmpi is its only user."""
 
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 
 
 cdef extern from "Python.h":
@@ -9,10 +9,17 @@ cdef extern from "Python.h":
 
 cdef extern from "control.h" nogil:
     ctypedef struct mpi_library:
-        int is_known
-        char version[96]
+        pass
 
-    enum: AFTER_INIT
+    ctypedef struct xphi_table:
+        pass
+
+    ctypedef struct pause_summary:
+        int64_t start_ticks, end_ticks, calls, ticks_in_calls
+
+    enum: AFTER_INIT, FUNCTION_COUNT
+
+    const char *c_function_names "function_names"[]
 
     mpi_library *library_of_file(const char *path)
     const char *untraced_library_version()
@@ -21,6 +28,10 @@ cdef extern from "control.h" nogil:
     void offer_only_names_of(mpi_library *library)
     void c_begin_own_messages "begin_own_messages"()
     void c_end_own_messages "end_own_messages"()
+    void start_tracing(xphi_table *calls, xphi_table *communicators, xphi_table *threads)
+    void stop_tracing()
+    void pause_tracing()
+    pause_summary resume_tracing()
 
 
 cdef object after_init = None
@@ -66,3 +77,24 @@ def begin_own_messages():
 
 def end_own_messages():
     c_end_own_messages()
+
+
+def function_names():
+    return [c_function_names[index].decode() for index in range(FUNCTION_COUNT)]
+
+
+def start(uintptr_t calls, uintptr_t communicators, uintptr_t threads):
+    start_tracing(<xphi_table *>calls, <xphi_table *>communicators, <xphi_table *>threads)
+
+
+def stop():
+    stop_tracing()
+
+
+def pause():
+    pause_tracing()
+
+
+def resume():
+    cdef pause_summary summary = resume_tracing()
+    return summary.start_ticks, summary.end_ticks, summary.calls, summary.ticks_in_calls

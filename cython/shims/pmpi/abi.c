@@ -77,8 +77,8 @@ static int find_queries(mpi_library *library) {
     return FIND(Cartdim_get) && FIND(Comm_group) && FIND(Comm_rank) && FIND(Comm_remote_group) &&
            FIND(Comm_test_inter) && FIND(Dist_graph_neighbors_count) && FIND(Get_elements_x) &&
            FIND(Graph_neighbors_count) && FIND(Group_free) && FIND(Group_size) &&
-           FIND(Group_translate_ranks) && FIND(Test_cancelled) && FIND(Topo_test) &&
-           FIND(Type_size_x);
+           FIND(Group_translate_ranks) && FIND(Initialized) && FIND(Test_cancelled) &&
+           FIND(Topo_test) && FIND(Type_size_x);
 #undef FIND
 }
 

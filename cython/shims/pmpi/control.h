@@ -3,6 +3,7 @@
 #define XPHI_PMPI_CONTROL_H
 
 #include "library.h"
+#include "recorder/table.h"
 
 enum { AFTER_INIT, BEFORE_FINALIZE };
 
@@ -17,5 +18,16 @@ void offer_only_names_of(mpi_library *library);
 
 void begin_own_messages(void);
 void end_own_messages(void);
+
+/* The thread that starts tracing is thread 0. */
+void start_tracing(xphi_table *calls, xphi_table *communicators, xphi_table *threads);
+void stop_tracing(void);
+
+typedef struct {
+    int64_t start_ticks, end_ticks, calls, ticks_in_calls;
+} pause_summary;
+
+void pause_tracing(void);
+pause_summary resume_tracing(void);
 
 #endif

@@ -24,7 +24,12 @@ static int dispatch(mpi_call *call, int (*handler)(mpi_call *), const void *call
     call->target = library_function(call->library, call->function, call->is_large);
     if (!call->target) return ERROR_OTHER;
     call->thread = this_thread();
-    return handler(call);
+    call->is_traced = call->library == traced_library && !call->thread->is_inside_mpi &&
+                      !call->thread->own_depth;
+    /* A handle that is freed unseen could come back as another communicator. */
+    int is_always_handled =
+        handler == on_init || handler == on_finalize || handler == on_free_communicator;
+    return call->is_traced || is_always_handled ? handler(call) : pass_on(call);
 }
 
 #define LIST_0(each)

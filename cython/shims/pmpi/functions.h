@@ -1,6 +1,6 @@
 /* Every MPI function that the shim intercepts. No include guard: the includer defines
  *
- *     CALL(name, arguments, handler, detail)    for MPI_name, and may define
+ *     CALL(name, arguments, handler, detail)    for MPI_name, and
  *     CALLS(name, arguments, handler, detail)   for MPI_name and its large-count twin MPI_name_c.
  *
  * `detail` goes to the handler; shim.h says what each handler makes of it. */
@@ -8,6 +8,166 @@
 CALL(Init, 2, on_init, 0)
 CALL(Init_thread, 4, on_init, 0)
 CALL(Finalize, 0, on_finalize, 0)
+CALL(Session_init, 3, on_plain, SETUP)
+CALL(Session_finalize, 1, on_plain, SETUP)
 
+#define SEND_MODE(name, started_name)           \
+    CALLS(name, 6, on_send, BLOCKING)           \
+    CALLS(started_name, 7, on_send, STARTED)    \
+    CALLS(name##_init, 7, on_send, PERSISTENT)
+SEND_MODE(Send, Isend)
+SEND_MODE(Bsend, Ibsend)
+SEND_MODE(Rsend, Irsend)
+SEND_MODE(Ssend, Issend)
+CALLS(Recv, 7, on_receive, BLOCKING)
+CALLS(Irecv, 7, on_receive, STARTED)
+CALLS(Recv_init, 7, on_receive, PERSISTENT)
+CALLS(Sendrecv, 12, on_exchange, BLOCKING)
+CALLS(Sendrecv_replace, 9, on_exchange, BLOCKING | ONE_BUFFER)
+CALLS(Isendrecv, 12, on_exchange, STARTED)
+CALLS(Isendrecv_replace, 9, on_exchange, STARTED | ONE_BUFFER)
+CALL(Probe, 4, on_probe, 0)
+CALL(Iprobe, 5, on_probe, POLLS)
+CALL(Mprobe, 5, on_probe, CLAIMS)
+CALL(Improbe, 6, on_probe, POLLS | CLAIMS)
+CALLS(Mrecv, 5, on_claimed_receive, BLOCKING)
+CALLS(Imrecv, 5, on_claimed_receive, STARTED)
+CALL(Pready, 2, on_plain, NOTHING)
+CALL(Pready_list, 3, on_plain, NOTHING)
+CALL(Pready_range, 3, on_plain, NOTHING)
+CALL(Parrived, 3, on_inquiry, 2)
+CALLS(Buffer_detach, 2, on_plain, UNKNOWN)
+
+CALL(Start, 1, on_start, ONE)
+CALL(Startall, 2, on_start, ALL)
+CALL(Wait, 2, on_completion, ONE)
+CALL(Waitall, 3, on_completion, ALL)
+CALL(Waitany, 4, on_completion, ANY)
+CALL(Waitsome, 5, on_completion, SOME)
+CALL(Test, 3, on_completion, ONE | POLLS)
+CALL(Testall, 4, on_completion, ALL | POLLS)
+CALL(Testany, 5, on_completion, ANY | POLLS)
+CALL(Testsome, 5, on_completion, SOME | POLLS)
+CALL(Request_get_status, 3, on_inquiry, 1)
+CALL(Cancel, 1, on_cancel, 0)
+CALL(Request_free, 1, on_request_free, 0)
+
+/* The numbers are the arguments of the blocking, the non-blocking and the persistent form. */
+#define COLLECTIVE_FORMS(name, started_name, blocking, started, persistent, shape) \
+    CALLS(name, blocking, on_collective, shape | BLOCKING)                         \
+    CALLS(started_name, started, on_collective, shape | STARTED)                   \
+    CALLS(name##_init, persistent, on_collective, shape | PERSISTENT)
+CALL(Barrier, 1, on_collective, LIKE_BARRIER | BLOCKING)
+CALL(Ibarrier, 2, on_collective, LIKE_BARRIER | STARTED)
+CALL(Barrier_init, 3, on_collective, LIKE_BARRIER | PERSISTENT)
+COLLECTIVE_FORMS(Bcast, Ibcast, 5, 6, 7, LIKE_BCAST)
+COLLECTIVE_FORMS(Reduce, Ireduce, 7, 8, 9, LIKE_REDUCE)
+COLLECTIVE_FORMS(Allreduce, Iallreduce, 6, 7, 8, LIKE_ALLREDUCE)
+COLLECTIVE_FORMS(Scan, Iscan, 6, 7, 8, LIKE_ALLREDUCE)
+COLLECTIVE_FORMS(Exscan, Iexscan, 6, 7, 8, LIKE_ALLREDUCE)
+COLLECTIVE_FORMS(Reduce_scatter, Ireduce_scatter, 6, 7, 8, LIKE_REDUCE_SCATTER)
+COLLECTIVE_FORMS(Reduce_scatter_block, Ireduce_scatter_block, 6, 7, 8, LIKE_REDUCE_BLOCKS)
+COLLECTIVE_FORMS(Gather, Igather, 8, 9, 10, LIKE_GATHER)
+COLLECTIVE_FORMS(Gatherv, Igatherv, 9, 10, 11, LIKE_GATHERV)
+COLLECTIVE_FORMS(Allgather, Iallgather, 7, 8, 9, LIKE_ALLGATHER)
+COLLECTIVE_FORMS(Allgatherv, Iallgatherv, 8, 9, 10, LIKE_ALLGATHERV)
+COLLECTIVE_FORMS(Scatter, Iscatter, 8, 9, 10, LIKE_SCATTER)
+COLLECTIVE_FORMS(Scatterv, Iscatterv, 9, 10, 11, LIKE_SCATTERV)
+COLLECTIVE_FORMS(Alltoall, Ialltoall, 7, 8, 9, LIKE_ALLTOALL)
+COLLECTIVE_FORMS(Alltoallv, Ialltoallv, 9, 10, 11, LIKE_ALLTOALLV)
+COLLECTIVE_FORMS(Alltoallw, Ialltoallw, 9, 10, 11, LIKE_ALLTOALLW)
+COLLECTIVE_FORMS(Neighbor_allgather, Ineighbor_allgather, 7, 8, 9, LIKE_ALLGATHER)
+COLLECTIVE_FORMS(Neighbor_allgatherv, Ineighbor_allgatherv, 8, 9, 10, LIKE_ALLGATHERV)
+COLLECTIVE_FORMS(Neighbor_alltoall, Ineighbor_alltoall, 7, 8, 9, LIKE_ALLTOALL | NEIGHBOURS)
+COLLECTIVE_FORMS(Neighbor_alltoallv, Ineighbor_alltoallv, 9, 10, 11, LIKE_ALLTOALLV | NEIGHBOURS)
+COLLECTIVE_FORMS(Neighbor_alltoallw, Ineighbor_alltoallw, 9, 10, 11, LIKE_ALLTOALLW | NEIGHBOURS)
+
+/* The low bits of the detail say which argument receives the new handle. */
+CALL(Comm_dup, 2, on_new_communicator, 1 | SAME_GROUP)
+CALL(Comm_dup_with_info, 3, on_new_communicator, 2 | SAME_GROUP)
+CALL(Comm_idup, 3, on_new_communicator, 1 | SAME_GROUP | STARTED)
+CALL(Comm_idup_with_info, 4, on_new_communicator, 2 | SAME_GROUP | STARTED)
+CALL(Comm_create, 3, on_new_communicator, 2)
+CALL(Comm_split, 4, on_new_communicator, 3)
+CALL(Comm_split_type, 5, on_new_communicator, 4)
+CALL(Cart_create, 6, on_new_communicator, 5)
+CALL(Cart_sub, 3, on_new_communicator, 2)
+CALL(Graph_create, 6, on_new_communicator, 5)
+CALL(Dist_graph_create, 9, on_new_communicator, 8)
+CALL(Dist_graph_create_adjacent, 10, on_new_communicator, 9)
+CALL(Intercomm_merge, 3, on_new_communicator, 2)
+CALL(Comm_create_group, 4, on_new_communicator, 3 | NO_PARENT)
+CALL(Comm_create_from_group, 5, on_new_communicator, 4 | NO_PARENT)
+CALL(Intercomm_create, 6, on_new_communicator, 5 | NO_PARENT)
+CALL(Intercomm_create_from_groups, 8, on_new_communicator, 7 | NO_PARENT)
+CALL(Comm_free, 1, on_free_communicator, NOTHING)
+CALL(Comm_disconnect, 1, on_free_communicator, UNKNOWN)
+CALL(Comm_spawn, 8, on_plain, UNKNOWN)
+CALL(Comm_spawn_multiple, 9, on_plain, UNKNOWN)
+CALL(Comm_accept, 5, on_plain, UNKNOWN)
+CALL(Comm_connect, 5, on_plain, UNKNOWN)
+CALL(Comm_join, 2, on_plain, UNKNOWN)
+
+/* The detail of on_new_window says which arguments are the communicator and the new window. */
+CALLS(Win_create, 6, on_new_window, 4 << 4 | 5)
+CALLS(Win_allocate, 6, on_new_window, 3 << 4 | 5)
+CALLS(Win_allocate_shared, 6, on_new_window, 3 << 4 | 5)
+CALL(Win_create_dynamic, 3, on_new_window, 1 << 4 | 2)
+CALL(Win_fence, 2, on_fence, 0)
+CALL(Win_free, 1, on_free_window, 0)
+CALL(Win_post, 3, on_plain, NOTHING)
+CALL(Win_start, 3, on_plain, UNKNOWN)
+CALL(Win_complete, 1, on_plain, UNKNOWN)
+CALL(Win_wait, 1, on_plain, UNKNOWN)
+CALL(Win_test, 2, on_inquiry, 1)
+CALL(Win_lock, 4, on_plain, NOTHING)
+CALL(Win_lock_all, 2, on_plain, NOTHING)
+CALL(Win_unlock, 2, on_plain, NOTHING)
+CALL(Win_unlock_all, 1, on_plain, NOTHING)
+CALL(Win_flush, 2, on_plain, NOTHING)
+CALL(Win_flush_all, 1, on_plain, NOTHING)
+CALL(Win_flush_local, 2, on_plain, NOTHING)
+CALL(Win_flush_local_all, 1, on_plain, NOTHING)
+CALL(Fetch_and_op, 7, on_plain, NOTHING)
+CALL(Compare_and_swap, 7, on_plain, NOTHING)
+CALLS(Put, 8, on_plain, NOTHING)
+CALLS(Get, 8, on_plain, NOTHING)
+CALLS(Accumulate, 9, on_plain, NOTHING)
+CALLS(Get_accumulate, 12, on_plain, NOTHING)
+CALLS(Rput, 9, on_plain, NOTHING)
+CALLS(Rget, 9, on_plain, NOTHING)
+CALLS(Raccumulate, 10, on_plain, NOTHING)
+CALLS(Rget_accumulate, 13, on_plain, NOTHING)
+
+CALL(File_open, 5, on_plain, FIXED)
+CALL(File_close, 1, on_plain, FIXED)
+CALL(File_sync, 1, on_plain, FIXED)
+CALL(File_set_size, 2, on_plain, FIXED)
+CALL(File_preallocate, 2, on_plain, FIXED)
+CALL(File_set_view, 6, on_plain, FIXED)
+#define FILE_FORMS(verb) \
+    CALLS(File_##verb, 5, on_plain, FIXED) \
+    CALLS(File_##verb##_all, 5, on_plain, FIXED) \
+    CALLS(File_##verb##_at, 6, on_plain, FIXED) \
+    CALLS(File_##verb##_at_all, 6, on_plain, FIXED) \
+    CALLS(File_##verb##_shared, 5, on_plain, FIXED) \
+    CALLS(File_##verb##_ordered, 5, on_plain, FIXED) \
+    CALLS(File_i##verb, 5, on_plain, FIXED) \
+    CALLS(File_i##verb##_all, 5, on_plain, FIXED) \
+    CALLS(File_i##verb##_at, 6, on_plain, FIXED) \
+    CALLS(File_i##verb##_at_all, 6, on_plain, FIXED) \
+    CALLS(File_i##verb##_shared, 5, on_plain, FIXED) \
+    CALLS(File_##verb##_all_begin, 4, on_plain, FIXED) \
+    CALLS(File_##verb##_at_all_begin, 5, on_plain, FIXED) \
+    CALLS(File_##verb##_ordered_begin, 4, on_plain, FIXED) \
+    CALL(File_##verb##_all_end, 3, on_plain, FIXED) \
+    CALL(File_##verb##_at_all_end, 3, on_plain, FIXED) \
+    CALL(File_##verb##_ordered_end, 3, on_plain, FIXED)
+FILE_FORMS(read)
+FILE_FORMS(write)
+
+#undef SEND_MODE
+#undef COLLECTIVE_FORMS
+#undef FILE_FORMS
 #undef CALL
 #undef CALLS

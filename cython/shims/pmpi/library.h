@@ -44,6 +44,7 @@ typedef struct {
     int (*Group_free)(word *);
     int (*Group_size)(word, int *);
     int (*Group_translate_ranks)(word, int, const int *, word, int *);
+    int (*Initialized)(int *);
     int (*Test_cancelled)(const void *, int *);
     int (*Topo_test)(word, int *);
     int (*Type_size_x)(word, int64_t *);

@@ -1,4 +1,4 @@
-/* The start and the end of MPI, and the calls that pyxphi makes for itself. */
+/* The start and the end of MPI. */
 #include <unistd.h>
 
 #include "control.h"
@@ -6,9 +6,6 @@
 
 static void (*lifecycle_listener)(int moment, mpi_library *library);
 static pid_t listening_process;
-static _Thread_local thread_state thread;
-
-thread_state *this_thread(void) { return &thread; }
 
 void set_lifecycle_listener(void (*listener)(int moment, mpi_library *library)) {
     listening_process = getpid();
@@ -16,21 +13,22 @@ void set_lifecycle_listener(void (*listener)(int moment, mpi_library *library)) 
 }
 
 static void announce(int moment, const mpi_call *call) {
-    if (lifecycle_listener && getpid() == listening_process)
+    if (lifecycle_listener && getpid() == listening_process && !call->thread->is_inside_mpi)
         lifecycle_listener(moment, call->library);
 }
 
+static int run_as(mpi_call *call, int action) {
+    call->detail = action;
+    return call->is_traced ? on_plain(call) : pass_on(call);
+}
+
 int on_init(mpi_call *call) {
-    int status = pass_on(call);
+    int status = run_as(call, STARTUP);
     if (status == SUCCESS) announce(AFTER_INIT, call);
     return status;
 }
 
 int on_finalize(mpi_call *call) {
     announce(BEFORE_FINALIZE, call);
-    return pass_on(call);
+    return run_as(call, SETUP);
 }
-
-void begin_own_messages(void) { thread.is_own++; }
-
-void end_own_messages(void) { thread.is_own--; }

@@ -1,0 +1,107 @@
+/* Sends, receives and probes. */
+#include "shim.h"
+
+static const operation NO_OPERATION = {.action = NOTHING, .peer = NO_PEER};
+
+/* The buffer is arguments 0 to 2, the destination and the tag are 3 and 4. */
+static operation send_of(const mpi_call *call, int comm_index) {
+    int destination = int_argument(call, 3);
+    if (destination == call->library->abi.proc_null) return NO_OPERATION;
+    communicator *comm = communicator_at(call, comm_index);
+    return (operation){
+        .action = SEND, .peer = world_rank_of(comm, destination), .tag = int_argument(call, 4),
+        .bytes = bytes_of(call, count_argument(call, 1), handle_argument(call, 2)), .comm = comm,
+    };
+}
+
+/* The source, the tag and the communicator follow each other in every call that has them. */
+static operation receive_of(const mpi_call *call, int source_index) {
+    const mpi_abi *abi = &call->library->abi;
+    int source = int_argument(call, source_index), tag = int_argument(call, source_index + 1);
+    if (source == abi->proc_null) return NO_OPERATION;
+    communicator *comm = communicator_at(call, source_index + 2);
+    return (operation){
+        .action = RECEIVE,
+        .peer = source == abi->any_source ? ANY_PEER : world_rank_of(comm, source),
+        .tag = tag == abi->any_tag ? ANY_TAG : tag, .comm = comm,
+    };
+}
+
+void read_status(const mpi_call *call, const void *status, operation *receive) {
+    const mpi_library *library = call->library;
+    const int *fields = status;
+    if (receive->action == NOTHING) return;
+    if (receive->peer == ANY_PEER)
+        receive->peer = world_rank_of(receive->comm, fields[library->abi.status_source_index]);
+    if (receive->tag == ANY_TAG) receive->tag = fields[library->abi.status_tag_index];
+    if (call->table) library->ask.Get_elements_x(status, library->abi.byte, &receive->bytes);
+}
+
+static const void *insist_on_status(mpi_call *call, int index, status_space *spare) {
+    word *argument = &call->arguments[index];
+    if (*argument == call->library->abi.status_ignore) *argument = (word)spare;
+    return (const void *)*argument;
+}
+
+static int is_blocking(const mpi_call *call) { return !(call->detail & (STARTED | PERSISTENT)); }
+
+int on_send(mpi_call *call) {
+    int result = run_call(call);
+    if (result != SUCCESS) return result;
+    operation send = send_of(call, 5);
+    record_in_mode(call, &send, 1, 6);
+    return result;
+}
+
+int on_receive(mpi_call *call) {
+    status_space spare;
+    const void *status = is_blocking(call) ? insist_on_status(call, 6, &spare) : NULL;
+    int result = run_call(call);
+    if (result != SUCCESS) return result;
+    operation receive = receive_of(call, 3);
+    if (status) read_status(call, status, &receive);
+    record_in_mode(call, &receive, 1, 6);
+    return result;
+}
+
+int on_exchange(mpi_call *call) {
+    int source_index = call->detail & ONE_BUFFER ? 5 : 8, last_index = source_index + 3;
+    status_space spare;
+    const void *status = is_blocking(call) ? insist_on_status(call, last_index, &spare) : NULL;
+    int result = run_call(call);
+    if (result != SUCCESS) return result;
+    operation parts[] = {send_of(call, source_index + 2), receive_of(call, source_index)};
+    if (status) read_status(call, status, &parts[1]);
+    record_in_mode(call, parts, 2, last_index);
+    return result;
+}
+
+int on_probe(mpi_call *call) {
+    int polls = !!(call->detail & POLLS), claims = !!(call->detail & CLAIMS);
+    status_space spare;
+    const void *status = insist_on_status(call, 3 + polls + claims, &spare);
+    int result = run_call(call);
+    if (result != SUCCESS) return result;
+    if (polls && !int_result(call, 3)) {
+        record_fruitless_poll(call);
+        return result;
+    }
+    operation found = receive_of(call, 0);
+    if (found.action != NOTHING) {
+        read_status(call, status, &found);
+        found.action = claims ? CLAIM : PROBE;
+    }
+    if (claims) remember_claim(handle_in(call, 3 + polls, 0), &found);
+    record(call, &found);
+    return result;
+}
+
+int on_claimed_receive(mpi_call *call) {
+    operation receive = {.action = UNKNOWN, .peer = NO_PEER};
+    if (call->arguments[3]) take_claim(handle_in(call, 3, 0), &receive);
+    int result = run_call(call);
+    if (result != SUCCESS) return result;
+    if (receive.action == CLAIM) receive.action = RECEIVE;
+    record_in_mode(call, &receive, 1, 4);
+    return result;
+}
