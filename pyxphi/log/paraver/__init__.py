@@ -1,0 +1,1 @@
+"""Turns the Paraver traces that Extrae writes into runs."""

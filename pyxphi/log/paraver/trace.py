@@ -1,0 +1,167 @@
+"""Reads a .prv file once, and hands out its records task by task."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyxphi.errors import InputError
+from pyxphi.log.paraver._lines import Splitter
+from pyxphi.log.paraver.labels import WANTED_TYPES
+
+Records = NDArray[np.int64]
+
+MOST_THREADS = 1 << 20
+LONGEST_LINE_BYTES = 16 << 20
+_CHUNK_BYTES = 8 << 20
+_SHORTEST_LINE_BYTES = 12
+_NS_PER_UNIT = {"ns": 1, "us": 1000, "ms": 1000_000, None: 1000}
+_HEADER = re.compile(
+    r"#Paraver \(.*?\):(?P<end>\d+)(?:_(?P<unit>[num]s))?:\d+(?:\([\d,]*\))?:(?P<programs>\d+)"
+    r":(?P<count>\d+)\((?P<tasks>\d+:\d+(?:,\d+:\d+)*)\)"
+)
+
+
+@dataclass(frozen=True)
+class TaskRecords:
+    """Times are in ns. Threads count from 1, as in the file, and peers from 0."""
+
+    states: Records  # thread, begin, end, state
+    events: Records  # thread, time, type, value
+    sends: Records  # thread, time, peer, bytes, tag, number
+    receives: Records  # thread, time of posting, time of arrival, peer, bytes, tag, number
+
+
+class Trace:
+    """`scratch` takes the records, so that memory is needed for one task alone."""
+
+    def __init__(self, path: Path, scratch: IO[bytes]) -> None:
+        self.path = path
+        self.communicators: dict[int, list[int]] = {}
+        self._scratch = scratch
+        self._lines_read = 1
+        self._messages_read = 0
+        try:
+            with self._open() as stream:
+                self._read_header(stream.readline(LONGEST_LINE_BYTES))
+                self._places: list[list[list[tuple[int, int]]]] = [
+                    [[] for _ in range(4)] for _ in self.threads
+                ]
+                for text in self._chunks(stream):
+                    self._read_chunk(text)
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"cannot read the trace {path}: {cause}") from None
+
+    def records_of(self, task: int) -> TaskRecords:
+        places = self._places[task]
+        return TaskRecords(*map(self._fetch, places, (4, 4, 6, 7)))
+
+    def _open(self) -> IO[bytes]:
+        with self.path.open("rb") as stream:
+            is_compressed = stream.read(2) == b"\x1f\x8b"
+        opened: IO[bytes] = (gzip.open if is_compressed else open)(self.path, "rb")  # type: ignore[assignment]
+        return opened
+
+    def _read_header(self, line: bytes) -> None:
+        header = _HEADER.match(line.removeprefix(codecs.BOM_UTF8).decode("latin-1").lstrip())
+        if not header:
+            raise InputError(
+                f"{self.path} does not begin with a Paraver header (#Paraver (date):...); "
+                "give the .prv or .prv.gz file that Extrae's mpi2prv wrote"
+            )
+        tasks = [task.split(":") for task in header["tasks"].split(",")]
+        self.threads = [int(threads) for threads, _ in tasks]
+        self.nodes = [int(node) for _, node in tasks]
+        self._unit_ns = _NS_PER_UNIT[header["unit"]]
+        self.end_ns = int(header["end"]) * self._unit_ns
+        if header["programs"] != "1":
+            raise InputError(f"{self.path} holds {header['programs']} applications; import needs 1")
+        if int(header["count"]) != len(tasks) or not 0 < self.end_ns < 1 << 62:
+            raise InputError(f"the header of {self.path} has an impossible length or task count")
+        if min(self.threads) < 1 or max(self.threads) >> 16 or sum(self.threads) > MOST_THREADS:
+            raise InputError(
+                f"{self.path} declares {sum(self.threads)} threads; import takes 1 to 65535 for "
+                f"each task, and {MOST_THREADS} in all"
+            )
+
+    def _chunks(self, stream: IO[bytes]) -> Iterator[bytes]:
+        while text := stream.read(_CHUNK_BYTES):
+            rest = stream.readline(LONGEST_LINE_BYTES)
+            if len(rest) == LONGEST_LINE_BYTES:
+                raise InputError(f"{self.path} has a line of over {LONGEST_LINE_BYTES >> 20} MiB")
+            yield text + rest
+
+    def _read_chunk(self, text: bytes) -> None:
+        most_lines = len(text) // _SHORTEST_LINE_BYTES + 1
+        states, events = np.empty((2, most_lines, 5), np.int64)
+        messages = np.empty((most_lines // 2 + 1, 12), np.int64)
+        splitter = Splitter(states, events, messages, np.array(WANTED_TYPES, np.int64))
+        if (offset := splitter.split(text)) >= 0:
+            number = self._lines_read + text.count(b"\n", 0, offset) + 1
+            line = text[offset : offset + 80].split(b"\n")[0].decode("latin-1")
+            raise InputError(f"line {number} of {self.path} is not a Paraver record: {line!r}")
+        self._lines_read += text.count(b"\n")
+        for definition in splitter.other_lines:
+            self._define_communicator(definition)
+        self._store(0, states[: splitter.state_count], time_columns=[2, 3])
+        self._store(1, events[: splitter.event_count], time_columns=[2])
+        self._store_messages(messages[: splitter.message_count])
+
+    def _define_communicator(self, line: bytes) -> None:
+        if re.fullmatch(rb"c(:\d{1,9}){4,}", line):
+            _, number, size, *tasks = map(int, line.split(b":")[1:])
+            if size == len(set(tasks)) and 1 <= min(tasks) <= max(tasks) <= len(self.threads):
+                self.communicators[number] = [task - 1 for task in tasks]
+                return
+        raise InputError(
+            f"{self.path} has a malformed communicator: {line[:80].decode('latin-1')!r}"
+        )
+
+    def _store_messages(self, messages: Records) -> None:
+        sender, sending_thread, sent, _, _, _, receiver, receiving_thread = messages.T[:8]
+        posted, arrived, size, tag = messages.T[8:]
+        number = np.arange(1, len(messages) + 1) + self._messages_read
+        self._messages_read += len(messages)
+        sends = [sender, sending_thread, sent, receiver - 1, size, tag, number]
+        receives = [receiver, receiving_thread, posted, arrived, sender - 1, size, tag, number]
+        self._store(2, np.stack(sends, axis=1), time_columns=[2])
+        self._store(3, np.stack(receives, axis=1), time_columns=[2, 3])
+
+    def _store(self, kind: int, records: Records, time_columns: list[int]) -> None:
+        """The first two columns are the task and the thread."""
+        if not len(records):
+            return
+        self._check(records, time_columns)
+        records[:, time_columns] *= self._unit_ns
+        records = records[np.argsort(records[:, 0], kind="stable")]
+        tasks, firsts = np.unique(records[:, 0], return_index=True)
+        for task, own in zip(tasks, np.split(records[:, 1:], firsts[1:]), strict=True):
+            self._places[task - 1][kind].append((self._scratch.tell(), own.nbytes))
+            self._scratch.write(own.tobytes())
+
+    def _check(self, records: Records, time_columns: list[int]) -> None:
+        task, thread = records[:, 0], records[:, 1]
+        threads_of_task = np.array([0, *self.threads, 0])[task.clip(0, len(self.threads) + 1)]
+        for stranger in records[(thread < 1) | (thread > threads_of_task)][:1]:
+            raise InputError(
+                f"{self.path} has a record of task {stranger[0]}, thread {stranger[1]}, "
+                "which its header does not declare"
+            )
+        times = records[:, time_columns]
+        for time in times[(times < 0) | (times >= (1 << 62) // self._unit_ns)][:1]:
+            raise InputError(f"{self.path} has a record at the impossible time {time}")
+
+    def _fetch(self, places: list[tuple[int, int]], width: int) -> Records:
+        pieces = []
+        for offset, size in places:
+            self._scratch.seek(offset)
+            pieces.append(self._scratch.read(size))
+        return np.frombuffer(b"".join(pieces), np.int64).reshape(-1, width)
