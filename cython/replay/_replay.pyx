@@ -1,0 +1,163 @@
+# cython: boundscheck=False, wraparound=False
+"""Matching, the ideal-network replay and the critical path, over arrays that numpy owns."""
+
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+
+
+cdef extern from "graph.h" nogil:
+    ctypedef struct call_row:
+        pass
+
+    ctypedef struct call_graph:
+        call_row *rows
+        int32_t *links
+        const int64_t *first_rows
+        int32_t rank_count, meeting_count, reduce_function, claimed_receive_function
+
+    ctypedef struct match_faults:
+        int64_t unmatched_sends, unmatched_receives, open_wildcards
+        int64_t incomplete_meetings, mixed_meetings, worst_inversion_ns
+
+    ctypedef struct interval_set:
+        const int64_t *starts
+        const int64_t *ends
+        const int64_t *lengths_before
+        int64_t count
+
+    int match_calls(call_graph *, const int32_t *, int32_t, int, match_faults *)
+    int replay_ideally(
+        const call_graph *, const interval_set *, const int64_t *, int64_t *, int64_t *, int64_t *
+    )
+    int find_causes(const call_graph *, int64_t, int32_t *)
+    int64_t start_of_waiting(const call_graph *, int64_t, int64_t)
+
+
+cdef int check(int status) except -1:
+    if status:
+        raise MemoryError
+    return 0
+
+
+cdef class Graph:
+    """The caller has made sure that each row's communicator is an index of `communicator_sizes`."""
+
+    cdef call_graph graph
+    cdef object arrays
+    cdef readonly dict faults
+
+    def __init__(
+        self,
+        unsigned char[::1] row_bytes,
+        int32_t[::1] links,
+        const int64_t[::1] first_rows,
+        const int32_t[::1] communicator_sizes,
+        *,
+        int reduce_function,
+        int claimed_receive_function,
+        bint by_request,
+    ):
+        cdef match_faults faults
+        cdef int32_t rank_count = first_rows.shape[0] - 1
+        cdef Py_ssize_t row_count = row_bytes.shape[0] // sizeof(call_row)
+        if not row_count == links.shape[0] == first_rows[rank_count]:
+            raise ValueError("the arrays differ in length")
+        self.arrays = (row_bytes, links, first_rows)
+        self.graph = call_graph(
+            <call_row *>&row_bytes[0], &links[0], &first_rows[0], rank_count, 0,
+            reduce_function, claimed_receive_function,
+        )
+        check(match_calls(
+            &self.graph, &communicator_sizes[0], communicator_sizes.shape[0], by_request, &faults
+        ))
+        self.faults = faults
+
+    def replay(
+        self,
+        const int64_t[::1] window_starts,
+        const int64_t[::1] window_ends,
+        const int64_t[::1] lengths_before,
+        const int64_t[::1] begins,
+        int64_t[::1] finishes,
+        int64_t[::1] scratch,
+    ):
+        cdef int64_t relaxed_calls = 0
+        cdef interval_set window = interval_set(
+            &window_starts[0], &window_ends[0], &lengths_before[0], window_starts.shape[0]
+        )
+        check(replay_ideally(
+            &self.graph, &window, &begins[0], &finishes[0], &scratch[0], &relaxed_calls
+        ))
+        return relaxed_calls
+
+    def find_causes(self, int64_t tolerance_ns, int32_t[::1] causes):
+        check(find_causes(&self.graph, tolerance_ns, &causes[0]))
+
+    def find_starts_of_waiting(self, int rank, const int64_t[::1] rows, int64_t[::1] starts):
+        cdef Py_ssize_t index
+        for index in range(rows.shape[0]):
+            starts[index] = start_of_waiting(&self.graph, self.graph.first_rows[rank], rows[index])
+
+
+def walk_back(
+    const int64_t[::1] first_waits,
+    const int64_t[::1] wait_ends,
+    const int32_t[::1] awaited_ranks,
+    int rank,
+    int64_t time,
+    int64_t[::1] cursors,
+    int64_t[::1] path,
+):
+    """Go back from `rank` at `time`, crossing at each wait to the rank that it was for."""
+    cdef Py_ssize_t length = 0
+    cdef int64_t wait
+    while True:
+        wait = cursors[rank] - 1
+        while wait >= first_waits[rank] and wait_ends[wait] > time:
+            wait -= 1
+        if wait < first_waits[rank]:
+            return length
+        cursors[rank] = wait
+        path[length] = wait
+        length += 1
+        rank, time = awaited_ranks[wait], wait_ends[wait]
+
+
+cdef inline int64_t length_before(
+    const interval_set *spans, int64_t time, int64_t *begun
+) noexcept nogil:
+    """`begun` counts the intervals that start by `time`. It comes in as a guess that is near."""
+    cdef int64_t low = begun[0], high = begun[0], step = 1, middle
+    while low > 0 and spans.starts[low - 1] > time:
+        high, low, step = low - 1, max(low - step, 0), 2 * step
+    while high < spans.count and spans.starts[high] <= time:
+        low, high, step = high + 1, min(high + step, spans.count), 2 * step
+    while low < high:
+        middle = (low + high) >> 1
+        if spans.starts[middle] <= time:
+            low = middle + 1
+        else:
+            high = middle
+    begun[0] = low
+    return spans.lengths_before[low] - max(spans.ends[low - 1] - time, 0) if low else 0
+
+
+def add_overlaps(
+    const int64_t[::1] span_starts,
+    const int64_t[::1] span_ends,
+    const int64_t[::1] lengths_before,
+    const int64_t[:] starts,
+    const int64_t[:] ends,
+    const uint32_t[:] paths,
+    const uint16_t[:] threads,
+    int64_t[::1] totals,
+):
+    """Add to its path's total how much of each event of thread 0 lies within the spans."""
+    cdef interval_set spans = interval_set(
+        &span_starts[0], &span_ends[0], &lengths_before[0], span_starts.shape[0]
+    )
+    cdef int64_t begun = 0, before
+    cdef Py_ssize_t event
+    for event in range(starts.shape[0]):
+        if threads[event] == 0 and paths[event] < totals.shape[0]:
+            before = length_before(&spans, starts[event], &begun)
+            totals[paths[event]] += length_before(&spans, ends[event], &begun) - before

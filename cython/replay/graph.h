@@ -1,0 +1,83 @@
+/* The MPI calls of all ranks, linked to the calls that they depend on.
+ *
+ * After `match_calls`, a row's link is, by its action:
+ *   SEND, START_SEND                       the row that posted the matching receive
+ *   RECEIVE, START_RECEIVE, PROBE, CLAIM   the row that sent the message
+ *   END_SEND, END_RECEIVE, END_COLLECTIVE  the row that started the request, or claimed the message
+ *   COLLECTIVE, START_COLLECTIVE, STARTUP  the meeting, which is one collective over all its ranks
+ * and NO_LINK where there is none. */
+#ifndef XPHI_REPLAY_GRAPH_H
+#define XPHI_REPLAY_GRAPH_H
+
+#include <stdint.h>
+
+#include "shims/pmpi/row.h"
+
+enum { NO_LINK = -1 };
+
+typedef struct {
+    call_row *rows;
+    int32_t *links;
+    const int64_t *first_rows; /* of each rank, and one past the last */
+    int32_t rank_count;
+    int32_t meeting_count;
+    int32_t reduce_function, claimed_receive_function; /* MPI_Reduce and MPI_Mrecv, or -1 */
+} call_graph;
+
+typedef struct {
+    int64_t unmatched_sends, unmatched_receives, open_wildcards;
+    int64_t incomplete_meetings, mixed_meetings;
+    int64_t worst_inversion_ns; /* the most by which a receive ended before its send began */
+} match_faults;
+
+/* Disjoint sorted intervals, and the total length of those before each. */
+typedef struct {
+    const int64_t *starts, *ends, *lengths_before;
+    int64_t count;
+} interval_set;
+
+/* These return 0, or -1 if memory ran out. */
+int match_calls(call_graph *graph, const int32_t *communicator_sizes, int32_t communicator_count,
+                int by_request, match_faults *faults);
+/* Replaces the ranks' real `finishes` by ideal ones. `scratch` has a slot for each row. */
+int replay_ideally(const call_graph *graph, const interval_set *window, const int64_t *begins,
+                   int64_t *finishes, int64_t *scratch, int64_t *relaxed_calls);
+/* For the first row of each call, the row whose late start it waited for, or NO_LINK. */
+int find_causes(const call_graph *graph, int64_t tolerance_ns, int32_t *causes);
+int64_t start_of_waiting(const call_graph *graph, int64_t first_row, int64_t row);
+
+static inline int is_meeting(int action) {
+    return action == COLLECTIVE || action == START_COLLECTIVE || action == STARTUP;
+}
+
+static inline int32_t second_link(const call_graph *graph, int64_t row) {
+    return graph->links[row] == NO_LINK ? NO_LINK : graph->links[graph->links[row]];
+}
+
+/* The send without which a row cannot end. */
+static inline int32_t awaited_send(const call_graph *graph, int64_t row) {
+    switch (graph->rows[row].action) {
+        case RECEIVE:
+        case PROBE:
+        case CLAIM: return graph->links[row];
+        case END_RECEIVE: return second_link(graph, row);
+        default: return NO_LINK;
+    }
+}
+
+static inline int32_t awaited_meeting(const call_graph *graph, int64_t row) {
+    switch (graph->rows[row].action) {
+        case COLLECTIVE:
+        case STARTUP: return graph->links[row];
+        case END_COLLECTIVE: return second_link(graph, row);
+        default: return NO_LINK;
+    }
+}
+
+/* One past the last row of the call that begins at `row`. Other threads' rows may lie between. */
+static inline int64_t end_of_call(const call_graph *graph, int64_t row, int64_t last) {
+    for (row++; row < last && (graph->rows[row].continues || graph->rows[row].thread); row++) {}
+    return row;
+}
+
+#endif

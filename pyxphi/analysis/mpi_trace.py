@@ -1,0 +1,231 @@
+"""The MPI calls of all ranks in one array, with each linked to its partner."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pyxphi.analysis import _replay
+from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.errors import UnavailableError
+from pyxphi.log.mpi_tables import (
+    MPI_CALLS,
+    MPI_COMMUNICATORS,
+    MPI_GROUP,
+    MPI_PAUSES,
+    OUTSIDE_PEER,
+    Action,
+)
+from pyxphi.log.reader import Rows
+
+MOST_ROWS = 2**31 - 1
+NO_LINK = -1
+BATCH_ROWS = 1 << 16
+_LARGEST_ARRAY_IN_MEMORY_BYTES = 128 << 20
+# Stamps of different cores, and the drift between two clock exchanges, need some slack.
+_CLOCK_SLACK_NS = 20_000
+
+
+@dataclass(frozen=True)
+class Communicator:
+    """World ranks in the communicator's order; only an intercommunicator has `remote_ranks`."""
+
+    ranks: NDArray[np.int32]
+    remote_ranks: NDArray[np.int32]
+
+
+def require_tracing(rank: AlignedRank) -> None:
+    """Raises unless the rank's log has all its MPI calls, pauses apart."""
+    if reason := rank.log.attrs(MPI_GROUP).get("unavailable"):
+        cause, _, remedy = str(reason).partition("; ")
+        raise UnavailableError(f"MPI calls were not traced: {cause}", remedy)
+    if not rank.log.has(MPI_CALLS.name):
+        raise UnavailableError("MPI calls were not traced", "record with `pyxphi record`")
+    if dropped := rank.log.dropped_rows(MPI_CALLS.name) + rank.log.dropped_rows(MPI_PAUSES.name):
+        raise UnavailableError(
+            f"{dropped} MPI events of rank {rank.number} did not fit on the disk",
+            "free some space, or use --ring-dir",
+        )
+
+
+def function_names(rank: AlignedRank) -> list[str]:
+    """What the `function` column of this rank stands for."""
+    return [str(name) for name in rank.log.attrs(MPI_GROUP).get("functions", ())]
+
+
+def scratch_array(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """A large one lies in a temporary file, so that the kernel can page it out."""
+    size = length * np.dtype(dtype).itemsize
+    if size <= _LARGEST_ARRAY_IN_MEMORY_BYTES:
+        return np.empty(length, dtype)
+    try:
+        with tempfile.TemporaryFile() as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+            return np.asarray(np.memmap(file, dtype, "r+", shape=length))
+    except OSError as error:
+        raise UnavailableError(
+            f"the MPI calls need {size >> 20} MiB in {tempfile.gettempdir()} ({error.strerror})",
+            "set TMPDIR to a folder with more room",
+        ) from None
+
+
+class MpiTrace:
+    """`rows` are MPI_CALLS rows on the aligned clock, rank after rank. Their `function` indexes
+    `functions` and their `communicator` indexes `communicators`, whose entry 0 stands for none.
+    cython/replay/graph.h explains `links`.
+    """
+
+    def __init__(self, logs: RunLogs) -> None:
+        lengths = np.zeros(logs.size + 1, np.int64)
+        for rank in logs.ranks:
+            require_tracing(rank)
+            lengths[rank.number + 1] = rank.log.length(MPI_CALLS.name)
+        self.first_rows = np.cumsum(lengths)
+        if (count := int(self.first_rows[-1])) > MOST_ROWS:
+            raise UnavailableError(
+                f"the run has {count} MPI events, and at most {MOST_ROWS} can be matched",
+                "record a shorter run",
+            )
+        self.rows = scratch_array(count, MPI_CALLS.fields)
+        self.links: NDArray[np.int32] = scratch_array(count, np.int32)
+        self.catalogue = catalogue = Catalogue()
+        self._action_counts = np.zeros((logs.size, 256), np.int64)
+        self.has_outsiders = self.has_other_threads = False
+        for rank in logs.ranks:
+            self._load(rank)
+        self.functions, self.communicators = list(catalogue.functions), catalogue.communicators
+        self._is_prematched = bool(logs.ranks[0].log.attrs(MPI_GROUP).get("matched_by_request"))
+        self.graph = _replay.Graph(
+            self.rows.view(np.uint8),
+            self.links,
+            self.first_rows,
+            np.array([len(c.ranks) + len(c.remote_ranks) for c in self.communicators], np.int32),
+            reduce_function=catalogue.functions.get("MPI_Reduce", -1),
+            claimed_receive_function=catalogue.functions.get("MPI_Mrecv", -1),
+            by_request=self._is_prematched,
+        )
+        error_ns = logs.alignment.error_ns
+        self.tolerance_ns = None if error_ns is None else 2 * error_ns + _CLOCK_SLACK_NS
+        self._check_matching(logs)
+
+    def span_of(self, rank: int) -> slice:
+        return slice(int(self.first_rows[rank]), int(self.first_rows[rank + 1]))
+
+    def batches(self, rank: int) -> Iterator[Rows]:
+        rows = self.rows[self.span_of(rank)]
+        return (rows[first : first + BATCH_ROWS] for first in range(0, len(rows), BATCH_ROWS))
+
+    def ranks_of(self, rows: NDArray[Any]) -> NDArray[np.int32]:
+        return (self.first_rows.searchsorted(rows, side="right") - 1).astype(np.int32)
+
+    def _load(self, rank: AlignedRank) -> None:
+        span = self.span_of(rank.number)
+        place = span.start
+        for rows in self.catalogue.renumbered_batches(rank):
+            rows = rows[: span.stop - place]  # a live run's log may have grown
+            self.rows[place : place + len(rows)] = rows
+            place += len(rows)
+            self._action_counts[rank.number] += np.bincount(rows["action"], minlength=256)
+            self.has_outsiders |= bool(np.any(rows["peer"] == OUTSIDE_PEER))
+            others = rows["action"][rows["thread"] != 0]
+            self.has_other_threads |= bool(
+                np.any((others >= Action.SEND) & (others <= Action.END_COLLECTIVE))
+            )
+
+    def _check_matching(self, logs: RunLogs) -> None:
+        """One lost call would shift all later pairs, so any sign of one spoils the matching."""
+        faults = self.graph.faults
+        self.has_outsiders |= any(
+            np.any(c.ranks < 0) or np.any(c.remote_ranks < 0) for c in self.communicators
+        )
+        may_lack_calls = not self._is_prematched and (
+            faults["open_wildcards"]
+            or self._action_counts[:, Action.FAILED].any()
+            or any(self._may_lack_calls(rank) for rank in logs.ranks)
+        )
+        signs = {"collectives of different kinds that met": faults["mixed_meetings"]}
+        if logs.complete and not self.has_outsiders:
+            signs["receives with no send"] = faults["unmatched_receives"]
+            signs["collectives that lack a rank"] = faults["incomplete_meetings"]
+            signs["sends with no receive"] = faults["unmatched_sends"] * bool(may_lack_calls)
+        if may_lack_calls and self.tolerance_ns is not None:
+            signs["messages that arrive before they leave"] = (
+                faults["worst_inversion_ns"] > self.tolerance_ns
+            )
+        if found := [sign for sign, count in signs.items() if count]:
+            raise UnavailableError(
+                f"the ranks' MPI calls do not pair up (there are {found[0]})",
+                "begin, pause and end the recording where no message is under way, on all ranks",
+            )
+
+    def _may_lack_calls(self, rank: AlignedRank) -> bool:
+        return (
+            not self._action_counts[rank.number, Action.STARTUP]
+            or rank.log.has(MPI_PAUSES.name)
+            or bool(rank.log.attrs(MPI_GROUP).get("has_fortran_bindings"))
+        )
+
+
+class Catalogue:
+    """Numbers functions and communicators for the whole run, as the ranks' logs are read."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, int] = {}
+        self.communicators = [Communicator(np.empty(0, np.int32), np.empty(0, np.int32))]
+        self._number_of_key: dict[int, int] = {}
+
+    def renumbered_batches(self, rank: AlignedRank) -> Iterator[Rows]:
+        names = [*function_names(rank), "unknown"]
+        functions = np.array([self.functions.setdefault(n, len(self.functions)) for n in names])
+        own_numbers, numbers = self._number_communicators(rank)
+        for rows in rank.batches(MPI_CALLS.name):
+            rows["function"] = functions.take(rows["function"], mode="clip")
+            place = own_numbers.searchsorted(rows["communicator"]).clip(max=len(numbers) - 1)
+            is_listed = own_numbers[place] == rows["communicator"]
+            rows["communicator"] = numbers[place] * is_listed
+            rows["action"][~is_listed | (rows["action"] > max(Action))] = Action.UNKNOWN
+            yield rows
+
+    def _number_communicators(self, rank: AlignedRank) -> tuple[NDArray[Any], NDArray[Any]]:
+        name = MPI_COMMUNICATORS.name
+        runs = rank.log.read(name) if rank.log.has(name) else np.empty(0, MPI_COMMUNICATORS.fields)
+        runs = runs[np.argsort(runs["communicator"], kind="stable")]
+        own_numbers, firsts = np.unique(runs["communicator"], return_index=True)
+        numbers = [0]
+        for first, end in zip(firsts.tolist(), [*firsts[1:].tolist(), len(runs)], strict=False):
+            key = int(runs["key"][first])
+            if key not in self._number_of_key:
+                self._number_of_key[key] = len(self.communicators)
+                is_remote = runs["is_remote"][first:end] != 0
+                sides = (runs[first:end][side] for side in (~is_remote, is_remote))
+                self.communicators.append(Communicator(*map(_members_of, sides)))
+            numbers.append(self._number_of_key[key])
+        return np.append(np.uint32(0), own_numbers), np.array(numbers, np.uint32)
+
+
+def _members_of(runs: Rows) -> NDArray[np.int32]:
+    steps = np.arange(runs["count"].sum()) - np.repeat(
+        runs["count"].cumsum() - runs["count"], runs["count"]
+    )
+    members = np.repeat(runs, runs["count"])
+    ranks: NDArray[np.int32] = (members["first_rank"] + members["stride"] * steps).astype(np.int32)
+    return ranks
+
+
+def trace_of(logs: RunLogs) -> MpiTrace:
+    """Raises `UnavailableError` where the calls were not traced or cannot be paired."""
+    trace: MpiTrace | tuple[str, str] = logs.cached("mpi trace", lambda: _trace_or_cause(logs))
+    if isinstance(trace, tuple):
+        raise UnavailableError(*trace)
+    return trace
+
+
+def _trace_or_cause(logs: RunLogs) -> MpiTrace | tuple[str, str]:
+    try:
+        return MpiTrace(logs)
+    except UnavailableError as error:
+        return error.reason, error.remedy

@@ -1,0 +1,243 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pyxphi.analysis.logs import open_run
+from pyxphi.analysis.mpi_activity import mpi_activity
+from pyxphi.analysis.mpi_messages import function_names, matched_messages, mpi_calls
+from pyxphi.analysis.mpi_trace import trace_of
+from pyxphi.analysis.pop import pop
+from pyxphi.log.mpi_tables import Action
+from tests.support.launch import PYTHON, PYXPHI, is_open_mpi, mpirun, run, write_script
+from tests.support.mpi_logs import analysed
+
+pytestmark = pytest.mark.multirank
+
+PROGRAMS = Path(__file__).with_name("mpi_programs")
+QUIET = {"PYXPHI_POWER": "off"}
+
+
+def record(folder, ranks, script, *arguments, status=0):
+    if isinstance(script, str):
+        script = write_script(folder, script)
+    command = (*PYXPHI, "record", "-o", folder / "run", script, *arguments)
+    return run(*mpirun(ranks), *command, env=QUIET, status=status)
+
+
+def messages_of(logs):
+    return np.concatenate(list(matched_messages(logs)))
+
+
+def calls_of(rank):
+    rows, names = np.concatenate(list(mpi_calls(rank))), function_names(rank)
+    return [(names[row["function"]], int(row["bytes"])) for row in rows]
+
+
+def test_every_point_to_point_form_is_matched(tmp_path):
+    record(tmp_path, 3, PROGRAMS / "every_form.py")
+    logs = open_run(tmp_path / "run")
+    messages = messages_of(logs)
+    buffers = messages[(messages["tag"] > 0) & (messages["tag"] < 100)]
+    repeats = {13: 40, 14: 2, 20: 2, 21: 0}
+    tags = range(1, 24 if 23 in buffers["tag"] or not is_open_mpi() else 23)
+    expected = Counter(
+        {
+            (rank, (rank + 1) % 3, tag, 8 * tag): repeats.get(tag, 1)
+            for rank in range(3)
+            for tag in tags
+        }
+    )
+    expected[0, 2, 21, 8 * 21] = 1
+    assert Counter(buffers[["sender", "receiver", "tag", "bytes"]].tolist()) == expected
+    assert np.count_nonzero(messages["tag"] == 1000) == 3
+    assert np.all(messages["send_start_ns"] <= messages["receive_end_ns"])
+    faults = trace_of(logs).graph.faults
+    assert faults == dict.fromkeys(faults, 0)
+    assert analysed(pop, logs.folder)["unavailable"] == {}
+
+
+def test_every_collective_has_its_bytes_and_meets(tmp_path):
+    result = record(tmp_path, 3, PROGRAMS / "every_collective.py", tmp_path / "file")
+    logs = open_run(tmp_path / "run")
+    for number, expected in map(json.loads, result.stdout.splitlines()):
+        calls = calls_of(logs.ranks[number])
+        assert [list(call) for call in calls if call[1] and call[0] != "MPI_Wait"] == expected
+        assert {"MPI_Put", "MPI_Win_fence", "MPI_File_write_at_all"} <= {name for name, _ in calls}
+    assert analysed(pop, logs.folder)["unavailable"] == {}
+
+
+def test_worked_cases_from_an_unchanged_program(tmp_path):
+    """A loaded machine stretches sleeps, so the truth is what the program itself measured."""
+    source = """
+    import json, os, time
+    from mpi4py import MPI
+    import pyxphi
+
+    world = MPI.COMM_WORLD
+    rank, slept = world.rank, {}
+
+    def work(case, units):
+        start = time.monotonic()
+        time.sleep(0.15 * units)
+        slept.setdefault(case, []).append(time.monotonic() - start)
+
+    def imbalance():
+        work("imbalance", rank + 1)
+        world.Barrier()
+
+    def chain():
+        if rank > 0:
+            world.recv(source=rank - 1)
+        work("chain", 1)
+        if rank < 3:
+            world.send(None, rank + 1)
+
+    def alternation():
+        for turn in range(2):
+            work("alternation", 3 if rank % 2 == turn else 1)
+            world.Barrier()
+
+    for case in (imbalance, chain, alternation):
+        world.Barrier()
+        with pyxphi.region(case.__name__):
+            case()
+    os.write(1, f"{json.dumps([rank, slept])}\\n".encode())
+    """
+    slept = dict(map(json.loads, record(tmp_path, 4, source).stdout.splitlines()))
+    for case in ("imbalance", "chain", "alternation"):
+        bursts_s = np.array([slept[rank][case] for rank in range(4)])
+        useful_s = bursts_s.sum(axis=1)
+        least_ideal_s = useful_s.sum() if case == "chain" else bursts_s.max(axis=0).sum()
+        figures = analysed(pop, tmp_path / "run", case)
+        assert figures["load_balance"] == pytest.approx(useful_s.mean() / useful_s.max(), abs=0.05)
+        assert least_ideal_s <= figures["ideal_runtime_s"] <= figures["runtime_s"] * 1.01
+        assert figures["serialisation_efficiency"] == pytest.approx(
+            useful_s.max() / least_ideal_s, abs=0.1
+        )
+    waits = analysed(mpi_activity, tmp_path / "run", "chain")["waits"]
+    assert {(1, 0), (2, 1), (3, 2)} <= set(zip(waits["waiter"], waits["awaited"], strict=True))
+
+
+def test_a_recording_that_begins_late_knows_earlier_communicators_and_requests(tmp_path):
+    source = """
+    import sys
+    import pyxphi
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    backwards = world.Split(0, -world.rank)
+    peer = 1 - backwards.rank
+    persistent = [backwards.Recv_init(bytearray(4), peer, 1), backwards.Send_init(b"four", peer, 1)]
+    for folder in sys.argv[1:]:
+        early = backwards.Irecv(bytearray(9), peer, 2)
+        with pyxphi.record(folder):
+            MPI.Prequest.Startall(persistent)
+            MPI.Request.Waitall(persistent)
+            backwards.Send(b"early", peer, 2)
+            early.Wait()
+            with pyxphi.paused():
+                backwards.Sendrecv(b"paused", peer, 2, bytearray(9), peer, 2)
+            backwards.Barrier()
+    """
+    folders = tmp_path / "first", tmp_path / "second"
+    run(*mpirun(2), PYTHON, write_script(tmp_path, source), *folders, env=QUIET)
+    for logs in map(open_run, folders):
+        messages = messages_of(logs)[["sender", "receiver", "tag", "bytes"]]
+        assert messages.tolist() == [(1, 0, 1, 4), (1, 0, 2, 5), (0, 1, 1, 4), (0, 1, 2, 5)]
+        names = ["MPI_Startall", "MPI_Waitall", "MPI_Send", "MPI_Wait", "MPI_Barrier"]
+        assert [name for name, _ in calls_of(logs.ranks[0])] == names
+        assert logs.ranks[0].log.read("mpi/pauses")["calls"].tolist() == [1]
+        assert trace_of(logs).communicators[1].ranks.tolist() == [1, 0]
+
+
+def test_too_late_is_said_once_and_declared_regions_take_over(tmp_path):
+    source = """
+    import sys, time
+    from mpi4py import MPI
+    import pyxphi
+
+    with pyxphi.record(sys.argv[1]):
+        time.sleep(0.3 * MPI.COMM_WORLD.rank)
+        with pyxphi.region("sum", kind="reduce"):
+            MPI.COMM_WORLD.allreduce(1)
+    """
+    result = run(*mpirun(2), PYTHON, write_script(tmp_path, source), tmp_path / "run", env=QUIET)
+    assert result.stderr.count("import pyxphi first") == 1
+    figures = analysed(pop, tmp_path / "run")
+    assert figures["source"] == "declared regions"
+    assert 0.5 <= figures["load_balance"] < 0.8
+    assert figures["serialisation_efficiency"] is None
+
+
+def test_threads_spins_and_failed_calls(tmp_path):
+    source = """
+    import threading
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    peer = 1 - world.rank
+
+    def chatter(tag):
+        for _ in range(50):
+            requests = [world.Irecv(bytearray(9), peer, tag), world.Isend(bytes(tag), peer, tag)]
+            MPI.Request.Waitall(requests)
+
+    threads = [threading.Thread(target=chatter, args=(tag,)) for tag in (1, 2, 3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    for _ in range(5000):
+        world.Iprobe(peer, 99)
+    try:
+        world.Send(b"", 77)
+    except MPI.Exception as error:
+        assert error.Get_error_class() == MPI.ERR_RANK
+    """
+    record(tmp_path, 2, source)
+    logs = open_run(tmp_path / "run")
+    assert Counter(messages_of(logs)[["tag", "bytes"]].tolist()) == {(n, n): 100 for n in (1, 2, 3)}
+    assert analysed(mpi_activity, logs.folder)["functions"]["MPI_Iprobe"]["calls"] == 10000
+    actions = logs.ranks[0].log.read("mpi/calls")["action"]
+    assert np.count_nonzero(actions == Action.FAILED) == 1
+    assert (
+        "several threads" in analysed(pop, logs.folder)["unavailable"]["ideal_runtime_s"]["reason"]
+    )
+
+
+def test_calls_survive_a_kill(tmp_path):
+    source = """
+    import os, signal
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    for _ in range(10):
+        world.Sendrecv(b"x", 1 - world.rank, 0, bytearray(1))
+    if world.rank == 0:
+        world.Recv(bytearray(1), 1, 1)
+        os.kill(os.getpid(), signal.SIGKILL)
+    world.Send(b"x", 0, 1)
+    world.Recv(bytearray(1), 0, 2)
+    """
+    record(tmp_path, 2, source, status=None)
+    logs = open_run(tmp_path / "run")
+    assert not logs.complete
+    assert np.count_nonzero(messages_of(logs)["tag"] == 0) == 20
+
+
+def test_a_pool_of_futures_runs_and_is_traced(tmp_path):
+    source = """
+    from mpi4py.futures import MPICommExecutor
+
+    with MPICommExecutor() as executor:
+        if executor:
+            print(sum(executor.map(abs, range(-5, 0))))
+    """
+    assert record(tmp_path, 3, source).stdout == "15\n"
+    traffic = analysed(mpi_activity, tmp_path / "run")["traffic"]
+    pairs = zip(traffic["sender"], traffic["messages"], strict=True)
+    assert sum(count for sender, count in pairs if sender == 0) >= 5
+    assert "ideal_runtime_s" in analysed(pop, tmp_path / "run")["unavailable"]
