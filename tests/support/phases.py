@@ -5,6 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.log.contents import ROOT_PATH, PathRow
+from pyxphi.log.schema import EVENTS
+from pyxphi.sensors.description import Description
+from pyxphi.sensors.sensor import Sensor as LoggedSensor
+from pyxphi.sensors.sensor import integer_columns
+from tests.support.synthetic import write_rank
 
 IDLE_W = 40.0
 MARGIN_S = 2.0  # sampled before and after the program
@@ -146,3 +152,64 @@ def watch(sensor, program, rng, **identity):
 
 def to_ns(time_s):
     return np.round(np.asarray(time_s) * 1e9).astype(np.int64)
+
+
+def power_log(all_series):
+    """The `tables` and `attrs` with which `write_rank` stores these series as a sampler would."""
+    tables, attrs = {}, {}
+    for series in all_series:
+        column = "energy_uj" if series.reading == "energy" else "power_uw"
+        description = Description(
+            name=series.name,
+            family="simulated",
+            covers=series.covers or ("cpu" if series.scope == "host" else "accelerator"),
+            reading=series.reading,
+            value_columns=(column,),
+            scale=1e-6,
+            origin="a simulation",
+            domain=series.domain,
+            device=series.device,
+            update_period_ns=series.update_period_ns,
+            window_ns=series.window_ns,
+        )
+        table = LoggedSensor(description, integer_columns(column), None).table
+        tables[table] = np.zeros(len(series.time_ns), table.fields)
+        tables[table]["time_ns"] = series.time_ns
+        tables[table][column] = np.round(series.values * 1e6)
+        attrs[table.name] = description.as_attributes()
+    return {"tables": tables, "attrs": attrs}
+
+
+def write_run(folder, program, all_series, idle_s=0):
+    """A log for each rank. The phases are regions named phase0, phase1 and so on."""
+    phases = len(program.truth_j)
+    paths = [ROOT_PATH, *(PathRow(0, f"phase{n}", "compute", False) for n in range(phases))]
+    for rank, (phase, start_s, end_s) in enumerate(program.calls):
+        events = np.zeros(len(phase), EVENTS.fields)
+        events["start_ns"], events["end_ns"], events["path"] = (
+            to_ns(start_s),
+            to_ns(end_s),
+            phase + 1,
+        )
+        more = power_log(all_series if rank == 0 else [])
+        more["attrs"] |= idle_windows(program.length_s, idle_s) if idle_s else {}
+        size = len(program.calls)
+        write_rank(
+            folder, rank, size=size, events=events, paths=paths, end_s=program.length_s, **more
+        )
+
+
+def idle_windows(length_s, idle_s):
+    edges_s = {
+        "before_start": -idle_s,
+        "before_end": 0,
+        "after_start": length_s,
+        "after_end": length_s + idle_s,
+    }
+    return {"idle": {f"{edge}_ns": round(time_s * 1e9) for edge, time_s in edges_s.items()}}
+
+
+def scripted(*steps, length_s=None):
+    """A program of which only the power is known: `(start_s, end_s, watts above idle)`."""
+    start_s, end_s, extra_w = np.array(steps, dtype=float).T
+    return Program([()], length_s or end_s.max(), np.zeros(0), *integrate(start_s, end_s, extra_w))

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyxphi.analysis.energy import sharing
-from pyxphi.analysis.energy.arrays import NS_PER_S, Floats
+from pyxphi.analysis.energy.arrays import NS_PER_S, Bools, Floats
 from pyxphi.analysis.energy.estimate import Estimate
-from pyxphi.analysis.energy.occupancy import Curves, Occupancy
+from pyxphi.analysis.energy.occupancy import OUTSIDE, Curves, Occupancy
 from pyxphi.analysis.energy.readings import Readings
 from pyxphi.analysis.energy.regression import Z95, Fit, Regression, envelope
 from pyxphi.analysis.energy.response import (
@@ -22,10 +22,11 @@ from pyxphi.analysis.energy.response import (
     loads_seen,
     with_beyond,
 )
-from pyxphi.analysis.energy.search import RULED_OUT, find_response
+from pyxphi.analysis.energy.search import RULED_OUT, Found, find_response
 
 # No real sensor has exactly the fitted response, so this much of what the fit moves is in doubt.
 _RESPONSE_ERROR = 0.02
+_DUST = 1e-7  # of the window: what rounding may leave
 _MOST_ENTRIES = 3_000_000  # readings × states
 
 
@@ -38,11 +39,12 @@ class Activity:
     ranks: int
     visitors: Floats  # per state, how many of the ranks were ever in it
     load_s: Floats  # per state, its load integrated over the window
-    gap_s: Floats  # the part of `load_s` for which the sensor has no readings
     window: Curves | None = None  # 1 inside the window; None for the whole program
 
 
-def attribute(readings: Readings, activity: Activity, measured_j: float | None) -> Estimate:
+def attribute(
+    readings: Readings, activity: Activity, measured_j: float | None, like: Found | None = None
+) -> Estimate:
     """The states' joules add up to `measured_j`, where that is given."""
     expected = expectation_of(readings)
     readings = _near_the_program(readings, activity.whole, expected.nominal)
@@ -51,7 +53,7 @@ def attribute(readings: Readings, activity: Activity, measured_j: float | None) 
     prior_w = peak_w * np.append(activity.ranks / np.maximum(activity.visitors, 1), 1.0)
     fitted = _rows_to_fit(readings, activity.fine, expected)
     regression = Regression(fitted, activity.fine, prior_w, noise_w=0.05 * peak_w)
-    found = find_response(regression, expected)
+    found = find_response(regression, expected, like)
     if "pace" in found.doubts:
         regression = regression.doubting("pace")
     for _ in range(2):
@@ -76,12 +78,7 @@ def attribute(readings: Readings, activity: Activity, measured_j: float | None) 
             ),
         )
 
-    responses = [found.best, *(response for response, _ in found.rivals)]
-    delays_s, windows_s = (
-        [each.delay_s for each in responses],
-        [each.window_s for each in responses],
-    )
-    model_j = np.maximum(best.energy_j, 0)
+    model_j = np.maximum(best.energy_j, 0) * (best.share_s > 0)
     total_j = best.energy_j.sum() if measured_j is None else measured_j
     weights = model_j if model_j.sum() > 0 else best.share_s
     return Estimate(
@@ -90,12 +87,9 @@ def attribute(readings: Readings, activity: Activity, measured_j: float | None) 
         spread=spread,
         reliance_s=best.reliance_s,
         share_s=best.share_s,
-        gap_s=np.maximum(activity.gap_s, 0),
+        gap_s=np.maximum(ledger.gap_s, 0),
         side_by_side=best.side_by_side,
-        response=found.best,
-        doubts=tuple(found.doubts),
-        delay_range_s=(min(delays_s), max(delays_s)),
-        window_range_s=(min(windows_s), max(windows_s)),
+        found=found,
         resolution_s=max(readings.spacing_s, found.best.window_s),
         readings=len(readings),
         mean_w=readings.mean_w,
@@ -133,7 +127,7 @@ class _Account:
     energy_j: Floats
     reliance_s: Floats
     share_s: Floats
-    side_by_side: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
+    side_by_side: Bools
     watts: Floats
     shares_s: Floats  # per reading and state
     residual_w: Floats
@@ -150,8 +144,22 @@ class _Ledger:
         self._is_merged = row_s > 1.5 * readings.spacing_s
         self._readings = readings.merged(row_s) if self._is_merged else readings
         self._activity = activity
-        self._load_s = activity.load_s - activity.gap_s
+        # The states that the window holds only a part of.
+        self._is_cut = np.abs(activity.load_s - whole.total_s) > 0.01 * activity.load_s
+        self.gap_s = self._load_in_gaps(readings.gaps_s)
+        self._load_s = activity.load_s - self.gap_s
         self._hidden = sharing.side_by_side(whole.instant, activity.ranks)
+
+    def _load_in_gaps(self, gaps_s: Floats) -> Floats:
+        activity = self._activity
+        start_s, end_s = np.clip(gaps_s, activity.whole.begin_s - 1, activity.whole.end_s + 1)
+        load_s = activity.whole.seconds(start_s, end_s)
+        if activity.window is not None:
+            inside_s = activity.window.seconds(start_s, end_s)
+            running_s = np.maximum(load_s.sum(axis=1, keepdims=True), 1e-9)
+            load_s[:, self._is_cut] *= np.minimum(inside_s / running_s, 1)
+        gap_s = np.minimum(load_s.sum(axis=0), activity.load_s)
+        return np.where(np.abs(gap_s) > 1e-7, gap_s, 0.0)
 
     def account(self, response: Response, watts: Floats) -> _Account:
         readings, whole = self._readings, self._activity.whole
@@ -183,12 +191,12 @@ class _Ledger:
         loads_s = np.maximum(loads, 0) * length_s
         if activity.window is not None:
             inside = loads_seen(self._readings, activity.window, response)
-            is_cut = np.abs(activity.load_s - activity.whole.total_s) > 0.01 * activity.load_s
             for matrix in (shares_s, loads_s):
-                matrix[:, is_cut] *= inside
+                matrix[:, self._is_cut] *= inside
         crowding = (shares_s.sum(axis=0) + 1e-12) / (loads_s.sum(axis=0) + 1e-12)
         share_s = np.maximum(self._load_s, 0) * crowding
-        share_s[0] = max(self._load_s.sum() - share_s[1:].sum(), 0.0)
+        outside_s = self._load_s.sum() - share_s[1:].sum()
+        share_s[OUTSIDE] = outside_s if outside_s > _DUST * self._load_s.sum() else 0.0
         # Time that no reading stands for is left to the fitted power, unless it is only a little.
         scale = np.minimum(share_s / (shares_s.sum(axis=0) + 1e-12), 1.02)
         return shares_s * scale, share_s

@@ -1,12 +1,12 @@
 """One sensor's joules by state, with all that is needed for the interval of any sum of states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pyxphi.analysis.energy.arrays import Bools, Floats
-from pyxphi.analysis.energy.regression import Doubt
-from pyxphi.analysis.energy.response import Response
+from pyxphi.analysis.energy.baseline import Baseline
+from pyxphi.analysis.energy.search import Found
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Sums:
     typical_j: Floats  # at the sensor's mean power
     modelled_j: Floats  # the part of `typical_j` that is placed by fitted powers, not by readings
     unseen_j: Floats  # the part of `typical_j` that is below the sensor's resolution
+    power_w: Floats  # while every rank is in these states
+    baseline_j: Floats  # NaN without idle time, like the two below
+    dynamic_low_j: Floats
+    dynamic_high_j: Floats
     gap_j: Floats  # what the gaps in the samples would add at the sensor's mean power
 
     def __add__(self, other: "Sums") -> "Sums":
@@ -49,14 +53,25 @@ class Estimate:
     share_s: Floats  # each state's share of the time that has readings
     gap_s: Floats  # and of the time that has none
     side_by_side: Bools
-    response: Response
-    doubts: tuple[Doubt, ...]  # the ways in which the states were found not to have one power each
-    delay_range_s: tuple[float, float]
-    window_range_s: tuple[float, float]
+    found: Found
     resolution_s: float  # the longer of a reading's window and the time between two
     readings: int
     mean_w: float
     peak_w: float
+    baseline: Baseline | None = None
+
+    def combined(self, membership: Floats) -> "Estimate":
+        """States merged as a matrix of zeros and ones says, a row per state."""
+        return replace(
+            self,
+            energy_j=self.energy_j @ membership,
+            model_j=self.model_j @ membership,
+            spread=membership.T @ self.spread @ membership,
+            reliance_s=membership.T @ self.reliance_s,
+            share_s=self.share_s @ membership,
+            gap_s=self.gap_s @ membership,
+            side_by_side=self.side_by_side @ membership > 0,
+        )
 
     def sums(self, parts: Floats) -> Sums:
         """`parts` has a row per sum, holding the fraction of each state's time that it takes."""
@@ -64,18 +79,25 @@ class Estimate:
         half_j = np.sqrt(np.maximum(((parts @ self.spread) * parts).sum(axis=1), 0))
         # Nothing says how a state's joules divide between the parts of its time.
         divided_s = np.minimum(parts, 1 - parts) @ self.share_s
-        half_j += divided_s * self.peak_w
+        half_j = (half_j + divided_s * self.peak_w) * (share_s > 0)
         energy_j, model_j = parts @ self.energy_j, parts @ self.model_j
         ceiling_j = max(self.energy_j.sum(), self.model_j.sum()) + np.sqrt(abs(self.spread.sum()))
         high_j = np.minimum(np.maximum(energy_j, model_j) + half_j, ceiling_j)
         reliance_s = np.abs(parts @ self.reliance_s).sum(axis=1) / 2 + divided_s
         is_unseen = (share_s < self.resolution_s) & (reliance_s > 0.25 * share_s)
+        low_j = np.maximum(np.minimum(energy_j, model_j) - half_j, 0)
+        high_j += gap_s * self.peak_w
+        idle = self.baseline or Baseline(np.nan, np.nan, np.nan, 0.0)
         return Sums(
             energy_j=energy_j,
-            low_j=np.maximum(np.minimum(energy_j, model_j) - half_j, 0),
-            high_j=high_j + gap_s * self.peak_w,
+            low_j=low_j,
+            high_j=high_j,
+            power_w=np.divide(energy_j, share_s, out=np.zeros(len(parts)), where=share_s > 0),
+            baseline_j=share_s * idle.watts,
+            dynamic_low_j=low_j - share_s * idle.high_w,
+            dynamic_high_j=high_j - share_s * idle.low_w,
             typical_j=share_s * self.mean_w,
-            modelled_j=reliance_s * self.mean_w,
+            modelled_j=reliance_s * (share_s > 0) * self.mean_w,
             unseen_j=share_s * is_unseen * self.mean_w,
             gap_j=gap_s * self.mean_w,
         )

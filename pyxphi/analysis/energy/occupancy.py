@@ -43,25 +43,27 @@ class Curves:
     def seconds(self, start_s: Floats, end_s: Floats, blur_s: float = 0.0) -> Floats:
         """The integrals over each interval, averaged over all shifts within `blur_s`."""
         blur = max(round(blur_s / self.cell_s), 1)
-        position = (np.stack([end_s, start_s], axis=1) - self.begin_s) / self.cell_s - blur / 2
+        position = (np.array([end_s, start_s]) - self.begin_s) / self.cell_s - blur / 2
         cell = np.floor(position)
         fraction = position - cell
-        index = cell.astype(np.int64)[:, :, None] + np.array([0, 1, blur, blur + 1])
-        weight = np.stack([fraction - 1, -fraction, 1 - fraction, fraction], axis=2)
-        weight[:, 1] *= -1
-        weight *= self.cell_s / blur
-        index, weight = index.reshape(-1, 8), weight.reshape(-1, 1, 8)
+        # At each end, the difference of the double integral across the blur, interpolated.
+        index = (cell.astype(np.int64) + np.array([0, 1, blur, blur + 1])[:, None, None]).reshape(
+            8, -1
+        )
+        weight = np.array([fraction - 1, -fraction, 1 - fraction, fraction])
+        weight *= np.array([[1], [-1]]) * (self.cell_s / blur)
+        weight = weight.reshape(8, -1)
 
-        result = np.empty((len(index), self.states))
-        step = max(_GATHERED_ENTRIES // (8 * self.states), 1)
-        for first in range(0, len(index), step):
+        result = np.empty((len(start_s), self.states))
+        step = _GATHERED_ENTRIES // (8 * self.states + 1) + 1
+        for first in range(0, len(result), step):
             rows = slice(first, first + step)
-            gathered = self.integral.take(index[rows], axis=0, mode="clip")
-            result[rows] = (weight[rows] @ gathered)[:, 0]
+            gathered = self.integral.take(index[:, rows], axis=0, mode="clip")
+            np.einsum("jn,jnk->nk", weight[:, rows], gathered, out=result[rows])
         # After the last cell the double integral keeps rising, at the slope of the total.
         last = len(self.integral) - 1
-        late = np.flatnonzero(index[:, 3] > last)
-        overshoot = (weight[late, 0] * np.maximum(index[late] - last, 0)).sum(axis=1)
+        late = np.flatnonzero(index[6] > last)
+        overshoot = (weight[:, late] * np.maximum(index[:, late] - last, 0)).sum(axis=0)
         result[late] += overshoot[:, None] * self.total
         return result
 
@@ -101,10 +103,9 @@ def curves_of(grid: Grid, means: Floats) -> Curves:
 
 
 def occupancy_of(presence: Presence, ranks: int) -> Occupancy:
-    """Uses up `presence`, whose OUTSIDE column is ignored."""
+    """The OUTSIDE column of `presence` is ignored: it is what the other states leave."""
     grid = presence.grid
-    load, instant = presence.mean, presence.instant / ranks
-    load /= ranks
+    load, instant = presence.mean / ranks, presence.instant / ranks
     for rows in (load, instant):
         rows[:, OUTSIDE] = 0
         rows[:, OUTSIDE] = 1 - rows @ np.ones(rows.shape[1])

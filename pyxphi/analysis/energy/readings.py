@@ -30,6 +30,7 @@ class Readings:
     jitter_s: float  # the range within which the time of an update is uncertain
     window_s: float | None  # what a power reading is known to average over
     step_w: float  # what the readings are rounded to
+    gaps_s: Floats  # the starts and the ends of the times without samples, in two rows
 
     def __len__(self) -> int:
         return len(self.watts)
@@ -115,6 +116,7 @@ def readings_of(series: PowerSeries) -> Readings | None:
         jitter_s=jitter_s,
         window_s=series.window_ns / NS_PER_S if series.window_ns else None,
         step_w=1.0 if is_whole else 0.0,
+        gaps_s=_gaps_s(series),
     )
 
 
@@ -122,6 +124,14 @@ def _stretches(series: PowerSeries) -> list[tuple[int, int]]:
     """The first and last sample of each stretch without a gap."""
     edges = np.flatnonzero(np.diff(np.concatenate([[False], series.known, [False]])))
     return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
+
+
+def _gaps_s(series: PowerSeries) -> Floats:
+    """The times that the sensor's total leaves out."""
+    knots_s = series.curve.known_knots_ns / NS_PER_S
+    is_gap = np.concatenate([[True], np.diff(series.curve.known_so_far_ns) == 0, [True]])
+    edges_s = np.concatenate([[-np.inf], knots_s, [np.inf]])
+    return np.array([edges_s[:-1][is_gap], edges_s[1:][is_gap]])
 
 
 def _counter_rows(

@@ -18,6 +18,7 @@ from pyxphi.analysis.energy.response import Expectation, Response, with_delay
 RULED_OUT = 6.0  # a rise in deviance; 3.84 would do for one parameter and exactly normal noise
 _SURPRISE = 16.0  # the evidence needed to leave the likely range
 _FALSE_ALARMS = 0.002
+_FEWEST_READINGS = 8
 _MOST_READINGS = 1600
 _MOST_STATES = 10
 _MOST_RIVALS = 8
@@ -40,11 +41,16 @@ class _Trial:
     is_likely: bool
 
 
-def find_response(regression: Regression, expected: Expectation) -> Found:
+def find_response(
+    regression: Regression, expected: Expectation, like: Found | None = None
+) -> Found:
+    """`like` is what a full search found for the same sensor on a node that did the same work."""
     search = _Search(_cut_down(regression, expected.nominal), expected)
-    if len(search.regression.readings) < 8:
+    if len(search.regression.readings) < _FEWEST_READINGS:
         fit = search.regression.fit(expected.nominal)
         return Found(fit.response, search.rivals(fit, []), {})
+    if like is not None:
+        return search.follow(like)
     best, others = search.explore(search.first_seeds())
     doubts: dict[Doubt, Response] = {}
     if regression.occupancy.pace.states and (response := search.confirms("pace", best)):
@@ -102,6 +108,19 @@ class _Search:
         )
         self.learn_noise(best)
         return self.polish(best.response), [fit.response for fit in others]
+
+    def follow(self, like: Found) -> Found:
+        """A short search near another sensor's response. Only the delay may differ by much."""
+        if "pace" in like.doubts:
+            self.regression = self.regression.doubting("pace")
+        delay_s, reach_s = like.best.delay_s, self.regression.readings.jitter_s
+        line = self._delay_scan(like.best, delay_s - reach_s, delay_s + reach_s, 9)
+        seed = self._dips(line, 1)[0]
+        self.learn_noise(self.regression.fit(seed))
+        best = self.polish(seed)
+        self.learn_noise(best)
+        rivals = self.rivals(self.regression.fit(best.response), [each for each, _ in like.rivals])
+        return Found(best.response, rivals, dict.fromkeys(like.doubts, best.response))
 
     def learn_noise(self, fit: Fit) -> None:
         self.regression = self.regression.with_noise_of(fit)

@@ -1,0 +1,143 @@
+"""The calling tree of all ranks together, and the states that its paths are fitted as."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyxphi.analysis.energy.arrays import NS_PER_S, Bools, Floats, Ints
+from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.profile import path_times
+from pyxphi.analysis.window import Window
+from pyxphi.log.contents import ROOT_PATH, CallPaths, PathRow
+
+_MOST_PACED = 4
+_FEWEST_PACED_CALLS = 20
+
+
+@dataclass(frozen=True)
+class CallTree:
+    """Arrays by node. Node 0 is the time outside all regions; parents come before children.
+
+    The nodes with the most time are states of their own. Any others are *pooled*: they count as
+    their nearest ancestor that is one.
+    """
+
+    paths: CallPaths
+    state: Ints
+    is_pooled: Bools
+    node_of_path: dict[int, Ints]  # by rank
+    is_in_window: Bools
+    own_s: Floats  # in the window, summed over ranks
+    pace_column: Ints  # -1 for the nodes whose pace is not followed
+    usual_ns: Floats  # the mean length of a call
+
+    @property
+    def states(self) -> int:
+        return int(self.state.max()) + 1
+
+    @property
+    def paced(self) -> int:
+        return int(self.pace_column.max()) + 1
+
+    @property
+    def state_parents(self) -> Ints:
+        return self.state[self.paths.parent[~self.is_pooled]]
+
+    @property
+    def fractions(self) -> Floats:
+        """Each node's part of its state's time."""
+        state_s = np.bincount(self.state, self.own_s)[self.state]
+        return np.asarray(
+            np.divide(self.own_s, state_s, out=1.0 * ~self.is_pooled, where=state_s > 0)
+        )
+
+    def parts_of(self, nodes: Bools) -> Floats:
+        """The fraction of each state that is the own time of `nodes`."""
+        return np.minimum(np.bincount(self.state, self.fractions * nodes), 1.0)
+
+    def by_state(self, rank: int, by_path: Floats | Ints) -> Floats:
+        return np.asarray(np.bincount(self.state[self.node_of_path[rank]], by_path, self.states))
+
+    def parts(self) -> tuple[list[str], Floats, Floats]:
+        """The regions' names, and the fraction of each state that is within each, and its own.
+
+        Both matrices have one more row, the last, for the time outside all regions.
+        """
+        in_window = self.is_in_window.copy()
+        for node in range(len(self.paths.name) - 1, 0, -1):
+            in_window[self.paths.parent[node]] |= in_window[node]
+        names = list(
+            dict.fromkeys(self.paths.name[node] for node in np.flatnonzero(in_window) if node)
+        )
+        row_of = {name: row for row, name in enumerate(names)}
+        fraction = self.fractions
+
+        within, own = np.zeros((2, len(names) + 1, self.states))
+        within[-1, 0] = own[-1, 0] = fraction[0]
+        rows_above: dict[int, frozenset[int]] = {0: frozenset()}
+        for node in (np.flatnonzero(in_window[1:]) + 1).tolist():
+            row = row_of[self.paths.name[node]]
+            rows_above[node] = rows_above[self.paths.parent[node]] | {row}
+            within[list(rows_above[node]), self.state[node]] += fraction[node]
+            own[row, self.state[node]] += fraction[node]
+        return names, np.minimum(within, 1), np.minimum(own, 1)
+
+
+def call_tree(logs: RunLogs, whole: Window, window: Window, most_states: int) -> CallTree:
+    rows, node_of_path = _merge_paths(logs)
+    paths = CallPaths(rows)
+    calls, total_s, whole_own_s, inside_calls, own_s = np.zeros((5, len(paths)))
+    for rank in logs.ranks:
+        nodes, times = node_of_path[rank.number], path_times(rank, whole)
+        np.add.at(calls, nodes, times.calls)
+        np.add.at(total_s, nodes, times.total_ns / NS_PER_S)
+        np.add.at(whole_own_s, nodes, times.self_ns / NS_PER_S)
+        inside = path_times(rank, window)
+        np.add.at(inside_calls, nodes, inside.calls)
+        np.add.at(own_s, nodes, inside.self_ns / NS_PER_S)
+    own_s[0] = max(window.length_ns / NS_PER_S * len(logs.ranks) - own_s.sum(), 0.0)
+
+    is_pooled = _pool(paths.parent, total_s, most_states)
+    state = np.cumsum(~is_pooled) - 1
+    for node in np.flatnonzero(is_pooled):
+        state[node] = state[paths.parent[node]]
+
+    is_repeated = (
+        (calls >= _FEWEST_PACED_CALLS) & ~is_pooled & (whole_own_s > 0.01 * whole_own_s[1:].sum())
+    )
+    is_repeated[0] = False
+    paced = np.argsort(-whole_own_s * is_repeated)[: min(_MOST_PACED, is_repeated.sum())]
+    pace_column = np.full(len(paths), -1)
+    pace_column[paced] = np.arange(len(paced))
+    usual_ns = total_s * NS_PER_S / np.maximum(calls, 1)
+    return CallTree(
+        paths,
+        state,
+        is_pooled,
+        node_of_path,
+        inside_calls + own_s > 0,
+        own_s,
+        pace_column,
+        usual_ns,
+    )
+
+
+def _merge_paths(logs: RunLogs) -> tuple[list[PathRow], dict[int, Ints]]:
+    node_of = {ROOT_PATH: 0}
+    node_of_path = {}
+    for rank in logs.ranks:
+        nodes = [0]
+        for row in rank.log.paths.rows[1:]:
+            nodes.append(node_of.setdefault(row._replace(parent=nodes[row.parent]), len(node_of)))
+        node_of_path[rank.number] = np.array(nodes)
+    return list(node_of), node_of_path
+
+
+def _pool(parents: Ints, total_s: Floats, most_states: int) -> Bools:
+    """Pools the shortest nodes, and never a parent without its children."""
+    weight = total_s.copy()
+    for node in range(len(weight) - 1, 0, -1):
+        weight[parents[node]] = max(weight[parents[node]], weight[node])
+    is_pooled = np.ones(len(weight), dtype=bool)
+    is_pooled[np.argsort(-weight, kind="stable")[:most_states]] = False
+    return is_pooled

@@ -1,0 +1,1 @@
+"""The quantities of the Xeon Phi measurement procedure. docs/procedure.md lists them."""

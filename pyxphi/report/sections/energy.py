@@ -1,0 +1,181 @@
+"""Joules by region."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+
+from pyxphi.analysis.energy.figures import OUTSIDE_NAME, Figure
+from pyxphi.analysis.energy.summary import energy_summary
+from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.window import Window
+from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, table
+
+_MOST_ESSENTIAL_ROWS = 12
+_MOST_ESSENTIAL_GROUPS = 2
+_MOST_NAMED = 4
+_MOST_SENSORS = 16
+_MINOR_SHARE = 0.01  # of the total; the summary does not explain regions that are surely smaller
+
+
+def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
+    energy = energy_summary(logs, window)
+    if not energy["regions"]:
+        return
+    for scope, balance in energy["balance"].items():
+        figures = _largest_first(energy, scope)
+        shown = dict(list(figures.items())[:_MOST_ESSENTIAL_ROWS])
+        yield heading(f"{_title(scope, balance)} by region, children included")
+        yield table(
+            ("region", "J", "95 % interval", "W", "method"),
+            (
+                [name, *_cells(each), figure(each["power_w"], 3), _method(each)]
+                for name, each in shown.items()
+            ),
+        )
+        if len(figures) > len(shown):
+            yield line(f"and {len(figures) - len(shown)} more: --show energy")
+        large = {n: f for n, f in shown.items() if f["high_j"] > _MINOR_SHARE * balance["high_j"]}
+        yield from list(_unresolved_lines(large))[:_MOST_ESSENTIAL_GROUPS]
+        yield from _marks(shown)
+        if balance["dynamic_j"] is not None:
+            yield _baseline_line(balance)
+
+
+def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
+    energy = energy_summary(logs, window)
+    if not energy["balance"]:
+        yield heading("Energy by region")
+        yield line(f"Unavailable: {energy['reason']}; {energy['remedy']}.")
+    for scope, balance in energy["balance"].items():
+        figures = _largest_first(energy, scope)
+        yield heading(f"{_title(scope, balance)} by region")
+        yield table(
+            ("region", "J", "95 % interval", "own J", "dynamic J", "method"),
+            (
+                [
+                    name,
+                    *_cells(each),
+                    figure(each["self_energy_j"]),
+                    figure(each["dynamic_j"]),
+                    _method(each),
+                ]
+                for name, each in figures.items()
+            ),
+        )
+        yield _balance_line(balance)
+        yield _baseline_line(balance)
+        yield from _unresolved_lines(figures)
+        yield from _marks(figures)
+    yield from _responses([each for each in energy["sensors"] if each["response"]])
+
+
+def _title(scope: str, balance: Figure) -> str:
+    return (
+        f"Modelled {scope} energy" if balance["source"] == "modelled" else f"{scope.title()} energy"
+    )
+
+
+def _largest_first(energy: dict[str, Any], scope: str) -> dict[str, Figure]:
+    figures = [(name, each[scope]) for name, each in energy["regions"].items()]
+    outside = energy["balance"][scope]["outside"]
+    figures += [(OUTSIDE_NAME, outside)] if outside["high_j"] > 0 else []
+    return dict(sorted(figures, key=lambda row: -row[1]["low_j"] - row[1]["high_j"]))
+
+
+def _cells(each: Figure) -> list[str]:
+    return [figure(each["energy_j"]), _interval(each)]
+
+
+def _interval(each: Figure) -> str:
+    digits = 2 if each["energy_j"] is None else 4
+    return f"{figure(each['low_j'], digits)} to {figure(each['high_j'], digits)}"
+
+
+def _method(each: Figure) -> str:
+    return str(each["method"] + "=" * each["split_equally"] + "!" * (each["gap_s"] > 0))
+
+
+def _marks(figures: dict[str, Figure]) -> Iterator[RenderableType]:
+    if any(each["split_equally"] for each in figures.values()):
+        yield line("= always ran beside another region, so the two split their joules equally.")
+    if gap_s := max((each["gap_s"] for each in figures.values()), default=0):
+        yield line(f"! lacks up to {gap_s:.3g} s of samples, which only its interval allows for.")
+
+
+def _unresolved_lines(figures: dict[str, Figure]) -> Iterator[RenderableType]:
+    """A paragraph for each set of regions that are unresolved for the same reason."""
+    groups: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for name, each in figures.items():
+        if each["method"] == "unresolved":
+            partners = tuple(each["joint"]["regions"]) if each["joint"] else ()
+            groups.setdefault((each["reason"], partners), []).append(name)
+    for (reason, partners), names in groups.items():
+        first = figures[names[0]]
+        text = f"Unresolved: {_some(names)}: {reason}."
+        if joint := first["joint"]:
+            text += f" Together, {_some(partners)} took {figure(joint['energy_j'])} J"
+            text += f" ({_interval(joint)})."
+        yield line(f"{text} To resolve it, {first['remedy']}.")
+
+
+def _some(names: list[str] | tuple[str, ...]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _balance_line(balance: Figure) -> RenderableType:
+    terms = {
+        "in regions' own figures": balance["regions_j"],
+        "outside them": balance["outside"]["self_energy_j"],
+        "unresolved": balance["unresolved_j"],
+    }
+    shown = [f"{figure(joules)} J {what}" for what, joules in terms.items() if joules]
+    return line(f"In all {figure(balance['energy_j'])} J: {', '.join(shown) or UNAVAILABLE}.")
+
+
+def _baseline_line(balance: Figure) -> RenderableType:
+    if balance["baseline_j"] is None:
+        return line(
+            "For baseline and dynamic energy, record with --idle-before-s or --idle-after-s."
+        )
+    return line(
+        f"Baseline {figure(balance['baseline_j'])} J (idle at {figure(balance['baseline_w'], 3)} W)"
+        f", dynamic {figure(balance['dynamic_j'])} J."
+    )
+
+
+def _responses(sensors: list[Figure]) -> Iterator[RenderableType]:
+    if not sensors:
+        return
+    yield heading("The sensors' responses, as fitted")
+    yield table(
+        ("sensor", "node", "follows", "readings", "delay ms", "window ms"),
+        (
+            [
+                each["name"],
+                each["node"],
+                each["response"]["follows"],
+                f"{each['response']['readings']:,}",
+                _range_ms(each["response"]["delay_range_s"]),
+                _range_ms(each["response"]["window_range_s"]),
+            ]
+            for each in sensors[:_MOST_SENSORS]
+        ),
+        text_columns=3,
+    )
+    if len(sensors) > _MOST_SENSORS:
+        yield line(f"and {len(sensors) - _MOST_SENSORS} more in --json")
+    for key, finding in (
+        ("power_depends_on_call_length", "longer calls draw another power than shorter ones"),
+        ("power_changes_within_calls", "the power changes within calls"),
+    ):
+        if names := list(dict.fromkeys(each["name"] for each in sensors if each["response"][key])):
+            yield line(f"On {_some(names)}, {finding}; the intervals allow for that.")
+
+
+def _range_ms(range_s: list[float] | None) -> str:
+    if range_s is None:
+        return "counter"
+    low, high = (f"{round(1e3 * bound_s, 1) + 0.0:.1f}" for bound_s in range_s)
+    return low if low == high else f"{low} to {high}"
