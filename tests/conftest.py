@@ -7,6 +7,19 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--only-marked-mpi", action="store_true", help="for runs under mpirun")
+
+
+def pytest_collection_modifyitems(config, items):
+    """scripts/test runs the `mpi` tests under mpirun and the rest without, so neither skips."""
+    wants_mpi = config.getoption("--only-marked-mpi")
+    if wants_mpi or not config.getoption("--with-mpi"):
+        is_wanted = {item: bool(item.get_closest_marker("mpi")) == wants_mpi for item in items}
+        config.hook.pytest_deselected(items=[item for item in items if not is_wanted[item]])
+        items[:] = [item for item in items if is_wanted[item]]
+
+
 @pytest.fixture(autouse=True)
 def no_options_from_the_shell(monkeypatch):
     for name in list(os.environ):

@@ -3,7 +3,7 @@
 
 #include <frameobject.h>
 
-/* Returns a borrowed None, or (region, offset of the first instruction that runs, code). */
+/* Returns, borrowed: (region or None, offset of the first instruction that runs, code). */
 static PyObject *entry_of(PyObject *entries, PyFrameObject *frame) {
     PyCodeObject *code = PyFrame_GetCode(frame);
     PyObject *key = PyLong_FromVoidPtr(code);
@@ -19,10 +19,11 @@ static PyObject *entry_of(PyObject *entries, PyFrameObject *frame) {
 }
 
 static int on_event(PyObject *entries, PyFrameObject *frame, int event, PyObject *Py_UNUSED(arg)) {
-    if (!recorder.active || (event != PyTrace_CALL && event != PyTrace_RETURN)) return 0;
+    if (!recorder.active || registry_depth || (event != PyTrace_CALL && event != PyTrace_RETURN)) return 0;
     PyObject *entry = entry_of(entries, frame);
-    if (!entry || entry == Py_None) return entry ? 0 : -1;
+    if (!entry) return -1;
     Region *region = (Region *)PyTuple_GET_ITEM(entry, 0);
+    if ((PyObject *)region == Py_None) return 0;
     if (event == PyTrace_RETURN) return end_slowly(region, frame);
     int is_resumed = PyFrame_GetLasti(frame) > PyLong_AsLong(PyTuple_GET_ITEM(entry, 1));
     return begin_slowly(region, is_resumed ? XPHI_EVENT_CONTINUES : 0, frame);

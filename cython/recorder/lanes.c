@@ -79,8 +79,8 @@ void release_task_lane(Lane *lane) {
 }
 
 static int announce(PyObject *registry, Lane *lane) {
-    PyObject *done = PyObject_CallMethod(registry, "add_thread", "iO", lane->number,
-                                         lane->task ? Py_True : Py_False);
+    PyObject *done =
+        CALL_REGISTRY(registry, "add_thread", "iO", lane->number, lane->task ? Py_True : Py_False);
     Py_XDECREF(done);
     return done ? 0 : -1;
 }
@@ -97,7 +97,7 @@ Lane *find_lane(PyThreadState *thread) {
     uint32_t generation = recorder.generation;
     PyObject *registry = Py_NewRef(recorder.registry);
     /* asyncio runs each step of a task in the task's own context. */
-    PyObject *task = thread->context ? PyObject_CallMethod(registry, "current_task", NULL)
+    PyObject *task = thread->context ? CALL_REGISTRY(registry, "current_task", NULL)
                                      : Py_NewRef(Py_None);
     Lane *lane = NULL;
     int is_new = 0;

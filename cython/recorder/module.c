@@ -3,6 +3,7 @@
 
 /* Thread states are numbered from 1, so no lane is current. */
 Recorder recorder = {.generation = 1, .lane_thread_id = 0};
+__thread int registry_depth;
 
 static PyObject *regions_by_name;     /* name -> Region */
 static PyObject *regions_by_kind;     /* kind -> name -> Region */

@@ -76,6 +76,16 @@ typedef struct {
 extern Recorder recorder;
 extern PyTypeObject RegionType, EdgeType, TimedFunctionType;
 
+/* The registry's own Python code is not the program's, and must not begin regions. */
+extern __thread int registry_depth;
+#define CALL_REGISTRY(registry, ...)                                   \
+    ({                                                                 \
+        registry_depth++;                                              \
+        PyObject *answer = PyObject_CallMethod(registry, __VA_ARGS__); \
+        registry_depth--;                                              \
+        answer;                                                        \
+    })
+
 /* lanes.c. A NULL lane with no exception set means that the recording has ended meanwhile. */
 Lane *find_lane(PyThreadState *thread);
 void release_task_lane(Lane *lane);

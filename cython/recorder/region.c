@@ -21,7 +21,7 @@ static uint32_t find_path(Region *region, uint32_t parent) {
     if (!key) return 0;
     PyObject *path = Py_XNewRef(PyDict_GetItem(region->paths, key));
     uint32_t generation = recorder.generation;
-    if (!path) path = PyObject_CallMethod(recorder.registry, "path_of", "OO", key, region);
+    if (!path) path = CALL_REGISTRY(recorder.registry, "path_of", "OO", key, region);
     uint32_t number = path ? (uint32_t)PyLong_AsUnsignedLong(path) : 0;
     if (number && generation == recorder.generation && PyDict_SetItem(region->paths, key, path))
         number = 0;

@@ -5,6 +5,7 @@ from typing import Any
 from pyxphi.analysis import overview
 from pyxphi.analysis.counters import region_counter_fields
 from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.offloads import offloads
 from pyxphi.analysis.power import energy_totals
 from pyxphi.analysis.profile import NS_PER_S, RegionTimes, flat_profile
 from pyxphi.analysis.window import Window
@@ -31,6 +32,7 @@ def summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
         "atoms_per_us": overview.atoms_per_us(logs),
         "instrumenting_cost_s": overview.instrumenting_cost_s(logs, window),
         "regions": regions,
+        "offloads": offloads(logs, window),
         "energy": energy_totals(logs, window),
     }
 

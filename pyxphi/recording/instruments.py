@@ -13,7 +13,7 @@ from pyxphi.recording import _recorder
 from pyxphi.recording.options import Options
 
 # They start in this order and stop in reverse.
-MODULES = ("ceilings", "power", "sampling", "counting", "mpi_tracing", "offload_log")
+MODULES = ("ceilings", "power", "sampling", "counting", "mpi_tracing", "offload_log", "functions")
 
 
 @dataclass

@@ -151,6 +151,10 @@ class Options:
         False, _switch, "measure the node's bandwidth and peak FLOP rate before the program"
     )
 
+    @property
+    def records_functions(self) -> bool:
+        return bool(self.functions or self.functions_include or self.functions_exclude)
+
 
 _FIELDS = {option.name: option.metadata for option in fields(Options)}
 _OTHER_VARIABLES = {"counters": "PAPI_EVENTS", "offload_report": "OFFLOAD_REPORT"}

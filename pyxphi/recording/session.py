@@ -12,6 +12,7 @@ from pyxphi.log.schema import CLOCK_OFFSETS, EVENTS, PAUSES, WORK
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder, claims, pmpi, provenance
 from pyxphi.recording.clock_exchange import ClockExchange, clock_domain, wall_minus_monotonic_ns
+from pyxphi.recording.cost import measure_costs
 from pyxphi.recording.instruments import Context, Instruments, surviving
 from pyxphi.recording.options import Options
 from pyxphi.recording.placement import launch_mismatch, open_journal, place
@@ -122,6 +123,7 @@ class Session:
         )
         with surviving("describing the run"):
             journal.describe("/", **provenance.at_start(self._options))
+            journal.describe("/", **measure_costs(journal.uses_cycle_counter, self._options))
         events, work = journal.open_table(EVENTS, _EVENTS_RING_BYTES), journal.open_table(WORK)
         with journal.frames() as frames:
             _recorder.start(events.address, work.address, frames, Registry(journal))
