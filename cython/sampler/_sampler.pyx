@@ -31,6 +31,7 @@ cdef extern from "source.h" nogil:
     void xphi_reading_finish(xphi_source *, xphi_reading *, int)
     void xphi_source_latest(xphi_source *, int, xphi_reading *)
     xphi_source *xphi_file_source(const char *, int, int, const char *)
+    xphi_source *xphi_number_file_source(const char *)
     xphi_source *xphi_perf_source(uint32_t, uint64_t, int)
     xphi_source *xphi_nvml_source(xphi_nvml_call, void *, void *)
     xphi_source *xphi_cpu_time_source(int)
@@ -101,6 +102,11 @@ def file_source(path, int least=1, int most=1, freshness_path=None):
         return wrap(xphi_file_source(encoded, least, most, NULL))
     cdef bytes freshness = os.fsencode(freshness_path)
     return wrap(xphi_file_source(encoded, least, most, freshness))
+
+
+def number_file_source(path):
+    cdef bytes encoded = os.fsencode(path)
+    return wrap(xphi_number_file_source(encoded), True)
 
 
 def perf_source(uint32_t pmu_type, uint64_t config, int cpu):

@@ -2,19 +2,21 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "parse.h"
 
-enum { TEXT_BYTES = 512, FRESHNESS_TRIES = 4 };
+enum { TEXT_BYTES = 512, FRESHNESS_TRIES = 4, READS_PER_OPENING = 25 };
 
-/* A file of the kernel's stays open. Any other is opened for each read, because its writer may
- * replace it. */
+/* Opening a file costs more than reading it, so it stays open. But outside the kernel's sysfs a
+ * writer may replace it, and only regular files can be read twice. */
 typedef struct {
     const char *path;
     int fd;
-    int is_ordinary;
+    int is_sysfs, is_regular, reads_left;
+    struct timespec changed;
 } text_file;
 
 typedef struct {
@@ -31,27 +33,49 @@ static void close_file(text_file *file) {
 }
 
 static int open_file(text_file *file) {
+    struct stat status = {0};
+    struct statfs system;
     file->fd = open(file->path, O_RDONLY | O_CLOEXEC);
     if (file->fd < 0) return errno;
-    if (!file->is_ordinary) {
-        struct statfs system;
-        file->is_ordinary = fstatfs(file->fd, &system) || system.f_type != SYSFS_MAGIC;
-    }
+    file->is_sysfs = !fstatfs(file->fd, &system) && system.f_type == SYSFS_MAGIC;
+    file->is_regular = !fstat(file->fd, &status) && S_ISREG(status.st_mode);
+    file->changed = status.st_ctim;
+    file->reads_left = READS_PER_OPENING;
+    return 0;
+}
+
+static int is_same_time(struct timespec one, struct timespec other) {
+    return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
+}
+
+/* A write moves both of a file's times; renaming it or changing its mode moves only one. What
+ * neither shows, such as a new target of a link, is found when the reads run out. */
+static int may_be_replaced(text_file *file) {
+    struct stat now;
+    if (file->is_sysfs) return 0;
+    if (!--file->reads_left || fstat(file->fd, &now) || !now.st_nlink) return 1;
+    return !is_same_time(now.st_ctim, file->changed) && !is_same_time(now.st_ctim, now.st_mtim);
+}
+
+static int read_text(text_file *file, char text[TEXT_BYTES]) {
+    if (file->fd >= 0 && may_be_replaced(file)) close_file(file);
+    int status = file->fd < 0 ? open_file(file) : 0;
+    if (status) return status;
+    ssize_t length = file->is_regular ? pread(file->fd, text, TEXT_BYTES, 0)
+                                      : read(file->fd, text, TEXT_BYTES);
+    status = length < 0 ? errno : 0;
+    if (status || !file->is_regular) close_file(file);
+    if (status) return status;
+    if (length == 0) return ENODATA;
+    if (length == TEXT_BYTES || memchr(text, 0, (size_t)length)) return EBADMSG;
+    text[length] = 0;
     return 0;
 }
 
 static int read_integers(text_file *file, xphi_value *values, int least, int most) {
     char text[TEXT_BYTES];
-    int status = file->fd < 0 ? open_file(file) : 0;
+    int status = read_text(file, text);
     if (status) return status;
-    ssize_t length = file->is_ordinary ? read(file->fd, text, sizeof text)
-                                       : pread(file->fd, text, sizeof text, 0);
-    status = length < 0 ? errno : 0;
-    if (status || file->is_ordinary) close_file(file);
-    if (status) return status;
-    if (length == 0) return ENODATA;
-    if (length == TEXT_BYTES || memchr(text, 0, (size_t)length)) return EBADMSG;
-    text[length] = 0;
     return xphi_parse_integers(text, values, most) < least ? EBADMSG : 0;
 }
 
@@ -61,8 +85,8 @@ static int read_while_fresh(file_source *self, xphi_value *values) {
         int freshness_failed = read_integers(&self->freshness, &before, 1, 1);
         int status = read_integers(&self->file, values, self->least, self->most);
         /* A broken freshness file is no reason to lose the reading. */
-        if (status || freshness_failed || read_integers(&self->freshness, after, 1, 1)) return status;
-        if (before.integer == after->integer) return 0;
+        freshness_failed |= read_integers(&self->freshness, after, 1, 1);
+        if (status || freshness_failed || before.integer == after->integer) return status;
     }
     return EAGAIN;
 }
@@ -74,6 +98,15 @@ static void sample(xphi_source *source) {
     int status = self->freshness.path
                      ? read_while_fresh(self, reading.values)
                      : read_integers(&self->file, reading.values, self->least, self->most);
+    xphi_reading_finish(source, &reading, status);
+}
+
+static void sample_number(xphi_source *source) {
+    char text[TEXT_BYTES];
+    xphi_reading reading;
+    xphi_reading_begin(&reading);
+    int status = read_text(&((file_source *)source)->file, text);
+    if (!status && xphi_parse_watts(text, &reading.values[0].real)) status = EBADMSG;
     xphi_reading_finish(source, &reading, status);
 }
 
@@ -99,4 +132,10 @@ xphi_source *xphi_file_source(const char *path, int least, int most, const char 
     self->file.path = strcpy(self->paths, path);
     if (freshness_path) self->freshness.path = strcpy(self->paths + path_bytes, freshness_path);
     return &self->source;
+}
+
+xphi_source *xphi_number_file_source(const char *path) {
+    xphi_source *source = xphi_file_source(path, 1, 1, NULL);
+    if (source) source->sample = sample_number;
+    return source;
 }

@@ -10,6 +10,12 @@
 
 static const int64_t SLOW_READ_NS = 500 * 1000;
 
+/* A read that keeps the CPU busy, as some of NVML's are said to, would take a core from the
+ * program. So it is followed by a rest, which is short enough to show a 100 ms sensor's updates. */
+static const int64_t REST_PER_CPU_TIME = 20, LONGEST_REST_NS = 40 * 1000 * 1000;
+
+enum { ON_SCHEDULE = 1, WANTED_NOW };
+
 struct xphi_scheduler {
     pthread_mutex_t lock;
     pthread_cond_t thread_ended;
@@ -57,32 +63,52 @@ static xphi_source *next_source(xphi_scheduler *self) {
     return slow;
 }
 
+static int64_t thread_cpu_ns(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (int64_t)used.tv_sec * 1000000000 + used.tv_nsec;
+}
+
+/* Called and left with the lock, which it does not hold during the read. */
+static void sample(xphi_scheduler *self, xphi_source *source) {
+    int measures_cpu = is_slow(source); /* a system call, which quick sources are spared */
+    source->is_due = 0;
+    source->is_busy = 1;
+    pthread_mutex_unlock(&self->lock);
+    int64_t cpu_ns = measures_cpu ? -thread_cpu_ns() : 0, start_ns = xphi_monotonic_ns();
+    source->sample(source);
+    int64_t end_ns = xphi_monotonic_ns();
+    cpu_ns += measures_cpu ? thread_cpu_ns() : 0;
+    int64_t rest_ns = cpu_ns > SLOW_READ_NS ? REST_PER_CPU_TIME * cpu_ns : 0;
+    pthread_mutex_lock(&self->lock);
+    source->rests_until_ns = end_ns + (rest_ns < LONGEST_REST_NS ? rest_ns : LONGEST_REST_NS);
+    source->was_slow = end_ns - start_ns > SLOW_READ_NS;
+    source->is_busy = 0;
+    if (rest_ns && source->is_due != WANTED_NOW) source->is_due = 0;
+}
+
 static void sample_due_sources(xphi_scheduler *self) {
     xphi_source *source;
     while (!self->is_stopping && (source = next_source(self))) {
-        source->is_due = 0;
-        source->is_busy = 1;
         if (!self->waiting_count && self->thread_count <= self->source_count) add_thread(self);
-        pthread_mutex_unlock(&self->lock);
-        int64_t start_ns = xphi_monotonic_ns();
-        source->sample(source);
-        int was_slow = xphi_monotonic_ns() - start_ns > SLOW_READ_NS;
-        pthread_mutex_lock(&self->lock);
-        source->was_slow = was_slow;
-        source->is_busy = 0;
+        sample(self, source);
     }
 }
 
-static void make_all_due(xphi_scheduler *self) {
-    for (xphi_source *source = self->sources; source; source = source->next) source->is_due = 1;
+static void take_tick(xphi_scheduler *self) {
+    uint64_t ticks;
+    if (read(self->timer_fd, &ticks, sizeof ticks) < 0) return;
+    int64_t now_ns = xphi_monotonic_ns();
+    for (xphi_source *source = self->sources; source; source = source->next) {
+        if (!source->is_due && now_ns >= source->rests_until_ns) source->is_due = ON_SCHEDULE;
+    }
 }
 
 static void take_event(xphi_scheduler *self, void *subject) {
-    uint64_t ticks;
     if (subject == &self->timer_fd) {
-        if (read(self->timer_fd, &ticks, sizeof ticks) > 0) make_all_due(self);
+        take_tick(self);
     } else if (subject != &self->wake_fd) {
-        ((xphi_source *)subject)->is_due = 1;
+        ((xphi_source *)subject)->is_due = WANTED_NOW;
     }
 }
 
@@ -160,7 +186,8 @@ int xphi_scheduler_add(xphi_scheduler *self, xphi_source *source) {
         while (*last) last = &(*last)->next;
         *last = source;
         self->source_count++;
-        source->is_due = source->was_slow = 1; /* until it has shown otherwise */
+        source->is_due = WANTED_NOW;
+        source->was_slow = 1; /* until it has shown otherwise */
         wake_one_thread(self);
     }
     pthread_mutex_unlock(&self->lock);
@@ -169,7 +196,9 @@ int xphi_scheduler_add(xphi_scheduler *self, xphi_source *source) {
 
 void xphi_scheduler_sample_now(xphi_scheduler *self) {
     pthread_mutex_lock(&self->lock);
-    make_all_due(self);
+    for (xphi_source *source = self->sources; source; source = source->next) {
+        source->is_due = WANTED_NOW;
+    }
     wake_one_thread(self);
     pthread_mutex_unlock(&self->lock);
 }

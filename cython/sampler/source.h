@@ -26,7 +26,7 @@ typedef struct {
 typedef struct xphi_source xphi_source;
 struct xphi_source {
     void (*sample)(xphi_source *source);
-    void (*close)(xphi_source *source); /* may be NULL; only closes files, so it may follow a fork */
+    void (*close)(xphi_source *source); /* or NULL; only closes files, so it may follow a fork */
     int value_count;
     int stream_fd;   /* the source is also sampled when this has data; or -1 */
     int always_slow; /* may block although its last read was quick */
@@ -38,6 +38,7 @@ struct xphi_source {
     /* The scheduler's, under its lock. */
     xphi_source *next;
     int is_due, is_busy, was_slow;
+    int64_t rests_until_ns;
 };
 
 /* `size` is that of a struct whose first member is the source. NULL if memory is short. */
@@ -59,6 +60,9 @@ void xphi_source_latest(xphi_source *source, int good_only, xphi_reading *readin
 /* A text file of `least` to `most` integers. With a `freshness_path`, the read is repeated until
  * the number in that file stood still around it, and that number is one more value. */
 xphi_source *xphi_file_source(const char *path, int least, int most, const char *freshness_path);
+
+/* A text file of one number, which need not be whole. */
+xphi_source *xphi_number_file_source(const char *path);
 
 xphi_source *xphi_perf_source(uint32_t type, uint64_t config, int cpu);
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pyxphi.analysis.window import Window
+
 Floats = NDArray[np.float64]
 
 _STEPS_THAT_PROVE_A_RHYTHM = 8
@@ -26,6 +28,16 @@ class EnergyCurve:
 
     def known_ns(self, starts_ns: ArrayLike, ends_ns: ArrayLike) -> Floats:
         return _rise(self.known_knots_ns, self.known_so_far_ns, starts_ns, ends_ns)
+
+    def within(self, window: Window) -> tuple[float, float]:
+        """Joules and known nanoseconds. The cost hardly grows with the window's pieces."""
+        if len(window.starts_ns) < len(self.knots_ns):
+            spans = window.starts_ns, window.ends_ns
+            return float(self.energy_j(*spans).sum()), float(self.known_ns(*spans).sum())
+        return (
+            _rise_within(self.knots_ns, self.joules, window),
+            _rise_within(self.known_knots_ns, self.known_so_far_ns, window),
+        )
 
     def held(self, before_ns: int, after_ns: int) -> "EnergyCurve":
         """Continued at both ends with the power there."""
@@ -145,3 +157,8 @@ def _rise(knots: Floats, values: Floats, starts_ns: ArrayLike, ends_ns: ArrayLik
     if not len(knots):
         return np.zeros(np.broadcast(starts, ends).shape)
     return np.asarray(np.interp(ends, knots, values) - np.interp(starts, knots, values))
+
+
+def _rise_within(knots: Floats, values: Floats, window: Window) -> float:
+    shares = np.diff(window.elapsed_ns(knots)) / np.diff(knots)
+    return float(np.sum(np.diff(values) * shares))

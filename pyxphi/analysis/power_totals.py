@@ -49,8 +49,7 @@ def totals(logs: RunLogs, all_series: Sequence[PowerSeries], window: Window) -> 
 
 
 def _entry(series: PowerSeries, window: Window) -> Entry:
-    known_ns = float(series.curve.known_ns(window.starts_ns, window.ends_ns).sum())
-    energy_j = float(series.energy_between(window.starts_ns, window.ends_ns).sum())
+    energy_j, known_ns = series.curve.within(window)
     unknown_ns = window.length_ns - known_ns
     resolution_ns = max(series.update_period_ns or 0, series.window_ns or 0, series.sampling_ns)
     needed_ns = resolution_ns * len(window.starts_ns)
@@ -147,6 +146,8 @@ def _lacks(logs: RunLogs, sensors: list[Entry]) -> list[str]:
         lacks.append(f"The totals lack {_names(gapped)} for up to {longest_s:.3g} s; see the gaps.")
     if counted and not any(each["scope"] == "host" and _is_host(each) for each in counted):
         lacks.append("The totals lack the host, for which no sensor was chosen.")
+    if unread := [name for rank in logs.ranks for name in rank.log.attrs().get("power_unread", ())]:
+        lacks.append(f"The totals lack accelerators that could not be read: {_some(unread)}.")
     if _missing_ranks(logs) and any(each["device"] for each in counted):
         lacks.append("The totals may lack a GPU that only a missing rank's log holds.")
     return lacks

@@ -29,7 +29,7 @@ WAIT_FOR_RANKS_S = 10.0
 _HAND_OVER_LIMIT_S = 60.0  # the successor needs its GIL for that
 _REVIEW_INTERVAL_S = 0.2
 _RING_BYTES = 128 << 10
-_NODE = "node"
+_NODE, _CPU_TIME = "node", "cpu time"
 
 
 def start(context: "Context") -> "Power | None":
@@ -137,8 +137,8 @@ class Power:
         role = Ownership() if is_alone else sharing.claim(self._address(key), self._context.rank)
         self._roles[key] = role
         if isinstance(role, Membership):
-            if key == _NODE:
-                sharing.report_cpu_time(self._address("cpu time"))
+            if key == _NODE and not sharing.report_cpu_time(self._address(_CPU_TIME)):
+                self._sample_model()  # analysis adds it to the owner's
             return
         if key == _NODE:
             self._sample_node()
@@ -149,23 +149,31 @@ class Power:
     def _address(self, key: str) -> bytes:
         return sharing.address_of(self._context.job_token, self._context.node, key)
 
-    def _look_at_node(self) -> list[Sensor]:
+    def _look_at_node(self) -> list[back_ends.Finding]:
         chosen = [each for each in back_ends.chosen(self._options) if not each.visibility]
         findings = back_ends.look(chosen, self._options)
         self._note_complaints(findings)
-        # The user's own sensors have come through `_add_own_sensor`.
-        built_in = (each for each in findings if each.back_end.name != "custom")
-        return [sensor for finding in built_in for sensor in finding.sensors]
+        return findings
 
     def _sample_node(self) -> None:
-        self._sample(self._look_at_node())
+        findings = self._look_at_node()
+        # The user's own sensors have come through `_add_own_sensor`.
+        built_in = (each for each in findings if each.back_end.name != "custom")
+        self._sample([sensor for finding in built_in for sensor in finding.sensors])
+        if not self._sampling.measures_host():
+            self._sample(back_ends.stand_ins(findings, self._options))
         if not self._sampling.wants_model():
             return
         if self._context.size > 1:
             with contextlib.suppress(OSError):
-                self._cpu_time_reports = sharing.own(self._address("cpu time"))
+                self._cpu_time_reports = sharing.own(self._address(_CPU_TIME))
                 self._cpu_time_reports.admit_members()
-        self._sample([model.sensor(self._options, self._cpu_time_reports.fileno())])
+        self._sample_model()
+
+    def _sample_model(self) -> None:
+        sensor = model.sensor(self._options, self._cpu_time_reports.fileno())
+        if not self._sampling.has_name_of(sensor):
+            self._sample([sensor])
 
     def _sample(self, sensors: list[Sensor]) -> None:
         for sensor in sensors:
@@ -186,6 +194,8 @@ class Power:
             self._note(complaint)
             if self._context.rank == 0:
                 warn_once(complaint, f"power: {complaint}")
+        if unread := [each.back_end.title for each in findings if each.hides_accelerators]:
+            self._context.journal.describe("/", power_unread=unread)
 
     def _note(self, problem: str) -> None:
         if problem not in self._problems:
@@ -208,7 +218,7 @@ class Power:
         owned = [role for role in self._roles.values() if isinstance(role, Ownership)]
         deadline_s = time.monotonic() + WAIT_FOR_RANKS_S
         node = self._roles[_NODE]
-        if owned and isinstance(node, Membership):
+        if self._sampling.readers and isinstance(node, Membership):
             node.wait_for_owner(deadline_s)
         still_needed = [role for role in owned if not role.wait_for_members(deadline_s)]
         for role in still_needed:

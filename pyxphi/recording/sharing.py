@@ -16,6 +16,7 @@ import time
 from collections.abc import Iterable
 
 _BACKLOG = 4096
+_REPORT_TRIES = 100
 _OWNER_START_LIMIT_S = 15  # it listens once it has its first readings
 _CREDENTIALS = struct.Struct("3i")  # pid, uid, gid
 _INTEGER = struct.Struct("q")
@@ -151,17 +152,20 @@ def own(address: bytes) -> Ownership:
     return Ownership(listener)
 
 
-def report_cpu_time(address: bytes) -> None:
-    """Asks the power model, if the node has one, to count this process from now on."""
-    for _ in range(100):
+def report_cpu_time(address: bytes) -> bool:
+    """Asks the node's power model, if it has one, to count this process from now on.
+
+    False where the model cannot, as when each rank has a container with process ids of its own.
+    """
+    for _ in range(_REPORT_TRIES):
         try:
-            _send(address, time.process_time_ns()).close()
+            with _send(address, time.process_time_ns()) as connection:
+                return _peer_of(connection)[0] != 0
         except BlockingIOError:
             time.sleep(0.01)
-            continue
-        except OSError:
-            pass
-        return
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
+    return False
 
 
 def readable(sockets: Iterable[socket.socket], wait_s: float | None) -> list[socket.socket]:
@@ -191,6 +195,10 @@ def _send(address: bytes, number: int) -> socket.socket:
     return connection
 
 
-def _is_same_user(connection: socket.socket) -> bool:
+def _peer_of(connection: socket.socket) -> tuple[int, ...]:
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    return bool(_CREDENTIALS.unpack(credentials)[1] == os.geteuid())
+    return _CREDENTIALS.unpack(credentials)
+
+
+def _is_same_user(connection: socket.socket) -> bool:
+    return _peer_of(connection)[1] == os.geteuid()

@@ -26,6 +26,7 @@ class BackEnd:
     find: Callable[[Settings], list[Sensor]]  # raises UnavailableError, and reads no sensor
     # For GPUs, which each rank looks for by itself: a value that changes when its GPUs may have.
     visibility: Callable[[], object] | None = None
+    finds_accelerators: bool = False
     stands_in_for: str | None = None  # is passed over where that back end works
 
 
@@ -34,9 +35,11 @@ BACK_ENDS = (
     BackEnd("perf", "RAPL (perf)", perf_power.find, stands_in_for="rapl"),
     BackEnd("hwmon", "hwmon meters", hwmon.find),
     BackEnd("cray", "Cray pm_counters", cray.find),
-    BackEnd("nvml", "NVIDIA GPUs", nvml.find, nvml.visibility),
-    BackEnd("hwmon", "AMD and Intel GPUs", gpu_hwmon.find, gpu_hwmon.visibility),
-    BackEnd("phi", "Xeon Phi", phi.find),
+    BackEnd("nvml", "NVIDIA GPUs", nvml.find, nvml.visibility, finds_accelerators=True),
+    BackEnd(
+        "hwmon", "AMD and Intel GPUs", gpu_hwmon.find, gpu_hwmon.visibility, finds_accelerators=True
+    ),
+    BackEnd("phi", "Xeon Phi", phi.find, finds_accelerators=True),
     BackEnd("remote", "remote agent", remote.find),
     BackEnd("command", "command", command.find),
     BackEnd("custom", "own sensors", custom.find),
@@ -49,6 +52,11 @@ class Finding:
     back_end: BackEnd
     sensors: list[Sensor] = field(default_factory=list)
     error: UnavailableError | None = None
+
+    @property
+    def hides_accelerators(self) -> bool:
+        """Unlike the host's, their power has no stand-in, so a total would lack it."""
+        return self.back_end.finds_accelerators and isinstance(self.error, DeniedError)
 
 
 def check_names(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -73,6 +81,13 @@ def look(back_ends: Iterable[BackEnd], settings: Settings) -> list[Finding]:
         if back_end.stands_in_for not in working or back_end.name in settings.power:
             findings.append(_look(back_end, settings))
     return findings
+
+
+def stand_ins(findings: list[Finding], settings: Settings) -> list[Sensor]:
+    """Those of the back ends that `look` passed over, for when the preferred ones prove mute."""
+    seen = [finding.back_end for finding in findings]
+    unseen = [each for each in chosen(settings) if each.stands_in_for and each not in seen]
+    return [sensor for finding in look(unseen, settings) for sensor in finding.sensors]
 
 
 def complaints(findings: list[Finding], settings: Settings) -> list[UnavailableError]:

@@ -37,7 +37,7 @@ def add_sensor(
     """Sample a sensor of your own, in the recording in progress and in all later ones.
 
     `read` is a function that returns a number (None for a failed read), the path of a file that
-    holds one integer, or a ctypes function `int read(double *value)` that returns 0 on success.
+    holds one number, or a ctypes function `int read(double *value)` that returns 0 on success.
     The number times `scale` is watts, or for `reading="energy"` a count of joules that may wrap at
     `wraps_at`. `covers` says where it belongs in the totals. Ranks on one node that add the same
     name share one sensor. docs/sensors.md has the details.
@@ -53,11 +53,7 @@ def add_sensor(
     origin, make_source = _source_maker(read)
     scale = _positive("scale", scale)
     unit = "W" if reading == "power" else "J"
-    column = Column(
-        reading,
-        "f8" if callable(read) else "i8",
-        unit if scale == 1 else f"{scale!r} {unit}",
-    )
+    column = Column(reading, "f8", unit if scale == 1 else f"{scale!r} {unit}")
     description = Description(
         name=name,
         family="user",
@@ -109,7 +105,7 @@ def _source_maker(read: Any) -> tuple[str, Callable[[], _sampler.Source]]:
         return "a Python function", lambda: _sampler.python_function_source(read)
     if isinstance(read, str | os.PathLike):
         path = Path(read).absolute()
-        return str(path), lambda: _sampler.file_source(path)
+        return str(path), lambda: _sampler.number_file_source(path)
     raise InputError(f"read cannot be {read!r}: give a function or the path of a file")
 
 

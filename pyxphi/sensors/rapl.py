@@ -7,7 +7,7 @@ from pathlib import Path
 from pyxphi.errors import UnavailableError
 from pyxphi.sensors import sysfs
 from pyxphi.sensors.description import Covers, Description
-from pyxphi.sensors.sensor import MS, Sensor, Settings, file_sensor
+from pyxphi.sensors.sensor import MS, DeniedError, Sensor, Settings, file_sensor
 
 # The second interface shows packages of the first again, under the same names.
 _INTERFACES = ("intel-rapl", "intel-rapl-mmio")
@@ -37,6 +37,11 @@ class _Zone:
 def find(settings: Settings) -> list[Sensor]:
     root = settings.sysfs / "class" / "powercap"
     interfaces = [zones for name in _INTERFACES if (zones := _zones(root, name))]
+    if not interfaces and sysfs.entries(root, r"intel-rapl:.*"):
+        raise DeniedError(
+            f"{root} lists RAPL zones whose files are hidden, as in a container",
+            "mount the host's /sys in the container, and name that folder in PYXPHI_SYSFS",
+        )
     if not interfaces:
         raise UnavailableError(
             f"{root} has no RAPL zone",

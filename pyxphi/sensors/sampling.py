@@ -51,11 +51,14 @@ class Sampling:
     def has_name_of(self, sensor: Sensor) -> bool:
         return any(each.name == sensor.description.name for each in self.readers)
 
+    def measures_host(self) -> bool:
+        return any(
+            each.covers in STANDS_FOR_HOST and each.source == "measured" for each in self._working()
+        )
+
     def wants_model(self) -> bool:
-        """The model stands in where no sensor that could stand for the host has answered."""
-        host_is_measured = any(each.covers in STANDS_FOR_HOST for each in self._working())
         names = self._settings.power
-        return "model" in names or ("auto" in names and not host_is_measured)
+        return "model" in names or ("auto" in names and not self.measures_host())
 
     def take_fresh_readings(self) -> None:
         """Of all but commands, which cannot be asked for one."""

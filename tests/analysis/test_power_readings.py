@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pyxphi.analysis.power_clock import on_aligned_clock
 from pyxphi.analysis.power_readings import clean
 from pyxphi.analysis.power_series import Flaw, PowerSeries
+from pyxphi.analysis.window import Window
 from pyxphi.sensors import phi
 from pyxphi.sensors.description import Description
 from tests.support.sysfs_tree import DRAM_RANGE_UJ, PACKAGE_RANGE_UJ
@@ -199,6 +200,10 @@ def test_the_parts_of_a_span_are_not_negative_and_add_up_to_all_its_energy(seed,
     edges_ns = np.sort([-1e9, *random.uniform(0, len(values) * 10 * MS, 50), 1e10])
     parts_j = series.energy_between(edges_ns[:-1], edges_ns[1:])
     assert parts_j.min() >= -1e-12
+    starts_ns = np.arange(-MS, len(values) * 10 * MS, 3 * MS)
+    many_pieces = Window(starts_ns, starts_ns + MS)
+    inside_j = series.energy_between(many_pieces.starts_ns, many_pieces.ends_ns).sum()
+    assert series.curve.within(many_pieces)[0] == pytest.approx(inside_j)
     if sensor is COUNTER:
         assert parts_j.sum() == pytest.approx(series.values[-1])
     else:

@@ -8,8 +8,9 @@ import pytest
 
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.power import power_frame, power_series
+from pyxphi.analysis.window import window_of
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run, started, write_script
-from tests.support.needs import need
+from tests.support.needs import PROJECT_ROOT, need
 from tests.support.power import by_name, counted, energy_of, wait_until, window_s
 from tests.support.simulated_node import Cray, Phi, Rapl, program_span_ns, simulated_node
 from tests.support.sysfs_tree import rapl_zone, write
@@ -31,7 +32,10 @@ def wait_for(word):
     while not os.path.exists(f"{sys.argv[0]}.{word}"):
         time.sleep(0.01)
 def owns():
-    names = [open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")]
+    try:
+        names = [open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")]
+    except OSError:  # a thread has just ended
+        return owns()
     return "pyxphi-power\\n" in names
 def work(seconds, sleep=time.sleep):
     time.sleep(0.15)
@@ -182,8 +186,7 @@ time.sleep(0.2)
         on_node,
         "sh",
         *command(program),
-        cwd=os.getcwd(),
-        env={"PYTHONPATH": os.getcwd()},
+        env={"PYTHONPATH": PROJECT_ROOT},
     )
     assert energy_of(folder)["total_j"] == pytest.approx(2200)
     owner = next(rank for rank in files_with(folder, "package-0") if rank % 2)
@@ -196,26 +199,50 @@ time.sleep(0.2)
     assert energy["recorded_j"] == pytest.approx(1000)
 
 
-@pytest.mark.multirank
-def test_the_model_follows_the_cpu_time_of_all_ranks_and_their_children(command, folder, node):
-    program = """
+MODEL = {"PYXPHI_POWER": "model", "PYXPHI_MODEL_IDLE_W": 50, "PYXPHI_MODEL_CORE_W": 10}
+BURN = """
 import subprocess
-burn = "import time\\nwhile time.process_time() < 0.2: pass\\ntime.sleep(0.3)"
-before = os.times()
-start_s = time.process_time()
-while time.process_time() < start_s + 0.2 * rank: pass
-if rank == 0: subprocess.run([sys.executable, "-S", "-c", burn])
-pyxphi.metadata(cpu_s=time.process_time() - start_s + sum(os.times()[2:4]) - sum(before[2:4]))
-say(rank)
-[wait_for(other) for other in range(3)]
+def cpu_s():
+    return time.process_time() + sum(os.times()[2:4])
+def burn(ranks):
+    say(rank)
+    [wait_for(other) for other in range(ranks)]
+    time.sleep(0.1)
+    start_s = cpu_s()
+    with pyxphi.region("burn"):
+        time.sleep(0.1)
+        if rank == 0:
+            child = "import time\\nwhile time.process_time() < 0.3: pass\\ntime.sleep(0.3)"
+            subprocess.run([sys.executable, "-S", "-c", child])
+        while cpu_s() < start_s + 0.3: pass
+        os.write(1, f"{cpu_s() - start_s}\\n".encode())
+        say(f"done{rank}")
+        [wait_for(f"done{other}") for other in range(ranks)]
 """
-    model = {"PYXPHI_POWER": "model", "PYXPHI_MODEL_IDLE_W": 50, "PYXPHI_MODEL_CORE_W": 10}
-    run(*mpirun(3), *command(program), env={**node.env, **model})
-    energy = energy_of(folder)
+
+
+def assert_model_follows(folder, printed_cpu_times):
+    energy = energy_of(folder, "burn")
     assert (energy["source"], list(by_name(energy))) == ("modelled", ["model"])
+    idle_j = 50 * window_of(open_run(folder), "burn").length_ns / 1e9
+    cpu_s = sum(map(float, printed_cpu_times.split()))
+    assert energy["total_j"] - idle_j == pytest.approx(10 * cpu_s, rel=0.15)
+
+
+@pytest.mark.multirank
+def test_the_model_follows_the_cpu_time_of_all_ranks_and_their_children(command, folder):
+    env = {**MODEL, "PYTHONPATH": PROJECT_ROOT}
+    assert_model_follows(folder, run(*mpirun(3), *command(BURN + "burn(3)"), env=env).stdout)
     assert len(files_with(folder, "model")) == 1
-    cpu_s = (energy["total_j"] - 50 * window_s(folder)) / 10
-    assert 0.2 + 0.2 + 0.4 - 0.03 < cpu_s < 2
+
+
+def test_the_model_misses_no_rank_that_has_process_ids_of_its_own(command, folder):
+    contained = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
+    need(run(*contained, "true", status=None).returncode == 0, "PID namespaces need root")
+    words, env = (*contained, *command(BURN + "burn(2)")), {**MODEL, "PYTHONPATH": PROJECT_ROOT}
+    with started(*words, env={**env, **as_rank(0)}) as first:
+        printed = run(*words, env={**env, **as_rank(1)}).stdout + first.communicate()[0]
+    assert_model_follows(folder, printed)
 
 
 @pytest.mark.multirank

@@ -108,7 +108,8 @@ typedef struct {
 
 int nvmlDeviceGetFieldValues(void *handle, int count, field *fields) {
     fields->type = 1;
-    fields->status = count == 1 && fields->id == 186 && !fields->scope ? setting("STAND_IN_FIELD", 0) : 2;
+    int is_instant_power = count == 1 && fields->id == 186 && !fields->scope;
+    fields->status = is_instant_power ? setting("STAND_IN_FIELD", 0) : 2;
     fields->not_part_of_the_value = 77;
     if (!fields->status) nvmlDeviceGetPowerUsage(handle, &fields->value);
     return 0;

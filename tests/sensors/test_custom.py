@@ -22,8 +22,8 @@ def test_a_file_with_a_counter_that_wraps(root, folder, tmp_path):
     pyxphi.add_sensor(
         "fpga", path, covers="accelerator", reading="energy", scale=1e-3, wraps_at=1e5
     )
-    energy = record_steps(folder, lambda: write(path, 500), sysfs=root)
-    assert energy["accelerator_j"] == pytest.approx(1.5)
+    energy = record_steps(folder, lambda: write(path, 500.5), sysfs=root)
+    assert energy["accelerator_j"] == pytest.approx(1.5005)
 
 
 def test_a_c_function_is_read_while_the_program_holds_the_gil(root, folder, tmp_path):

@@ -174,6 +174,12 @@ def test_the_perf_pmu_gives_each_package_and_its_dram(root, folder):
     assert energy["total_j"] == pytest.approx(220 * window_s(folder), rel=0.01)
 
 
+def test_the_perf_pmu_stands_in_for_a_powercap_that_proves_mute(root, folder):
+    power_pmu(root)
+    write(rapl_zone(root, "intel-rapl:0", "package-0"), "N/A")
+    assert counted(record_steps(folder, sysfs=root))[0] == "perf-package-0"
+
+
 def test_a_perf_pmu_that_stands_still_is_unavailable(root):
     power_pmu(root, event="0x09")  # the dummy event
     with pytest.raises(UnavailableError, match="stands still"):

@@ -94,7 +94,7 @@ def test_a_gpu_that_hangs_costs_only_its_own_readings(record, folder):
 
 def test_a_driver_that_does_not_match_its_library_is_named(record):
     energy, errors = record(WATTS=100, INIT=18)
-    assert energy["accelerator_j"] is None
+    assert (energy["accelerator_j"], energy["complete"]) == (None, False)
     assert "differ in version" in errors
 
 

@@ -1,5 +1,7 @@
 import errno
 import os
+import time
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -42,6 +44,19 @@ def test_a_failed_read_has_a_status_and_no_value(sampler, tmp_path):
     path.write_text("")
     wait_for(source, errno.ENODATA, [-1])
     assert source.latest(good_only=True)[2] == [42]
+
+
+def test_a_file_that_is_moved_away_or_replaced_is_followed(sampler, tmp_path):
+    link = tmp_path / "link"
+    link.symlink_to(write(tmp_path / "first", 1))
+    sampler.add(source := file_source(link), 0)
+    wait_for(source, 0, [1])
+    (tmp_path / "first").rename(tmp_path / "away")
+    wait_for(source, errno.ENOENT)
+    write(tmp_path / "first", 2)
+    wait_for(source, 0, [2])
+    write(link, 3)
+    wait_for(source, 0, [3])
 
 
 def test_a_file_of_the_real_sysfs_stays_open_until_the_stop():
@@ -90,6 +105,21 @@ def test_a_cray_reading_is_repeated_until_the_freshness_stands_still(sampler, tm
 def test_a_python_function_without_a_usable_number_has_failed(sampler, value):
     sampler.add(source := python_function_source(lambda: value), 0)
     wait_for(source, errno.ENODATA)
+
+
+def test_a_read_that_keeps_the_cpu_busy_is_followed_by_a_rest(sampler):
+    spans_s = []
+
+    def spin():
+        start_s, start_cpu_s = time.monotonic(), time.thread_time()
+        while time.thread_time() < start_cpu_s + 0.003:
+            pass
+        spans_s.append((start_s, time.monotonic()))
+        return 1
+
+    sampler.add(python_function_source(spin), 0)
+    wait_until(lambda: len(spans_s) >= 4)
+    assert all(later[0] - earlier[1] >= 0.04 for earlier, later in pairwise(spans_s[:4]))
 
 
 def test_a_stopped_sampler_leaves_no_thread_and_no_file(tmp_path):

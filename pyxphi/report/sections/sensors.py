@@ -1,0 +1,62 @@
+"""The energy totals, and each sensor's part in them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+
+from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.power import energy_totals
+from pyxphi.analysis.window import Window
+from pyxphi.report.terminal import figure, heading, line, table
+
+_MOST_SENSORS = 64
+_MOST_GAPS = 20
+_SENSOR_HEADERS = ("node", "sensor", "scope", "in the total", "J", "mean W", "gaps s")
+_GAP_HEADERS = ("node", "sensor", "cause", "from s", "to s", "bridged")
+
+
+def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
+    energy = energy_totals(logs, window)
+    yield heading("Sensors")
+    if energy["reason"]:
+        yield line(f"No total: {energy['reason']}; {energy['remedy']}.")
+    if sensors := energy["sensors"]:
+        yield table(_SENSOR_HEADERS, map(_sensor_row, sensors[:_MOST_SENSORS]), text_columns=4)
+        yield from _more(len(sensors) - _MOST_SENSORS, "sensors")
+    for sensor in sensors[:_MOST_SENSORS]:
+        yield from _sensor_remarks(sensor)
+    yield from map(line, energy["notes"])
+    if gaps := sorted(energy["gaps"], key=lambda gap: gap["bridged"]):
+        yield heading("Gaps in the readings (a bridged one is in the totals)")
+        yield table(_GAP_HEADERS, map(_gap_row, gaps[:_MOST_GAPS]), text_columns=3)
+        yield from _more(len(gaps) - _MOST_GAPS, "gaps")
+
+
+def _sensor_row(sensor: dict[str, Any]) -> tuple[str, ...]:
+    if sensor["counted"]:
+        role = "modelled" if sensor["source"] == "modelled" else "yes"
+    else:
+        role = "no, modelled" if sensor["source"] == "modelled" else "no"
+    figures = (figure(sensor[key]) for key in ("energy_j", "mean_w", "unknown_s"))
+    return sensor["node"], sensor["name"], sensor["scope"], role, *figures
+
+
+def _sensor_remarks(sensor: dict[str, Any]) -> Iterator[RenderableType]:
+    subject = f"{sensor['name']} on {sensor['node']}"
+    if sensor["disagreement"] is not None:
+        yield line(f"{subject}: {sensor['disagreement']:+.1%} against the energy counter.")
+    elif sensor["counted"] and sensor["method"] == "integrated from power":
+        yield line(f"{subject}: integrated from power readings.")
+    if sensor["clock_error_s"] is not None:
+        yield line(f"{subject}: clock aligned to {figure(1e3 * sensor['clock_error_s'], 2)} ms.")
+
+
+def _gap_row(gap: dict[str, Any]) -> tuple[str, ...]:
+    times = (f"{gap[key]:.3f}" for key in ("start_s", "end_s"))
+    return gap["node"], gap["sensor"], gap["cause"], *times, "yes" if gap["bridged"] else "no"
+
+
+def _more(count: int, things: str) -> Iterator[RenderableType]:
+    if count > 0:
+        yield line(f"{count} more {things} are in --json.")
