@@ -59,7 +59,7 @@ def attribute(
     for _ in range(2):
         regression = regression.with_noise_of(regression.fit(found.best))
 
-    ledger = _Ledger(readings, activity)
+    ledger = _Ledger(readings, activity, is_mistimed=regression.filter.carry > 0.9)
     fit = regression.fit(found.best)
     best = ledger.account(found.best, fit.watts)
     spread = best.reliance_s @ regression.spread(fit) @ best.reliance_s.T
@@ -137,7 +137,9 @@ class _Account:
 class _Ledger:
     """Turns a response and fitted powers into joules."""
 
-    def __init__(self, readings: Readings, activity: Activity) -> None:
+    def __init__(self, readings: Readings, activity: Activity, is_mistimed: bool) -> None:
+        """`is_mistimed`: most of a residual is joules that the counter showed a moment late."""
+        self._is_mistimed = is_mistimed
         whole = activity.whole
         row_s = max(2 * whole.cell_s, (whole.end_s - whole.begin_s) * whole.states / _MOST_ENTRIES)
         self._is_sampled = not readings.is_counter
@@ -172,6 +174,8 @@ class _Ledger:
         is_same = readings.is_counter or standing == response
         loads = seen if is_same else loads_seen(readings, whole, standing)
         shares_s, share_s = self._shares(loads, standing)
+        if self._is_mistimed:
+            _smooth_short_states(shares_s, readings.length_s)
 
         charges, side_by_side = sharing.evened_out(
             sharing.charges(self._load_s, share_s), share_s, self._hidden
@@ -221,6 +225,16 @@ class _Ledger:
         return np.asarray(
             Z95**2 * variance + np.outer(rounding_j, rounding_j) + moved_j @ moved_j.T
         )
+
+
+def _smooth_short_states(shares_s: Floats, length_s: Floats) -> None:
+    """Shares residuals over several readings, in which a counter's timing errors cancel."""
+    shares = shares_s / length_s[:, None]
+    is_short = (shares * shares_s).sum(axis=0) < 0.9 * shares_s.sum(axis=0)
+    smooth = np.pad(shares[:, is_short], ((4, 4), (0, 0)), mode="edge")
+    for _ in range(8):
+        smooth = (smooth[1:] + smooth[:-1]) / 2
+    shares_s[:, is_short] = smooth * length_s[:, None]
 
 
 def _rival_spread(

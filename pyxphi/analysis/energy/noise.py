@@ -40,19 +40,25 @@ class Filter:
         return float(np.sum(self(impulse) ** 2) / 2)
 
 
-def filter_for(residual: Floats, floor: float, is_counter: bool, longest: int) -> Filter:
-    """The filter that leaves the least. It does not chase structure smaller than `floor`."""
+def filter_for(
+    residual: Floats, columns: Floats, floor: float, is_counter: bool, longest: int
+) -> tuple[Filter, float]:
+    """The filter that leaves the least, and the sum of squares that it leaves.
+
+    It does not chase structure smaller than `floor`.
+    """
     order = min(longest, len(residual) // _READINGS_PER_COEFFICIENT)
-    if order < 1:
-        return Filter()
     candidates = []
     for carry in _CARRIES if is_counter and order > 1 else (0.0,):
         summed = Filter(carry)(residual)
-        candidates.append(Filter(carry, _autoregression(summed, order, floor)))
-    return min(
-        candidates,
-        key=lambda each: np.mean(each(residual) ** 2) * (1 + 2 * len(each.memory) / len(residual)),
-    )
+        if carry:  # a slight error in the powers adds up too, and would speak against the sum
+            design = Filter(carry)(columns)
+            gram = design.T @ design
+            gram += np.diag(1e-6 * np.diag(gram) + 1e-3)
+            summed = summed - design @ np.linalg.solve(gram, design.T @ summed)
+        memory = _autoregression(summed, order, floor) if order else ()
+        candidates.append((Filter(carry, memory), float(np.sum(Filter(0.0, memory)(summed) ** 2))))
+    return min(candidates, key=lambda candidate: candidate[1])
 
 
 def _autoregression(residual: Floats, order: int, floor: float) -> tuple[float, ...]:

@@ -131,9 +131,10 @@ class Regression:
         floor_w = max(
             self.peak_w * max(5e-4, 0.3 / (1 + free) ** 2), self.readings.step_w / 12**0.5
         )
-        chosen = filter_for(residual, floor_w, self.readings.is_counter, order)
+        weighted = columns * self._weight[:, None]
+        chosen, squares = filter_for(residual, weighted, floor_w, self.readings.is_counter, order)
         free = max(free - 2 * len(chosen.memory), 1.0)
-        noise_w = max(float(np.sqrt(np.sum(chosen(residual) ** 2) / free)), floor_w)
+        noise_w = max(float(np.sqrt(squares / free)), floor_w)
         return replace(self, filter=chosen, noise_w=noise_w, free=free)
 
     def fitted_parameters(self, fit: Fit) -> float:

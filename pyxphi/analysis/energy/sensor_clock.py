@@ -12,7 +12,9 @@ _FEWEST_CHANGES = 8
 _FEWEST_LEVELS = 5
 _LONGEST_PIECE = 2048
 _SHORTEST_PIECE = 12
-_STRAYS = 0.03  # the fraction of updates that may come early, and again late, on a steady clock
+# An update can show late, when whatever publishes it is busy, but hardly early.
+_EARLY_FRACTION = 0.01
+_LATE_FRACTIONS = (0.03, 0.12, 0.35)
 
 
 def update_period_s(seen_s: Floats, values: Floats, sampling_s: float) -> float | None:
@@ -42,7 +44,9 @@ def update_times_s(earliest_s: Floats, latest_s: Floats, period_s: float) -> Flo
     pending = np.array_split(np.arange(len(ticks)), len(ticks) // _LONGEST_PIECE + 1)
     while pending:
         piece = pending.pop()
-        line_s = _steady_line(ticks[piece], earliest_s[piece], latest_s[piece])
+        bounds = ticks[piece], earliest_s[piece], latest_s[piece]
+        lines_s = (_steady_line(*bounds, fraction) for fraction in _LATE_FRACTIONS)
+        line_s = next((each for each in lines_s if each is not None), None)
         if line_s is not None:
             times_s[piece] = line_s
         elif len(piece) >= 2 * _SHORTEST_PIECE:
@@ -58,20 +62,22 @@ def _count_ticks(middle_s: Floats, period_s: float) -> Floats:
     return np.asarray(ticks - ticks[0])
 
 
-def _steady_line(ticks: Floats, earliest_s: Floats, latest_s: Floats) -> Floats | None:
+def _steady_line(
+    ticks: Floats, earliest_s: Floats, latest_s: Floats, late_fraction: float
+) -> Floats | None:
     ticks = ticks - ticks.mean()
     if not ticks.any():
         return None
     width_s = float(np.median(latest_s - earliest_s))
     period_s = ticks @ (earliest_s + latest_s) / 2 / (ticks @ ticks)
-    strays = int(_STRAYS * len(ticks) + 0.5)
+    early, late = (int(fraction * len(ticks)) for fraction in (_EARLY_FRACTION, late_fraction))
     tolerance_s = 0.02 * width_s
     reach_s = 2 * width_s / np.ptp(ticks)
     for _ in range(2):
         periods_s = period_s + np.linspace(-reach_s, reach_s, 41)
         elapsed_s = np.outer(periods_s, ticks)
-        low_s = np.partition(earliest_s - elapsed_s, -1 - strays, axis=1)[:, -1 - strays]
-        high_s = np.partition(latest_s - elapsed_s, strays, axis=1)[:, strays]
+        low_s = np.partition(earliest_s - elapsed_s, -1 - late, axis=1)[:, -1 - late]
+        high_s = np.partition(latest_s - elapsed_s, early, axis=1)[:, early]
         # The centre of all the clocks that fit, or failing that the one that comes nearest.
         room_s = high_s - low_s
         weights = np.maximum(room_s - min(room_s.max() - tolerance_s, 0), 0)
