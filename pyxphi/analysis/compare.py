@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyxphi.analysis.breakdown import breakdown_of
-from pyxphi.analysis.logs import RunLogs, open_run
+from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
+from pyxphi.analysis.overview import caveats
 from pyxphi.analysis.pop import FROM_REPLAY, FROM_USEFUL_TIME, explanation, pop
 from pyxphi.analysis.pop_hybrid import ratio
 from pyxphi.analysis.power import energy_totals
 from pyxphi.analysis.profile import flat_profile
 from pyxphi.analysis.useful_counts import useful_counts
 from pyxphi.analysis.window import Window, window_of
-from pyxphi.errors import InputError, LogError, UnavailableError
+from pyxphi.errors import InputError, UnavailableError
 
 Entry = dict[str, Any]
 
+_OF_THREADS = ("hybrid_parallel_efficiency", "openmp_parallel_efficiency", "useful_total_s")
 _COUNTS = ("instructions", "cycles", "ipc", "frequency_ghz")
 # Each is the reference's figure over this run's, or the inverse; some grow with the problem.
 _SCALINGS = {
@@ -25,20 +27,27 @@ _SCALINGS = {
     "ipc_scaling": ("ipc", False),
     "frequency_scaling": ("frequency_ghz", False),
 }
-_SETTINGS = ("command", "cpu", "mpi_library", "options", "versions", "metadata", "imported_from")
+_SETTINGS = (
+    *("command", "imported_from", "metadata", "options", "environment", "cpu", "system"),
+    *("mpi_library", "python_version", "package_versions", "pyxphi_version"),
+)
 
 
 def compare(
     folders: Sequence[str | os.PathLike[str]], region: str | None = None, weak: bool = False
 ) -> Entry:
     """What `compare --json` prints. With `weak`, the problem grows with the number of threads."""
+
+    def measure(logs: RunLogs) -> Entry:
+        return _measure(logs, window_of(logs, region))
+
     runs, settings = [], []
     for folder in folders:  # one at a time, because a run's MPI calls can be large
         logs = open_run(folder)
         try:
-            runs.append({"folder": os.fspath(folder), **_measure(logs, window_of(logs, region))})
-        except (InputError, LogError) as error:
-            raise type(error)(f"in {os.fspath(folder)}, {error}") from None
+            runs.append({"folder": os.fspath(folder), **on_readable_ranks(logs, measure)})
+        except InputError as error:
+            raise InputError(f"in {os.fspath(folder)}, {error}") from None
         settings.append(_settings_of(logs))
     for run in runs:
         _add_scaling(run, runs[0], weak, is_alone=len(runs) == 1)
@@ -58,27 +67,28 @@ def _measure(logs: RunLogs, window: Window) -> Entry:
     figures, energy = pop(logs, window), energy_totals(logs, window)
     hybrid = figures["hybrid"] or {}
     tree = hybrid.get("multiplicative", {})
+    efficiency = None if "hybrid" in figures["unavailable"] else figures["parallel_efficiency"]
     run: Entry = {
         "ranks": logs.size,
         "nodes": len(logs.nodes),
         "threads": hybrid.get("threads", logs.size),
         "complete": logs.complete,
         **{name: figures[name] for name in ("runtime_s", *FROM_USEFUL_TIME, *FROM_REPLAY)},
-        "hybrid_parallel_efficiency": tree.get("parallel_efficiency"),
-        "openmp_parallel_efficiency": tree.get("openmp_parallel_efficiency"),
+        "hybrid_parallel_efficiency": tree.get("parallel_efficiency", efficiency),
+        "openmp_parallel_efficiency": tree.get("openmp_parallel_efficiency", efficiency and 1.0),
         "useful_total_s": hybrid.get("useful_total_s", sum(figures["useful_s"] or ())),
         **dict.fromkeys(_COUNTS),
         "energy_j": energy["total_j"],
         "energy_source": energy["source"],
         "regions": _regions(logs, window),
         "unavailable": dict(figures["unavailable"]),
-        "notes": figures["notes"],
+        "notes": [*caveats(logs), *figures["notes"]],
     }
     if energy["total_j"] is None:
         run["unavailable"]["energy_j"] = {key: energy[key] for key in ("reason", "remedy")}
     if why := run["unavailable"].get("parallel_efficiency") or run["unavailable"].get("hybrid"):
         run["useful_total_s"] = None
-        run["unavailable"] |= dict.fromkeys(("useful_total_s", *_COUNTS), why)
+        run["unavailable"] |= dict.fromkeys((*_OF_THREADS, *_COUNTS), why)
     else:
         _add_counts(run, logs, window)
     return run
@@ -117,11 +127,11 @@ def _add_scaling(run: Entry, reference: Entry, weak: bool, is_alone: bool) -> No
             run[name] = growth * reference[figure] / run[figure]
         else:
             run[name] = run[figure] / reference[figure]
-    efficiency = run["hybrid_parallel_efficiency"] or run["parallel_efficiency"]
+    efficiency = run["hybrid_parallel_efficiency"]
     scaling = 1 if is_alone else run["computational_scaling"]
     run["global_efficiency"] = None if None in (efficiency, scaling) else efficiency * scaling
     if run["global_efficiency"] is None:
-        why = run["unavailable"].get("parallel_efficiency")
+        why = run["unavailable"].get("hybrid_parallel_efficiency")
         run["unavailable"]["global_efficiency"] = why or run["unavailable"]["computational_scaling"]
     why = _why_not_comparable(run, reference, "energy_j", is_alone)
     if not why and run["energy_source"] != reference["energy_source"]:

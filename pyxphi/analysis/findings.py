@@ -2,171 +2,179 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from pyxphi.analysis.mpi_activity import OUTSIDE_REGIONS
+from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.mpi_activity import OUTSIDE_REGIONS, mpi_activity
+from pyxphi.analysis.offloads import offloads
+from pyxphi.analysis.pop import pop
+from pyxphi.analysis.profile import flat_profile
+from pyxphi.analysis.window import Window
 
 MOST_FINDINGS = 5
+SMALLEST_LOSS = 0.02
 _SETUP_FUNCTIONS = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
-_SMALLEST_LOSS = 0.02
+_COSTLY_KINDS = {"io": "Input and output take", "transfer": "Declared transfers take"}
 
-Summary = Mapping[str, Any]
-Finding = tuple[float, str, str]  # share of the window that is lost, text, section to show
+Figures = Mapping[str, Any]
 
 
-def findings(summary: Summary) -> list[dict[str, Any]]:
-    """From the rest of `report --json`. `loss` is a share of the window, on the mean rank."""
-    if not summary["window_s"]:
+class Finding(NamedTuple):
+    loss: float  # a share of the window, on the mean rank, thread or device
+    text: str
+    section: str  # for `report --show`
+
+
+def findings(logs: RunLogs, window: Window) -> list[dict[str, Any]]:
+    """The `findings` of `report --json`, the largest loss first."""
+    if not window.length_ns:
         return []
-    sources = (_imbalance, _communication, _threads, _devices)
-    found = [finding for source in sources for finding in source(summary)]
-    found = sorted((each for each in found if each[0] >= _SMALLEST_LOSS), key=lambda each: -each[0])
-    return [
-        {"loss": loss, "text": text, "section": section}
-        for loss, text, section in found[:MOST_FINDINGS]
+    figures, activity = pop(logs, window), mpi_activity(logs, window)
+    found = [
+        *_imbalance(figures, activity),
+        *_communication(figures, activity),
+        *_threads(figures),
+        *_devices(figures, logs, window),
+        *_costly_kinds(logs, window, ["io"] if figures["devices"] else list(_COSTLY_KINDS)),
     ]
+    found.sort(key=lambda finding: -finding.loss)
+    return [each._asdict() for each in found[:MOST_FINDINGS] if each.loss >= SMALLEST_LOSS]
 
 
 def _percent(fraction: float) -> str:
     return f"{100 * fraction:.0f} %"
 
 
-def _place(region: str) -> str:
-    return region.strip("()") if region == OUTSIDE_REGIONS else f"in {region}"
+def _times(factor: float) -> str:
+    return f"{factor:.{1 if factor >= 1.15 else 2}f} times"
 
 
-def _imbalance(summary: Summary) -> Iterator[Finding]:
-    pop, regions = summary["pop"], summary["mpi"]["regions"]
-    if pop["load_balance"] is None or not regions:
+def _imbalance(figures: Figures, activity: Figures) -> Iterator[Finding]:
+    regions = activity["regions"]
+    if figures["load_balance"] is None or not regions:
         return
-    rank = pop["useful_s"].index(max(pop["useful_s"]))
+    rank = figures["useful_s"].index(max(figures["useful_s"]))
     name, region = max(
         regions.items(),
         key=lambda item: item[1]["useful_on_busiest_rank_s"] - item[1]["useful_mean_s"],
     )
-    if region["useful_mean_s"]:
-        factor = region["useful_on_busiest_rank_s"] / region["useful_mean_s"]
-        place = "on its own work" if len(regions) == 1 and name == OUTSIDE_REGIONS else _place(name)
-        yield (
-            pop["communication_efficiency"] - pop["parallel_efficiency"],
-            f"Load balance {_percent(pop['load_balance'])}: rank {rank} spends "
-            f"{factor:.{1 if factor >= 1.15 else 2}f} times the mean {place}",
-            "pop",
-        )
-
-
-def _communication(summary: Summary) -> Iterator[Finding]:
-    pop = summary["pop"]
-    if pop["communication_efficiency"] is None:
+    if not region["useful_mean_s"]:
         return
-    setup = (pop["setup_s"] or 0) / pop["runtime_s"]
-    yield (
-        setup,
-        f"Starting and ending MPI takes {_percent(setup)} of the run; "
-        "--region NAME leaves that out",
+    factor = _times(region["useful_on_busiest_rank_s"] / region["useful_mean_s"])
+    place = f"in {name}" if name != OUTSIDE_REGIONS else "outside MPI and all regions"
+    yield Finding(
+        figures["communication_efficiency"] - figures["parallel_efficiency"],
+        f"Load balance {_percent(figures['load_balance'])}: rank {rank} spends {factor} the mean "
+        f"{place if len(regions) > 1 or name != OUTSIDE_REGIONS else 'outside MPI'}",
+        "pop",
+    )
+
+
+def _communication(figures: Figures, activity: Figures) -> Iterator[Finding]:
+    communication, transfer = figures["communication_efficiency"], figures["transfer_efficiency"]
+    if communication is None:
+        return
+    setup_s = figures["setup_s"] or 0
+    setup = setup_s / figures["runtime_s"]
+    text = f"Starting and ending MPI takes {_percent(setup)} of the time; --region leaves it out"
+    yield Finding(setup, text, "mpi")
+    regions = (activity["regions"] or {}).items()
+    waiting_s = {name: region["waiting_mean_s"] or 0 for name, region in regions}
+    rest_s = {name: region["mpi_mean_s"] - waiting_s[name] for name, region in regions}
+    if OUTSIDE_REGIONS in rest_s:
+        rest_s[OUTSIDE_REGIONS] -= setup_s
+    where = _mostly_in(rest_s) or _costliest_call(activity)
+    if figures["serialisation_efficiency"] is None:
+        yield Finding(
+            1 - communication - setup,
+            f"Communication efficiency {_percent(communication)}: even the busiest rank loses "
+            f"{(1 - communication) * figures['runtime_s'] - setup_s:.3g} s{where}",
+            "mpi" if activity["functions"] else "pop",
+        )
+        return
+    # Where the replay adds waits of its own, no more can be lost than really was.
+    yield Finding(
+        min(transfer, 1 - setup) - communication,
+        f"Serialisation efficiency {_percent(figures['serialisation_efficiency'])}: even on an "
+        f"ideal network ranks would wait{_most_awaited(activity)}{_mostly_in(waiting_s)}",
         "mpi",
     )
-    if pop["transfer_efficiency"] is None or pop["serialisation_efficiency"] is None:
-        yield (
-            1 - pop["communication_efficiency"] - setup,
-            f"Communication efficiency {_percent(pop['communication_efficiency'])}: even the "
-            f"busiest rank loses the rest{_mostly(summary, 'mpi_mean_s')}",
-            "mpi",
-        )
-        return
-    yield (
-        pop["transfer_efficiency"] - pop["communication_efficiency"],
-        f"Serialisation efficiency {_percent(pop['serialisation_efficiency'])}: ranks would wait "
-        f"for each other even on an ideal network{_longest_wait(summary)}",
-        "waits",
-    )
-    transfer = 1 - pop["transfer_efficiency"] - setup
-    where = _mostly(summary, "mpi_mean_s", less="waiting_mean_s")
-    yield (
-        transfer,
-        f"Transfer efficiency {_percent(pop['transfer_efficiency'])}: an ideal network would save "
-        f"{transfer * pop['runtime_s']:.3g} s{where}",
+    yield Finding(
+        1 - transfer - setup,
+        f"Transfer efficiency {_percent(transfer)}: an ideal network would save "
+        f"{(1 - transfer) * figures['runtime_s'] - setup_s:.3g} s{where}",
         "mpi",
     )
 
 
-def _mostly(summary: Summary, figure: str, less: str = "") -> str:
-    """Names the region with the most of a figure, or failing that the costliest MPI function."""
-    seconds = {
-        name: (region[figure] or 0) - (region.get(less) or 0)
-        for name, region in (summary["mpi"]["regions"] or {}).items()
-    }
-    if OUTSIDE_REGIONS in seconds and less:
-        seconds[OUTSIDE_REGIONS] -= summary["pop"]["setup_s"] or 0
+def _mostly_in(seconds: Mapping[str, float]) -> str:
     name = max(seconds, key=seconds.__getitem__, default=OUTSIDE_REGIONS)
-    if name != OUTSIDE_REGIONS and seconds[name] > 0:
-        return f", most of all in {name}"
-    functions = (name for name in summary["mpi"]["functions"] or () if name not in _SETUP_FUNCTIONS)
-    function = next(functions, None)
-    return f"; the costliest call is {function}" if function else ""
+    return f", most of all in {name}" if name != OUTSIDE_REGIONS and seconds[name] > 0 else ""
 
 
-def _longest_wait(summary: Summary) -> str:
-    waits = summary["mpi"]["waits"]
-    if not waits or not waits["waiter"]:
-        return ""
-    awaited: Counter[int] = Counter()
-    for rank, seconds in zip(waits["awaited"], waits["waiting_s"], strict=True):
-        awaited[rank] += seconds
-    return f", longest for rank {awaited.most_common(1)[0][0]}{_mostly(summary, 'waiting_mean_s')}"
+def _costliest_call(activity: Figures) -> str:
+    names = [name for name in activity["functions"] or () if name not in _SETUP_FUNCTIONS]
+    return f"; the costliest call is {names[0]}" if names else ""
 
 
-def _threads(summary: Summary) -> Iterator[Finding]:
-    hybrid = summary["pop"]["hybrid"]
-    if not hybrid:
+def _most_awaited(activity: Figures) -> str:
+    awaited_s: Counter[int] = Counter()
+    if waits := activity["waits"]:
+        for rank, seconds in zip(waits["awaited"], waits["waiting_s"], strict=True):
+            awaited_s[rank] += seconds
+    return f", longest for rank {awaited_s.most_common(1)[0][0]}" if awaited_s else ""
+
+
+def _threads(figures: Figures) -> Iterator[Finding]:
+    if not (hybrid := figures["hybrid"]):
         return
-    if not hybrid["additive"]:
+    if not (additive := hybrid["additive"]):
         tree = hybrid["multiplicative"]
         loss = tree["mpi_parallel_efficiency"] - tree["parallel_efficiency"]
-        yield loss, f"Threads are idle outside MPI for {_percent(loss)} of their time", "pop"
+        yield Finding(loss, f"Threads idle outside MPI for {_percent(loss)} of their time", "pop")
         return
-    serial = 1 - hybrid["additive"]["serial_region_efficiency"]
-    parallel = 1 - hybrid["additive"]["openmp_region_efficiency"]
-    yield (
-        serial,
-        f"Threads idle for {_percent(serial)} of their time while one of them works outside "
-        "the parallel regions",
-        "pop",
-    )
-    yield (
-        parallel,
-        f"Threads lose {_percent(parallel)} of their time inside parallel regions, to uneven work "
-        "and to forking and joining",
-        "pop",
-    )
+    serial = 1 - additive["serial_region_efficiency"]
+    parallel = 1 - additive["openmp_region_efficiency"]
+    text = f"Threads idle for {_percent(serial)} of their time, while one runs serial code"
+    yield Finding(serial, text, "pop")
+    text = f"Threads lose {_percent(parallel)} of their time inside parallel regions, to waiting"
+    yield Finding(parallel, text, "pop")
 
 
-def _devices(summary: Summary) -> Iterator[Finding]:
-    tree = summary["pop"]["devices"]
+def _devices(figures: Figures, logs: RunLogs, window: Window) -> Iterator[Finding]:
+    tree = figures["devices"]
     if not tree or tree["load_balance"] is None:
         return
     busy = tree["orchestration_efficiency"]
     computing = busy * tree["communication_efficiency"]
-    copies = {name: each["transfer_s"] or 0 for name, each in summary.get("offloads", {}).items()}
-    where = (
-        f", most of all in {max(copies, key=copies.__getitem__)}" if any(copies.values()) else ""
-    )
+    copying_s = {name: each["transfer_s"] or 0 for name, each in offloads(logs, window).items()}
     busiest = max(tree["devices"], key=lambda device: device["kernel_s"])
-    yield (
+    yield Finding(
         1 - busy,
-        f"Device orchestration {_percent(busy)}: even the busiest device is given no work for the "
-        "rest of the time",
+        f"Device orchestration {_percent(busy)}: even the busiest device has no work for "
+        f"{(1 - busy) * figures['runtime_s']:.3g} s",
         "pop",
     )
-    yield (
+    yield Finding(
         busy - computing,
         f"Device communication {_percent(tree['communication_efficiency'])}: copies that no kernel "
-        f"hides take {(busy - computing) * summary['window_s']:.3g} s{where}",
-        "pop",
+        f"hides take {(busy - computing) * figures['runtime_s']:.3g} s{_mostly_in(copying_s)}",
+        "offloads",
     )
-    yield (
+    yield Finding(
         computing - tree["parallel_efficiency"],
         f"Device load balance {_percent(tree['load_balance'])}: {busiest['device']} on "
-        f"{busiest['node']} computes for {1 / tree['load_balance']:.1f} times the mean",
+        f"{busiest['node']} computes for {_times(1 / tree['load_balance'])} the mean",
         "pop",
     )
+
+
+def _costly_kinds(logs: RunLogs, window: Window, kinds: list[str]) -> Iterator[Finding]:
+    regions = flat_profile(logs, window)
+    for kind in kinds:
+        self_ns = {region.name: region.self_ns_by_kind.get(kind, 0) for region in regions}
+        share = sum(self_ns.values()) / len(logs.ranks) / window.length_ns
+        # Above 1, threads or tasks do it side by side, and it says nothing about lost time.
+        if share <= 1:
+            text = f"{_COSTLY_KINDS[kind]} {_percent(share)} of the time{_mostly_in(self_ns)}"
+            yield Finding(share, text, "profile")

@@ -20,7 +20,13 @@ WAIT_COLUMNS = ("waiter", "awaited", "waiting_s", *(f"{kind}_s" for kind in WAIT
 
 def mpi_activity(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The `mpi` of `report --json`. The two matrices are sparse, as one list for each column."""
-    parts = breakdown_of(logs, window)
+    activity: dict[str, Any] = logs.cached(
+        ("mpi activity", window), lambda: _activity(breakdown_of(logs, window))
+    )
+    return activity
+
+
+def _activity(parts: Breakdown) -> dict[str, Any]:
     sections: dict[str, tuple[Part, Callable[[Breakdown], Any]]] = {
         "functions": ("calls", _functions),
         "traffic": ("calls", _traffic),

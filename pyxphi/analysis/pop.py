@@ -15,6 +15,7 @@ from pyxphi.log.mpi_tables import MPI_GROUP
 
 FROM_USEFUL_TIME = ("parallel_efficiency", "load_balance", "communication_efficiency")
 FROM_REPLAY = ("ideal_runtime_s", "serialisation_efficiency", "transfer_efficiency")
+_NOTHING_USEFUL = UnavailableError("no rank did anything but MPI", "choose a wider --region")
 
 
 def explanation(error: UnavailableError) -> dict[str, str]:
@@ -23,6 +24,11 @@ def explanation(error: UnavailableError) -> dict[str, str]:
 
 def pop(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The `pop` of `report --json`. Each figure that is None has an entry in `unavailable`."""
+    figures: dict[str, Any] = logs.cached(("pop", window), lambda: _pop(logs, window))
+    return figures
+
+
+def _pop(logs: RunLogs, window: Window) -> dict[str, Any]:
     parts = breakdown_of(logs, window)
     figures: dict[str, Any] = {
         "runtime_s": parts.runtime_ns / 1e9,
@@ -33,12 +39,6 @@ def pop(logs: RunLogs, window: Window) -> dict[str, Any]:
         "notes": [],
     }
     _add_devices(figures, logs, window, parts)
-    if "useful" not in parts.unavailable and not any(time.useful_ns for time in parts.ranks):
-        _mark(
-            figures,
-            UnavailableError("no rank did anything but MPI", "choose a wider --region"),
-            "load_balance",
-        )
     if error := parts.unavailable.get("useful"):
         _mark(figures, error, *FROM_USEFUL_TIME, *FROM_REPLAY)
         return figures
@@ -50,10 +50,9 @@ def pop(logs: RunLogs, window: Window) -> dict[str, Any]:
         figures["ideal_runtime_s"] = parts.ideal_ns / 1e9
         figures["serialisation_efficiency"] = ratio(most_ns, parts.ideal_ns)
         figures["transfer_efficiency"] = ratio(parts.ideal_ns, parts.runtime_ns)
-        if not parts.ideal_ns:
-            figures["unavailable"]["serialisation_efficiency"] = figures["unavailable"][
-                "load_balance"
-            ]
+    for name in ("load_balance", "serialisation_efficiency"):
+        if figures[name] is None:
+            figures["unavailable"].setdefault(name, explanation(_NOTHING_USEFUL))
     _add_hybrid(figures, parts)
     figures["notes"] = _notes(parts)
     return figures

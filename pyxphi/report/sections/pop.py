@@ -1,0 +1,163 @@
+"""The POP efficiencies, as indented trees."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.mpi_activity import mpi_activity
+from pyxphi.analysis.pop import pop
+from pyxphi.analysis.window import Window
+from pyxphi.report.terminal import figure, heading, line, percent, table
+from pyxphi.report.unavailable import reason_lines
+
+Figures = Mapping[str, Any]
+Tree = Sequence[tuple[str, str]]  # an indented label, and the figure's key
+
+MPI_TREE: Tree = (
+    ("Parallel efficiency", "parallel_efficiency"),
+    ("  Load balance", "load_balance"),
+    ("  Communication", "communication_efficiency"),
+    ("    Serialisation (modelled)", "serialisation_efficiency"),
+    ("    Transfer (modelled)", "transfer_efficiency"),
+)
+_MULTIPLICATIVE_TREE: Tree = (
+    ("Hybrid parallel efficiency", "parallel_efficiency"),
+    ("  MPI parallel efficiency", "mpi_parallel_efficiency"),
+    ("  OpenMP parallel efficiency", "openmp_parallel_efficiency"),
+    ("    Load balance", "openmp_load_balance"),
+    ("    Communication", "openmp_communication_efficiency"),
+)
+_ADDITIVE_TREE: Tree = (
+    ("Parallel efficiency", "parallel_efficiency"),
+    ("  Process efficiency", "process_efficiency"),
+    *((f"  {label}", key) for label, key in MPI_TREE[1:]),
+    ("  Thread efficiency", "thread_efficiency"),
+    ("    Serial regions", "serial_region_efficiency"),
+    ("    OpenMP regions", "openmp_region_efficiency"),
+)
+_TALP_TREE: Tree = (
+    ("Parallel efficiency", "parallel_efficiency"),
+    ("  MPI parallel efficiency", "mpi_parallel_efficiency"),
+    ("  OpenMP parallel efficiency", "openmp_parallel_efficiency"),
+    ("    Serialisation", "openmp_serialisation_efficiency"),
+    ("    Load balance", "openmp_load_balance"),
+    ("    Scheduling", "openmp_scheduling_efficiency"),
+)
+_DEVICE_TREE: Tree = (
+    ("Device parallel efficiency", "parallel_efficiency"),
+    ("  Load balance", "load_balance"),
+    ("  Communication", "communication_efficiency"),
+    ("  Orchestration", "orchestration_efficiency"),
+    ("Host offload efficiency", "offload_efficiency"),
+)
+_MOST_REGIONS = 20
+
+
+def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
+    figures = pop(logs, window)
+    trees = [_tree(MPI_TREE, figures)] if logs.size > 1 else []
+    if figures["hybrid"]:
+        trees.append(_tree(_MULTIPLICATIVE_TREE, figures["hybrid"]["multiplicative"]))
+    if figures["devices"]:
+        trees.append(_tree(_DEVICE_TREE, figures["devices"]))
+    if not trees:
+        return
+    yield heading("POP efficiencies, %")
+    if figures["parallel_efficiency"] is not None or figures["devices"]:
+        yield _two_abreast(trees)
+    yield from _remarks(figures)
+
+
+def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
+    figures = pop(logs, window)
+    yield heading(f"POP efficiencies, %, from the {figures['source']}")
+    yield _tree(MPI_TREE, figures)
+    yield line(
+        f"Runtime {figure(figures['runtime_s'])} s; on an ideal network (modelled) "
+        f"{figure(figures['ideal_runtime_s'])} s."
+    )
+    if by_node := figures["node_load_balance"]:
+        yield line(
+            f"Load balance is {percent(by_node['between_nodes'])} % between nodes and "
+            f"{percent(by_node['within_nodes'])} % within them."
+        )
+    yield from _remarks(figures)
+    yield from _by_region(mpi_activity(logs, window)["regions"])
+    yield from _hybrid_details(figures["hybrid"])
+    yield from _device_details(figures["devices"])
+
+
+def _tree(tree: Tree, figures: Figures) -> Table:
+    grid = table(("", ""), ((label, percent(figures[key])) for label, key in tree))
+    grid.show_header = False
+    return grid
+
+
+def _two_abreast(trees: Sequence[Table]) -> Table:
+    grid = Table.grid(padding=(0, 4))
+    for first in range(0, len(trees), 2):
+        grid.add_row(*trees[first : first + 2])
+    return grid
+
+
+def _remarks(figures: Figures) -> Iterator[RenderableType]:
+    yield from map(line, figures["notes"])
+    yield from reason_lines(figures["unavailable"].values())
+
+
+def _by_region(regions: Figures | None) -> Iterator[RenderableType]:
+    if not regions:
+        return
+    yield heading("Own time by region, per rank")
+    yield table(
+        ("region", "useful s", "most s", "balance %", "MPI s", "waiting s"),
+        (
+            [
+                name,
+                figure(own["useful_mean_s"]),
+                figure(own["useful_max_s"]),
+                percent(
+                    own["useful_mean_s"] / own["useful_max_s"] if own["useful_max_s"] else None
+                ),
+                figure(own["mpi_mean_s"]),
+                figure(own["waiting_mean_s"]),
+            ]
+            for name, own in list(regions.items())[:_MOST_REGIONS]
+        ),
+    )
+    if len(regions) > _MOST_REGIONS:
+        yield line(f"and {len(regions) - _MOST_REGIONS} more in --json")
+
+
+def _hybrid_details(hybrid: Figures | None) -> Iterator[RenderableType]:
+    for title, key, tree in (
+        ("multiplicative", "multiplicative", _MULTIPLICATIVE_TREE),
+        ("additive", "additive", _ADDITIVE_TREE),
+        ("as TALP counts", "talp", _TALP_TREE),
+    ):
+        if hybrid and hybrid[key]:
+            yield heading(f"MPI and {hybrid['threads']} threads in all, {title}, %")
+            yield _tree(tree, hybrid[key])
+
+
+def _device_details(devices: Figures | None) -> Iterator[RenderableType]:
+    if not devices:
+        return
+    yield heading("Devices, %")
+    yield _tree(_DEVICE_TREE, devices)
+    yield table(
+        ("node", "device", "kernels s", "exposed copies s"),
+        (
+            [
+                each["node"],
+                each["device"] + " (on the host's cores)" * each["on_host"],
+                figure(each["kernel_s"]),
+                figure(each["exposed_transfer_s"]),
+            ]
+            for each in devices["devices"]
+        ),
+        text_columns=2,
+    )
