@@ -3,7 +3,7 @@
 import os
 
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
-from libc.stdlib cimport calloc
+from libc.stdlib cimport calloc, free
 
 from counters.perf_event cimport XPHI_MAX_EVENTS, perf_event_of, xphi_perf_event, xphi_reading
 
@@ -156,3 +156,6 @@ cdef class Counting:
         if self.running:
             self.running = False
             xphi_tally_close(&self.native.tally, True)
+
+
+include "profiler/profiler.pxi"

@@ -55,6 +55,8 @@ int xphi_tally_init(xphi_tally *tally, const xphi_group *groups, int group_count
     tally->groups = groups;
     tally->group_count = group_count;
     tally->slot_count = slot_count;
+    tally->unusable = ALL_SLOTS;
+    for (int i = 0; i < group_count; i++) tally->unusable &= ~xphi_slots_of(&groups[i]);
     pthread_rwlock_init(&tally->lock, NULL);
     return -pthread_key_create(&tally->thread_key, region_thread_ends);
 }

@@ -14,6 +14,7 @@ from pyxphi.counters.tables import COUNT_SHARED, REGION_TABLES, CountedEvent, Ro
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Paths = Mask | list[int]
 
 # Below this share, a gap between a counter's enabled and running times is rounding, not sharing.
 ESTIMATE_TOLERANCE = 1e-3
@@ -70,15 +71,15 @@ class PathCounts:
     values: Floats
     estimated: Mask
 
-    def event_total(self, name: str, paths: Mask) -> Count | None:
+    def event_total(self, name: str, paths: Paths) -> Count | None:
         """The sum over `paths`, of which none may lie inside another (see `outermost`)."""
         events = self.counted.events
         return self._total({i: 1.0 for i, event in enumerate(events) if event.name == name}, paths)
 
-    def role_total(self, role: Role, paths: Mask) -> Count | None:
+    def role_total(self, role: Role, paths: Paths) -> Count | None:
         return self._total(self.counted.weights(role), paths)
 
-    def _total(self, weights: dict[int, float], paths: Mask) -> Count | None:
+    def _total(self, weights: dict[int, float], paths: Paths) -> Count | None:
         columns = list(weights)
         if not columns or any(self.counted.events[column].reason for column in columns):
             return None
@@ -203,6 +204,13 @@ class RegionCounts:
 
 def region_counts(logs: RunLogs, window: Window, side: Side = "host") -> dict[str, RegionCounts]:
     """Empty if nothing was asked for. Otherwise every region has every event, known or not."""
+    counts: dict[str, RegionCounts] = logs.cached(
+        ("region counts", window, side), lambda: _sum_regions(logs, window, side)
+    )
+    return counts
+
+
+def _sum_regions(logs: RunLogs, window: Window, side: Side) -> dict[str, RegionCounts]:
     sets = [event_set(rank, side) for rank in logs.ranks]
     names = list(dict.fromkeys(event.name for counted in sets for event in counted.events))
     roles: list[Any] = list(dict.fromkeys(role for each in sets for role in each.roles or ()))
@@ -228,14 +236,14 @@ def region_counts(logs: RunLogs, window: Window, side: Side = "host") -> dict[st
     return result
 
 
-def _paths_by_region(rank: AlignedRank, window: Window) -> dict[str, Mask]:
+def _paths_by_region(rank: AlignedRank, window: Window) -> dict[str, list[int]]:
     paths = rank.log.paths
     times = path_times(rank, window)
-    masks: dict[str, Mask] = {}
+    by_name: dict[str, list[int]] = {}
     for path in np.flatnonzero(((times.total_ns > 0) | (times.calls > 0)) & ~paths.recursive):
         if path:
-            masks.setdefault(paths.name[path], np.zeros(len(paths.parent), dtype=bool))[path] = True
-    return masks
+            by_name.setdefault(paths.name[path], []).append(int(path))
+    return by_name
 
 
 def region_counter_fields(logs: RunLogs, window: Window, regions: list[str]) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pyxphi.analysis.counters import Count, Floats, add_counts, event_set
-from pyxphi.analysis.logs import AlignedRank
+from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.window import Window
-from pyxphi.counters.tables import PROCESS, Role
+from pyxphi.counters.tables import PROCESS, CountedEvent, Role
 
 # A result is an estimate once this share of it comes from scaling or from splitting samples.
 _DOUBTFUL_SHARE = 0.01
@@ -24,14 +24,35 @@ def process_count(rank: AlignedRank, role: Role, stretches: Window) -> Count | N
     samples = rank.read(PROCESS.name)
     terms = []
     for event, weight in counted.weights(role).items():
-        count = _count_during(samples[samples["event"] == event], stretches)
-        scaled = counted.events[event].scaled_by_backend
-        terms.append(count and Count(count.value * weight, count.estimated or scaled))
+        count = _count_during(samples[samples["event"] == event], stretches, counted.events[event])
+        terms.append(count and Count(count.value * weight, count.estimated))
     return add_counts(terms)
 
 
-def _count_during(samples: np.ndarray, stretches: Window) -> Count | None:
-    if len(samples) < 2:
+def process_event_counts(logs: RunLogs, window: Window) -> dict[str, Count | None]:
+    """Each event during the window, summed over ranks; nothing if no process was sampled."""
+    if not any(rank.log.has(PROCESS.name) for rank in logs.ranks):
+        return {}
+    by_rank = [_event_counts(rank, window) for rank in logs.ranks]
+    names = dict.fromkeys(name for counts in by_rank for name in counts)
+    return {name: add_counts([counts.get(name) for counts in by_rank]) for name in names}
+
+
+def _event_counts(rank: AlignedRank, window: Window) -> dict[str, Count | None]:
+    if not rank.log.has(PROCESS.name):
+        return {}
+    # The process counts nothing for the run before it begins or after it ends.
+    life_ns = (rank.begin_ns, rank.end_ns)
+    alive = Window(np.clip(window.starts_ns, *life_ns), np.clip(window.ends_ns, *life_ns))
+    samples = rank.read(PROCESS.name)
+    return {
+        event.name: _count_during(samples[samples["event"] == index], alive, event)
+        for index, event in enumerate(event_set(rank).events)
+    }
+
+
+def _count_during(samples: np.ndarray, stretches: Window, event: CountedEvent) -> Count | None:
+    if len(samples) < 2 or event.reason:
         return None
     time_ns = samples["time_ns"]
     inside_ns = stretches.overlap_ns(time_ns[:-1], time_ns[1:]).astype(float)
@@ -50,7 +71,7 @@ def _count_during(samples: np.ndarray, stretches: Window) -> Count | None:
     split = float(np.minimum(share, 1 - share) @ np.abs(count))
     split += float(np.abs(count[(inside_ns > 0) & (outside_ns > 0) & (share % 1 == 0)]).sum())
     estimated = scale > 1 + _DOUBTFUL_SHARE or split > _DOUBTFUL_SHARE * value
-    return Count(max(value, 0.0) * float(scale), bool(estimated))
+    return Count(max(value, 0.0) * float(scale), bool(estimated) or event.scaled_by_backend)
 
 
 def _share_inside(count: Floats, inside_ns: Floats, outside_ns: Floats) -> Floats:

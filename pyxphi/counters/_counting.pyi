@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import final
+from typing import Literal, final
 
 from pyxphi.counters.groups import Group
 from pyxphi.counters.perf_names import PerfEvent
@@ -35,4 +35,25 @@ class Counting:
     @property
     def probe_address(self) -> int: ...
     def stop(self) -> None: ...
+    def after_fork(self) -> None: ...
+
+def can_read_python() -> bool: ...
+def line_at(line_table: bytes, first_line: int, offset: int) -> int: ...
+
+@final
+class Profiler:
+    def __init__(
+        self,
+        kind: Literal["ticks", "clock", "event"],
+        event: PerfEvent,
+        *,
+        hz: int,
+        paused_address: int,
+        tables: Sequence[int],
+    ) -> None:
+        """`tables` has the addresses of the hits, stacks and texts. Raises OSError."""
+
+    def stop(self) -> tuple[dict[str, int], dict[bytes, list[int]], dict[bytes, list[int]]]:
+        """What was lost, the offsets sampled in each library, and the lines in each Python file."""
+
     def after_fork(self) -> None: ...

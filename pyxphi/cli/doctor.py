@@ -1,0 +1,146 @@
+"""`pyxphi doctor`: what this machine can measure, what it cannot, and how to mend that."""
+
+import argparse
+import os
+import platform
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from pyxphi.counters.survey import Check, survey_counters, survey_sampling
+from pyxphi.devices.survey import survey_devices
+from pyxphi.recording import provenance
+from pyxphi.recording.counting import requested_names
+from pyxphi.recording.launcher import launcher_rank
+from pyxphi.recording.options import Options, add_flags, keywords_from_flags, resolve_options
+from pyxphi.recording.placement import trusts_cycle_counter
+from pyxphi.report.checks import print_checks
+from pyxphi.report.json_text import json_text
+from pyxphi.sensors.live import survey as survey_sensors
+from pyxphi.version import VERSION
+
+_MPI_TIMEOUT_S = 60
+# A process of its own, because a broken MPI may crash. It loads the library and starts no job.
+_MPI_QUESTION = """
+import mpi4py
+mpi4py.rc.initialize = mpi4py.rc.finalize = False
+from pyxphi.recording import pmpi, provenance
+from mpi4py import MPI
+print(MPI.get_vendor()[0], provenance.mpi_library(MPI), pmpi.status() or "", sep="\\n")
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """What is missing is a finding and no failure, so the status is 0."""
+    options = resolve_options(keywords_from_flags(arguments))
+    if launcher_rank() != 0:
+        return 0
+    named = sum(requested_names(options), ())
+    surveys: dict[str, Callable[[], list[Check]]] = {
+        "MPI": lambda: list(_mpi()),
+        "Clock": lambda: [_clock(options)],
+        "Sensors": lambda: list(_sensors(options)),
+        "Counters": lambda: survey_counters(named, options.counter_backend, options.sysfs),
+        "Sampling": survey_sampling,
+        "Devices": lambda: list(_devices()),
+    }
+    sections = {title: _surviving(survey) for title, survey in surveys.items()}
+    if arguments.json:
+        plain = {title.lower(): list(map(asdict, checks)) for title, checks in sections.items()}
+        print(json_text(plain))
+    else:
+        machine = f"{socket.gethostname()}: {provenance.cpu_model()}"
+        print_checks(f"pyxphi {VERSION}, Python {platform.python_version()}, {machine}", sections)
+    return 0
+
+
+def _surviving(survey: Callable[[], list[Check]]) -> list[Check]:
+    """The doctor is called to broken machines, so one failure must not hide the other findings."""
+    try:
+        return survey()
+    except Exception as error:
+        return [Check("all", reason=f"the check itself failed: {error!r}")]
+
+
+def _mpi() -> Iterator[Check]:
+    remedy = "load an MPI module, set MPI4PY_LIBMPI, or install pyxphi's `mpich` extra"
+    answer = _ask([sys.executable, "-c", _MPI_QUESTION])
+    if answer.returncode or answer.stdout.count("\n") < 3:
+        errors = [text for text in answer.stderr.splitlines() if "Error: " in text]
+        reason = errors[-1] if errors else f"loading it ended with status {answer.returncode}"
+        yield Check("library", reason=f"mpi4py cannot load MPI ({reason})", remedy=remedy)
+        return
+    vendor, library, untraced = answer.stdout.split("\n")[-4:-1]
+    yield Check("library", library)
+    yield Check("tracing", reason=untraced) if untraced else Check("tracing", "through PMPI")
+    yield _launcher(vendor)
+
+
+def _launcher(vendor: str) -> Check:
+    found = next(filter(None, map(shutil.which, ("mpirun", "mpiexec", "srun"))), None)
+    if found is None:
+        remedy = "activate the environment or load the module that holds your MPI"
+        return Check("launcher", reason="no mpirun, mpiexec or srun is on the PATH", remedy=remedy)
+    version = _ask([found, "--version"]).stdout
+    is_open_mpi = "Open MPI" in version or "OpenRTE" in version
+    if Path(found).name == "srun" or not version or is_open_mpi == (vendor == "Open MPI"):
+        return Check("launcher", found)
+    return Check(
+        "launcher",
+        reason=f"{found} belongs to another MPI than the {vendor} that mpi4py loads",
+        remedy=f"use {vendor}'s own mpirun, or set MPI4PY_LIBMPI to this launcher's libmpi",
+    )
+
+
+def _ask(command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=_MPI_TIMEOUT_S,
+        env={**os.environ, "LC_ALL": "C"},
+    )
+
+
+def _clock(options: Options) -> Check:
+    if trusts_cycle_counter(options):
+        return Check("regions", "the CPU's cycle counter, which the kernel trusts")
+    found = f"clock_gettime, in steps of {time.clock_getres(time.CLOCK_MONOTONIC) * 1e9:g} ns"
+    if options.clock != "auto":
+        return Check("regions", found)
+    return Check(
+        "regions",
+        found,
+        "the kernel's clock source is not the cycle counter, so each region costs more",
+        "ask an administrator about devices/system/clocksource in /sys",
+    )
+
+
+def _sensors(options: Options) -> Iterator[Check]:
+    for status in survey_sensors(options):
+        for reading in status.readings:
+            if reading.power_w is None:
+                yield Check(reading.name, reason=reading.problem or "it gave no reading")
+                continue
+            role = "in the total" if reading.counted else "not in the total"
+            found = f"{reading.power_w:.1f} W, {reading.source}, {reading.scope}, {role}"
+            yield Check(reading.name, found)
+        if status.reason:
+            yield Check(status.title, reason=status.reason, remedy=status.remedy)
+
+
+def _devices() -> Iterator[Check]:
+    for survey in survey_devices():
+        yield Check(survey.api, "; ".join(survey.found), survey.reason, survey.remedy)

@@ -1,0 +1,94 @@
+"""What this machine can count and sample, for `pyxphi doctor`. Every event is tried for real."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyxphi.counters import _counting, catalogue, libpfm, papi, perf, symbols
+from pyxphi.counters.perf_names import GENERIC_EVENTS
+from pyxphi.counters.plan import plan_counting
+from pyxphi.errors import UnavailableError
+
+_SOFTWARE_EVENTS = ("task-clock", "page-faults", "context-switches")
+
+
+@dataclass(frozen=True)
+class Check:
+    """What works of a subject, and for what does not, why and how to mend that."""
+
+    subject: str
+    found: str = ""
+    reason: str = ""
+    remedy: str = ""
+
+
+def survey_counters(named: Sequence[str], backend: str, sysfs: Path) -> list[Check]:
+    groups = [name for name in catalogue.GROUPS if name != catalogue.DEFAULT_GROUP]
+    checks = [
+        _events(name, backend, sysfs)
+        for name in dict.fromkeys([*_SOFTWARE_EVENTS, *groups, *named])
+    ]
+    return [*_merged(checks), _papi(), _libpfm()]
+
+
+def survey_sampling() -> list[Check]:
+    try:
+        perf.prove(GENERIC_EVENTS["cpu-clock"])
+        clock = Check("CPU clock", "perf_event_open")
+    except UnavailableError as error:
+        clock = Check("CPU clock", "the kernel's tick only", error.reason, error.remedy)
+    python = Check("Python lines", "read from the interpreter's frames")
+    if not _counting.can_read_python():
+        python = Check(
+            "Python lines",
+            reason="this Python's frames cannot be read",
+            remedy="use CPython 3.11 to 3.14 with its GIL, and allow process_vm_readv",
+        )
+    native = Check("native lines", reason="addr2line is not on the PATH", remedy="install binutils")
+    if tool := symbols.line_tool():
+        native = Check("native lines", f"{tool}, for code compiled with -g")
+    return [clock, python, native]
+
+
+def _events(name: str, backend: str, sysfs: Path) -> Check:
+    events = plan_counting([name], backend=backend, sysfs=sysfs).events
+    working = [event for event in events if not event.reason]
+    found = f"through {working[0].backend}" if working else ""
+    if working and name in catalogue.GROUPS:
+        found = ", ".join(event.name for event in working)
+    failed = next((event for event in events if event.reason), None)
+    return Check(name, found, *((failed.reason, failed.remedy) if failed else ()))
+
+
+def _merged(checks: list[Check]) -> list[Check]:
+    subjects: dict[tuple[str, str, str], list[str]] = {}
+    for check in checks:
+        subjects.setdefault((check.found, check.reason, check.remedy), []).append(check.subject)
+    return [Check(", ".join(names), *outcome) for outcome, names in subjects.items()]
+
+
+def _papi() -> Check:
+    try:
+        found = f"version {papi.version()}"
+    except UnavailableError as error:
+        return Check("PAPI", "", f"{error.reason}; only its presets need it", error.remedy)
+    try:
+        papi.prove("PAPI_TOT_INS")
+    except UnavailableError:
+        return Check(
+            "PAPI",
+            found,
+            "it counts no hardware event here, whatever papi_avail lists",
+            "if the groups above work, this CPU needs a newer PAPI",
+        )
+    return Check("PAPI", found)
+
+
+def _libpfm() -> Check:
+    if libpfm.is_installed():
+        return Check("libpfm4", f"native names; groups are those of {catalogue.this_cpu()}")
+    return Check(
+        "libpfm4",
+        reason="it is not installed; only native names outside the groups need it",
+        remedy=f"install it (Debian: libpfm4), or name it in {libpfm.LIBRARY_VARIABLE}",
+    )

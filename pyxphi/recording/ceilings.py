@@ -1,0 +1,129 @@
+"""The instrument behind `--roofline`: measures each node's ceilings before anything else starts.
+
+It comes before the sensors and the idle window, so no figure of the run includes it. One rank of
+each node measures the CPUs of all, while the others sleep. MPI has not started, so they meet on a
+Unix socket that has no file and ends with its process.
+"""
+
+import contextlib
+import errno
+import hashlib
+import json
+import os
+import re
+import socket
+import struct
+import time
+from collections.abc import Mapping
+
+from pyxphi.errors import UnavailableError
+from pyxphi.notices import warn_once
+from pyxphi.recording.instruments import Context
+
+GROUP = "ceilings"
+
+_LOCAL_SIZE_VARIABLES = (
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "MV2_COMM_WORLD_LOCAL_SIZE",
+    "PALS_LOCAL_SIZE",
+)
+_WAIT_FOR_KNOWN_RANKS_S, _WAIT_FOR_UNKNOWN_RANKS_S, _LONGEST_SLEEP_S = 30.0, 3.0, 120.0
+_CREDENTIALS = struct.Struct("iII")
+
+
+class Measured:
+    """Holds a name that tells a late rank not to measure again under the running program."""
+
+    def __init__(self, marker: socket.socket) -> None:
+        self._marker = marker
+
+    def stop(self) -> None:
+        self._marker.close()
+
+    after_fork = stop
+
+
+def start(context: Context) -> Measured | None:
+    if not context.options.roofline:
+        return None
+    job = f"{os.getuid()} {context.node} {context.job_token}"
+    address = f"\0pyxphi-ceilings-{hashlib.sha256(job.encode()).hexdigest()[:32]}"
+    deadline = time.monotonic() + _LONGEST_SLEEP_S
+    while (meeting := _claim(address)) is None:
+        if _sleep_through_measurement(address) or time.monotonic() > deadline:
+            return None
+        time.sleep(0.005)
+    with meeting, contextlib.ExitStack() as sleepers:
+        marker = _claim(address + "-done")
+        if marker is None:
+            return None
+        _measure(context, _gather_cpus(context, meeting, sleepers))
+        return Measured(marker)
+
+
+def _claim(address: str) -> socket.socket | None:
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(address)
+    except OSError as error:
+        claim.close()
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return None
+    return claim
+
+
+def _sleep_through_measurement(address: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as link:
+        link.settimeout(_LONGEST_SLEEP_S)
+        try:
+            link.connect(address)
+            link.sendall(json.dumps(sorted(os.sched_getaffinity(0))).encode() + b"\n")
+            link.recv(1)
+        except OSError:
+            return False
+    return True
+
+
+def _gather_cpus(
+    context: Context, meeting: socket.socket, sleepers: contextlib.ExitStack
+) -> list[int]:
+    cpus = os.sched_getaffinity(0)
+    expected = 1 if context.size == 1 else ranks_on_node(os.environ)
+    meeting.listen(socket.SOMAXCONN)
+    meeting.settimeout(_WAIT_FOR_KNOWN_RANKS_S if expected else _WAIT_FOR_UNKNOWN_RANKS_S)
+    with contextlib.suppress(TimeoutError):
+        for _ in range((expected or context.size) - 1):
+            link = sleepers.enter_context(meeting.accept()[0])
+            link.settimeout(_WAIT_FOR_KNOWN_RANKS_S)
+            peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+            if _CREDENTIALS.unpack(peer)[1] == os.getuid():
+                with link.makefile("rb") as message:
+                    cpus.update(json.loads(message.readline() or "[]"))
+    return sorted(cpus)
+
+
+def ranks_on_node(environment: Mapping[str, str]) -> int | None:
+    for name in _LOCAL_SIZE_VARIABLES:
+        if environment.get(name, "").isdecimal():
+            return int(environment[name])
+    node = environment.get("SLURM_NODEID", "")
+    remaining = int(node) if node.isdecimal() else -1
+    # Slurm writes 4,4,4,2 as "4(x3),2".
+    counts = environment.get("SLURM_STEP_TASKS_PER_NODE", "")
+    for tasks, repeats in re.findall(r"(\d+)(?:\(x(\d+)\))?", counts):
+        if 0 <= remaining < int(repeats or 1):
+            return int(tasks)
+        remaining -= int(repeats or 1)
+    return None
+
+
+def _measure(context: Context, cpus: list[int]) -> None:
+    from pyxphi.counters.ceilings import measure_ceilings
+
+    try:
+        context.journal.describe(GROUP, **measure_ceilings(cpus, context.options.sysfs))
+    except UnavailableError as error:
+        context.journal.describe(GROUP, reason=error.reason, remedy=error.remedy)
+        warn_once(GROUP, f"cannot measure the roofline's ceilings: {error}")
