@@ -12,11 +12,12 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 # A step is believable up to this power, or up to a multiple of what the counter usually shows.
-_BELIEVABLE_W = 2000.0
+_BELIEVABLE_W = 500.0
 _BELIEVABLE_MULTIPLE = 4
 _JUMP_MULTIPLE = 10  # of the believable; a rise needs more proof against it than a drop
 _STEPS_THAT_SHOW_A_PACE = 10
 _NEAR_THE_ENDS = 0.02  # of the range
+_PACE_MARGIN = 1.5  # for the power while nobody looked
 _LONG_OUTAGE_S, _POWER_IN_LONG_OUTAGE_W = 10.0, 500.0
 _STALL_S, _STALL_UPDATES = 1.0, 20
 
@@ -78,8 +79,8 @@ class Counter:
         if self._range_j:
             lengths_s = np.diff(self._time_s)
             unseen_w = np.where(lengths_s > _LONG_OUTAGE_S, _POWER_IN_LONG_OUTAGE_W, 0)
-            could_draw_j = np.maximum(self._pace.high_w, unseen_w) * lengths_s
-            flaws[could_draw_j >= self._range_j] = Flaw.MAY_HAVE_WRAPPED
+            could_draw_j = np.maximum(_PACE_MARGIN * self._pace.high_w, unseen_w) * lengths_s
+            flaws[could_draw_j >= steps_j.clip(0) + self._range_j] = Flaw.MAY_HAVE_WRAPPED
         return np.where(flaws == Flaw.NONE, steps_j, 0.0), flaws
 
     def _measure_pace(self) -> _Pace:

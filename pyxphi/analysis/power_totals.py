@@ -156,10 +156,7 @@ def _lacks(logs: RunLogs, sensors: list[Entry]) -> list[str]:
 def _remarks(sensors: list[Entry]) -> Iterable[str]:
     counted = [each for each in sensors if each["counted"]]
     if modelled := [each["node"] for each in counted if each["source"] == "modelled"]:
-        yield (
-            f"Host power on {_some(modelled)} is modelled from CPU time, not measured; "
-            "`pyxphi doctor` says why."
-        )
+        yield (f"Host power on {_some(modelled)} is modelled from CPU time; see `pyxphi doctor`.")
     if blurred := [each for each in counted if each["below_resolution"]]:
         yield (
             f"The window's pieces are too short for the resolution of {_names(blurred)}, "

@@ -8,12 +8,13 @@ import _thread
 import contextlib
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pyxphi.notices import warn_once
 from pyxphi.recording import sharing
 from pyxphi.recording.sharing import Membership, Ownership
+from pyxphi.recording.watcher import Watcher
 from pyxphi.sensors import back_ends, custom, model
 from pyxphi.sensors.own_gpus import OwnGpus
 from pyxphi.sensors.sampling import Sampling
@@ -56,7 +57,7 @@ class Power:
         self._problems: list[str] = []
         self._unsaid: list[str] = []
         self._lock = _thread.RLock()
-        self._watcher: _Watcher | None = None
+        self._watcher: Watcher | None = None
 
     def start(self) -> None:
         for sensor in list(custom.added.values()):
@@ -68,7 +69,7 @@ class Power:
         self._review()
         self._note_complaints(self._gpus.findings)
         if self._context.size > 1 or self._gpus.may_change:
-            self._watcher = _Watcher(self._review_in_background)
+            self._watcher = Watcher(self._review_in_background)
         self._sampling.take_fresh_readings()
 
     def stop(self) -> None:
@@ -233,43 +234,3 @@ class Power:
             self._context.journal.describe("/", power_node_ranks=ranks)
             if 0 in ranks:
                 self._say_problems()
-
-
-class _Watcher:
-    """Runs a review whenever a socket that the last review named has news.
-
-    It is no `threading.Thread`, because a program may join every thread that it lists.
-    """
-
-    def __init__(self, review: Callable[[], tuple[list[socket.socket], float | None]]) -> None:
-        self._review = review
-        self._waker, self._woken = socket.socketpair()
-        self._is_stopping = False
-        self._running = _thread.allocate_lock()
-        self._running.acquire()
-        _thread.start_new_thread(self._watch, ())
-
-    def wake(self) -> None:
-        with contextlib.suppress(OSError):
-            self._waker.send(b"\0", socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-
-    def stop(self) -> None:
-        self._is_stopping = True
-        self.wake()
-        with self._running:
-            self.abandon()
-
-    def abandon(self) -> None:
-        self._waker.close()
-        self._woken.close()
-
-    def _watch(self) -> None:
-        try:
-            while not self._is_stopping:
-                sockets, wait_s = self._review()
-                if self._woken in sharing.readable([*sockets, self._woken], wait_s):
-                    self._woken.recv(64)
-        except Exception as error:
-            warn_once("power watcher", f"power: no longer following changes of owner: {error!r}")
-        finally:
-            self._running.release()

@@ -16,7 +16,7 @@ _COMMAND_LINE_LIMIT_NS = 2000 * MS
 _UPDATE_WAIT_LIMIT_NS = 150 * MS
 _COMMAND_ENDED = (errno.EPIPE, errno.ENOLINK)
 _STATUS_TEXTS = {
-    errno.EBADMSG: "its text is not a reading",
+    errno.EBADMSG: "its text is not the bare number that was expected",
     errno.EPIPE: "the command failed",
     errno.ENOLINK: "the link ended",
 }

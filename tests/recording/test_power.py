@@ -9,6 +9,8 @@ import pytest
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.power import power_frame, power_series
 from pyxphi.analysis.window import window_of
+from pyxphi.recording.options import resolve_options
+from pyxphi.sensors.live import Meter
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run, started, write_script
 from tests.support.needs import PROJECT_ROOT, need
 from tests.support.power import by_name, counted, energy_of, wait_until, window_s
@@ -98,6 +100,21 @@ def test_four_ranks_count_their_node_once_also_after_the_owner_is_done(
     assert_matches_truth(node, folder)
     assert len(files_with(folder, "package-0")) == 1
     assert power_series(open_run(folder))[0].ranks == (0, 1, 2, 3)
+
+
+def test_running_dies_that_mirror_one_counter_are_told_from_dies_that_count_apart(
+    command, folder, tmp_path
+):
+    shares = {"0-die-0": 1, "0-die-1": 1, "1-die-0": 0.6, "1-die-1": 0.7}
+    dies = [
+        Rapl(f"package-{die}", f"intel-rapl:{number}", share=share, range_uj=50_000_000)
+        for number, (die, share) in enumerate(shares.items())
+    ]
+    with simulated_node(tmp_path / "sys", dies, host=100) as node:
+        run(*command("time.sleep(0.7)"), env=node.env)
+        with Meter(resolve_options({"sysfs": node.root})) as meter:
+            assert meter.measured_power_w(0.3) == pytest.approx(230, rel=0.15)
+    assert counted(energy_of(folder)) == ["package-0-die-0", "package-1-die-0", "package-1-die-1"]
 
 
 def test_cray_is_split_into_host_and_accelerator(command, folder, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from pyxphi.errors import UnavailableError
 from pyxphi.recording.options import resolve_options
-from pyxphi.sensors import perf_power, phi
+from pyxphi.sensors import gpu_hwmon, perf_power, phi
 from pyxphi.sensors.live import Meter, survey
 from tests.support.needs import need
 from tests.support.power import by_name, counted, record_steps, window_s
@@ -247,6 +247,19 @@ def test_grace_counts_its_outermost_meters(root, folder, has_module, total_w):
     assert mean_watts(root, folder) == [total_w, total_w, None]
 
 
+def test_the_gpus_are_taken_out_of_graces_modules(root, folder):
+    for socket in (0, 1):
+        acpi_meter(root, socket, f"Module Power Socket {socket}", 500)
+        amd_gpu(root, 2 + socket, 350)
+    assert mean_watts(root, folder) == [1000, 300, 700]
+
+
+def test_a_meter_that_shows_less_than_the_gpus_does_not_include_them(root, folder):
+    acpi_meter(root, 0, "", 100)
+    amd_gpu(root, 1, 150)
+    assert mean_watts(root, folder) == [250, 100, 150]
+
+
 @pytest.mark.parametrize("stamp", [" 1571230862955436 us", ""], ids=["stamped", "older"])
 def test_crays_node_counter_includes_all_its_parts(root, folder, stamp):
     parts = {"": 1000, "cpu_": 200, "cpu0_": 200, "memory_": 50, "accel0_": 300, "accel1_": 310}
@@ -312,6 +325,31 @@ def test_intel_gpus_are_counted_whole_and_once(root, folder):
         folder, lambda: [write(p, j * 10**6) for p, j in chips.items()], sysfs=root
     )
     assert energy["accelerator_j"] == pytest.approx(120)
+
+
+@pytest.mark.parametrize(
+    ("mask", "hierarchy", "buses"),
+    [("1", "FLAT", [3]), ("2,3", "FLAT", [4]), ("1", "COMPOSITE", [4]), ("0.1,1.0", "", [3, 4])],
+)
+def test_an_intel_mask_counts_tiles_or_devices(root, monkeypatch, mask, hierarchy, buses):
+    for bus in (3, 4):
+        chip = hwmon_chip(root, bus, "xe", {"energy1_input": 0}, f"0000:0{bus}:00.0")
+        for tile in ("tile0", "tile1"):
+            (chip / "device" / tile).mkdir()
+    monkeypatch.setenv("ZE_AFFINITY_MASK", mask)
+    monkeypatch.setenv("ZE_FLAT_DEVICE_HIERARCHY", hierarchy)
+    found = gpu_hwmon.find(resolve_options({"sysfs": root}))
+    assert [each.description.name for each in found] == [f"xe-0{bus}:00.0" for bus in buses]
+
+
+def test_rocm_counts_in_the_order_of_the_kernels_topology(root, monkeypatch):
+    for number in (0, 1):
+        (amd_gpu(root, number, 100) / f"device/drm/renderD{128 + number}").mkdir(parents=True)
+        node = root / f"class/kfd/kfd/topology/nodes/{9 + number}"
+        write(node / "properties", f"simd_count 440\ndrm_render_minor {128 + number}")
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "0")
+    found = gpu_hwmon.find(resolve_options({"sysfs": root}))
+    assert [each.description.device for each in found] == ["0000:f0:00.0"]  # the last on the bus
 
 
 def test_the_phi_is_its_three_connectors_and_all_its_fields_are_kept(root, folder):

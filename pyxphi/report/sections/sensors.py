@@ -5,22 +5,30 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power import energy_totals
 from pyxphi.analysis.window import Window
 from pyxphi.report.terminal import figure, heading, line, table
 
+_MOST_ESSENTIAL_NOTES = 3
 _MOST_SENSORS = 64
 _MOST_GAPS = 20
 _SENSOR_HEADERS = ("node", "sensor", "scope", "in the total", "J", "mean W", "gaps s")
 _GAP_HEADERS = ("node", "sensor", "cause", "from s", "to s", "bridged")
 
 
+def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
+    energy = energy_summary(logs, window)
+    yield heading(_total(energy))
+    notes = energy["notes"]
+    yield from map(line, notes[:_MOST_ESSENTIAL_NOTES])
+    if len(notes) > _MOST_ESSENTIAL_NOTES:
+        yield line(f"and {len(notes) - _MOST_ESSENTIAL_NOTES} more: --show sensors")
+
+
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    energy = energy_totals(logs, window)
-    yield heading("Sensors")
-    if energy["reason"]:
-        yield line(f"No total: {energy['reason']}; {energy['remedy']}.")
+    energy = energy_summary(logs, window)
+    yield heading(_total(energy))
     if sensors := energy["sensors"]:
         yield table(_SENSOR_HEADERS, map(_sensor_row, sensors[:_MOST_SENSORS]), text_columns=4)
         yield from _more(len(sensors) - _MOST_SENSORS, "sensors")
@@ -31,6 +39,17 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
         yield heading("Gaps in the readings (a bridged one is in the totals)")
         yield table(_GAP_HEADERS, map(_gap_row, gaps[:_MOST_GAPS]), text_columns=3)
         yield from _more(len(gaps) - _MOST_GAPS, "gaps")
+
+
+def _total(energy: dict[str, Any]) -> str:
+    if energy["total_j"] is None:
+        return f"Energy: unavailable, since {energy['reason']}; {energy['remedy']}."
+    labels = energy["source"] if energy["complete"] else f"{energy['source']}, partial"
+    total = f"Energy: {figure(energy['total_j'])} J ({labels})"
+    if energy["accelerator_j"] is None or energy["host_j"] is None:
+        return total
+    host = f"{figure(energy['host_j'])} J" + " (modelled)" * (energy["source"] == "modelled")
+    return f"{total}: host {host}, accelerators {figure(energy['accelerator_j'])} J"
 
 
 def _sensor_row(sensor: dict[str, Any]) -> tuple[str, ...]:
