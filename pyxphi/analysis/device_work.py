@@ -97,11 +97,7 @@ def _openmp_names(rank: AlignedRank, what: str) -> dict[int, str]:
 
 
 def _innermost_paths(rank: AlignedRank, times_ns: NDArray[np.int64]) -> NDArray[np.uint32]:
-    parents = rank.log.paths.parent.tolist()
-    depths = [0] * len(parents)
-    for path in range(1, len(parents)):
-        depths[path] = depths[parents[path]] + 1
-    depth_of = np.array(depths)
+    depth_of = np.asarray(rank.log.paths.depth)
     found = np.zeros(len(times_ns), np.uint32)
     first_ns, last_ns = times_ns.min(), times_ns.max()
     for events in rank.events():
