@@ -1,10 +1,12 @@
 import pytest
 
+import pyxphi
 from pyxphi.analysis.device_work import device_tracks, intervals_are_whole
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.offloads import offload_rows, rank_offloads
 from pyxphi.analysis.window import window_of
 from pyxphi.log.offload_tables import DEVICE_WORK, Missing, Timing
+from tests.support.launch import PYXPHI, run
 from tests.support.recorded_offloads import intervals_of, offloads_of, rank_of, why_not
 from tests.support.synthetic import write_rank
 from tests.support.synthetic_devices import (
@@ -86,3 +88,21 @@ def test_dropped_or_absent_rows_are_never_zero(tmp_path):
     write_rank(tmp_path / "none", regions=REGIONS)
     for folder in ("full", "none"):
         assert contract(offloads_of(tmp_path / folder)["k"]) == (2, 2, None, None, None, None)
+
+
+def test_the_table_and_the_terminal_say_what_is_missing(tmp_path):
+    regions = [("[bold]k\x1b", 0, 1, OFFLOAD), ("sync", 2, 3, OFFLOAD)]
+    work = [
+        (KERNEL, 0, 0, 0, {"missing": Missing.NO_PROFILING}),
+        (TO_DEVICE, 0, 1, 3, {"bytes": 6 * 10**9}),
+        (KERNEL, 2, 2, 3, {"timing": Timing.HOST}),
+    ]
+    for rank in range(2):
+        write_rank_with_devices(tmp_path, rank, size=2, regions=regions, work=work)
+    assert pyxphi.load(tmp_path).offloads()["device_s"].isna().tolist() == [True, False] * 2
+    assert pyxphi.load(tmp_path).summary()["offloads"] == offloads_of(tmp_path)
+    for flags in ((), ("--show", "offloads")):
+        text = " ".join(run(*PYXPHI, "report", tmp_path, *flags).stdout.split())
+        assert r"[bold]k\x1b 2 2.00 n/a 4.00 12,000 0 3.00" in text
+        assert "sync 2 2.00 2.00* 0 0 0 -" in text
+        assert ("PROFILING_ENABLE" in text) == bool(flags)
