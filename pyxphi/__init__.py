@@ -9,6 +9,7 @@ from pyxphi.recording.api import metadata, pause, paused, record, resume
 from pyxphi.recording.device_counts import DeviceCounters, record_device_counts
 from pyxphi.recording.offload_pieces import kernel, transfer
 from pyxphi.recording.offloads import offload
+from pyxphi.recording.parallel_regions import parallel_region
 from pyxphi.recording.regions import begin, end, region
 from pyxphi.sensors.custom import add_sensor
 from pyxphi.version import VERSION as __version__  # noqa: N811
@@ -29,6 +30,7 @@ __all__ = [
     "load",
     "metadata",
     "offload",
+    "parallel_region",
     "pause",
     "paused",
     "record",

@@ -8,9 +8,12 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from pyxphi.analysis import frames, overview
+from pyxphi.analysis import counter_frames, frames, mpi_frames, overview
+from pyxphi.analysis.energy.summary import energy_frame
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
+from pyxphi.analysis.offloads import offload_frame
 from pyxphi.analysis.power import power_frame
+from pyxphi.analysis.procedure.summary import procedure_frame
 from pyxphi.analysis.summary import summarise
 from pyxphi.analysis.window import Window, window_of
 
@@ -69,9 +72,60 @@ class Run:
         """A row per region instance."""
         return self._analyse(frames.events_frame, region)
 
+    def offloads(self, region: str | None = None) -> pd.DataFrame:
+        """A row per rank and offload: host, device and transfer time, and bytes each way."""
+        return self._analyse(offload_frame, region)
+
+    def energy(self, region: str | None = None, *, by_sensor: bool = False) -> pd.DataFrame:
+        """Joules with 95 % intervals: a row per region and scope, or per region and sensor."""
+        return self._analyse(lambda logs, window: energy_frame(logs, window, by_sensor), region)
+
+    def procedure(self, region: str | None = None, **given: float) -> pd.DataFrame:
+        """The offload procedure's quantities: a row per rank, and the row "all"."""
+        return self._analyse(lambda logs, window: procedure_frame(logs, window, given), region)
+
     def power(self) -> pd.DataFrame:
         """A row per reading of every sensor."""
         return self._analyse(lambda logs, _: power_frame(logs), None)
+
+    def pop(self, region: str | None = None, *, hybrid: str = "multiplicative") -> pd.DataFrame:
+        """One row of POP efficiencies. NaN is unavailable, and `attrs["unavailable"]` says why.
+
+        `hybrid` chooses the metrics for threads: multiplicative, additive or talp.
+        """
+        return self._analyse(
+            lambda logs, window: mpi_frames.pop_frame(logs, window, hybrid), region
+        )
+
+    def traffic(self, region: str | None = None) -> pd.DataFrame:
+        """A row per pair of sending and receiving rank."""
+        return self._analyse(mpi_frames.traffic_frame, region)
+
+    def waits(self, region: str | None = None) -> pd.DataFrame:
+        """A row per pair of waiting and awaited rank."""
+        return self._analyse(mpi_frames.waits_frame, region)
+
+    def critical_path(self, region: str | None = None) -> pd.DataFrame:
+        """A row per region on the critical path."""
+        return self._analyse(mpi_frames.critical_path_frame, region)
+
+    def messages(self, region: str | None = None) -> pd.DataFrame:
+        """A row per point-to-point message."""
+        return self._analyse(mpi_frames.messages_frame, region)
+
+    def counters(self, region: str | None = None) -> pd.DataFrame:
+        """A row per region, side (host or device), and event or derived figure."""
+        return self._analyse(counter_frames.counters_frame, region)
+
+    def roofline(self, region: str | None = None) -> pd.DataFrame:
+        """A row per region whose work is known. `attrs["ceilings"]` holds the roof."""
+        return self._analyse(counter_frames.roofline_frame, region)
+
+    def samples(self, region: str | None = None, *, by_line: bool = True) -> pd.DataFrame:
+        """A row per sampled source line, or per function, the hottest first."""
+        if by_line:
+            return self._analyse(counter_frames.sampled_lines_frame, region)
+        return self._analyse(counter_frames.sampled_functions_frame, region)
 
     def _analyse(
         self, analysis: Callable[[RunLogs, Window], _Result], region: str | None

@@ -3,11 +3,19 @@
 from typing import Any
 
 from pyxphi.analysis import overview
+from pyxphi.analysis.counter_figures import counter_figures
 from pyxphi.analysis.counters import region_counter_fields
+from pyxphi.analysis.energy.summary import energy_summary
+from pyxphi.analysis.findings import findings
+from pyxphi.analysis.hot_lines import sampled_profile
 from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.mpi_activity import mpi_activity
+from pyxphi.analysis.mpi_setup import setup_spans
 from pyxphi.analysis.offloads import offloads
-from pyxphi.analysis.power import energy_totals
+from pyxphi.analysis.pop import pop
+from pyxphi.analysis.procedure.summary import procedure_summary
 from pyxphi.analysis.profile import NS_PER_S, RegionTimes, flat_profile
+from pyxphi.analysis.roofline import roofline
 from pyxphi.analysis.window import Window
 from pyxphi.log.schema import EVENTS
 
@@ -23,6 +31,7 @@ def summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
         "nodes": len(logs.nodes),
         "region": window.region,
         "window_s": window.length_ns / NS_PER_S,
+        "mpi_setup_s": sum(end_ns - start_ns for start_ns, end_ns in setup_spans(logs)) / NS_PER_S,
         "complete": logs.complete,
         "dropped_events": dropped_rows.get(EVENTS.name, 0),
         "dropped_rows": dropped_rows,
@@ -31,9 +40,16 @@ def summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
         "metadata": overview.user_metadata(logs),
         "atoms_per_us": overview.atoms_per_us(logs),
         "instrumenting_cost_s": overview.instrumenting_cost_s(logs, window),
+        "findings": findings(logs, window),
         "regions": regions,
+        "counters": counter_figures(logs, window),
+        "roofline": roofline(logs, window),
+        "samples": sampled_profile(logs, window),
         "offloads": offloads(logs, window),
-        "energy": energy_totals(logs, window),
+        "energy": energy_summary(logs, window),
+        "procedure": procedure_summary(logs, window),
+        "pop": pop(logs, window),
+        "mpi": mpi_activity(logs, window),
     }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.mpi_setup import setup_spans
 from pyxphi.errors import InputError
 
 Times = NDArray[np.int64]
@@ -79,7 +80,8 @@ def union(starts_ns: Times, ends_ns: Times) -> tuple[Times, Times]:
 def _whole_program(logs: RunLogs) -> Window:
     begin_ns = min(rank.begin_ns for rank in logs.ranks)
     end_ns = max(rank.end_ns for rank in logs.ranks)
-    return Window(np.array([begin_ns]), np.array([end_ns]))
+    bounds_ns = np.array([begin_ns, *(edge for span in setup_spans(logs) for edge in span), end_ns])
+    return Window(bounds_ns[0::2].copy(), bounds_ns[1::2].copy())
 
 
 def _inside_region(logs: RunLogs, region: str) -> Window:

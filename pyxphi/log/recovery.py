@@ -22,6 +22,15 @@ _THREE_HEARTBEATS_S = 0.3
 
 def finish_log(folder: Path, rank: int) -> None:
     """The journal is deleted only once the log is safely on disk."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # no notes are left, or the file system has no locks
+            notes = stack.enter_context((journal_path(folder, rank) / NOTES_FILE).open("r+b"))
+            fcntl.flock(notes, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _convert(folder, rank)
+    shutil.rmtree(journal_path(folder, rank), ignore_errors=True)
+
+
+def _convert(folder: Path, rank: int) -> None:
     journal = open_rank(folder, rank)
     if isinstance(journal, JournalLog):
         if not journal.has_rings:
@@ -34,7 +43,6 @@ def finish_log(folder: Path, rank: int) -> None:
             for name in journal.tables():
                 _copy_table(journal, name, writer)
         shutil.rmtree(journal.ring_folder, ignore_errors=True)
-    shutil.rmtree(journal_path(folder, rank), ignore_errors=True)
 
 
 def running_ranks(folder: Path, ranks: Sequence[int]) -> list[int]:

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import socket
 import sys
 import time
 
@@ -20,6 +21,20 @@ def abort_job(exit_status: int) -> None:
     time.sleep(_GRACE_S)
     if mpi := running_mpi():
         mpi.COMM_WORLD.Abort(exit_status)
+    elif not ("mpi4py.MPI" in sys.modules and sys.modules["mpi4py.MPI"].Is_finalized()):
+        _abort_through_launcher(exit_status)
+
+
+def _abort_through_launcher(exit_status: int) -> None:
+    """Hydra passes over a failing rank that never started MPI, unless told in PMI-1's words."""
+    with (
+        contextlib.suppress(KeyError, ValueError, OSError),
+        socket.socket(fileno=os.dup(int(os.environ["PMI_FD"]))) as launcher,
+    ):
+        launcher.settimeout(_GRACE_S)
+        launcher.sendall(b"cmd=init pmi_version=1 pmi_subversion=1\n")
+        launcher.recv(1024)
+        launcher.sendall(f"cmd=abort exitcode={exit_status}\n".encode())
 
 
 def abort_job_if_uncaught() -> None:

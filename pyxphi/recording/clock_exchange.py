@@ -56,7 +56,7 @@ class ClockExchange:
 
     def measure(self) -> Offset:
         offset = self._measure_in_tree() if self._measures else None
-        self._world.all_well()
+        self._world.all_agree()
         shared: Offset = self._neighbours.bcast(offset)
         return offset or shared
 

@@ -5,7 +5,7 @@ import fnmatch
 import sys
 import threading
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, Literal
 
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
@@ -13,10 +13,20 @@ from pyxphi.recording.instruments import Context
 from pyxphi.recording.regions import LONGEST_NAME, Region, make_region
 
 _NEVER = ("pyxphi", "runpy", "importlib._bootstrap*", "_frozen_importlib*")
+# What pyxphi's other modules call is not the program's doing.
+_CALL_THE_PROGRAM = (
+    "pyxphi.cli",
+    "pyxphi.run",
+    "pyxphi.recording.decorating",
+    "pyxphi.recording.offloads",
+    "pyxphi.recording.program",
+)
 _RESUME = dis.opmap["RESUME"]
 
+_Entry = tuple[Region | Literal[False] | None, int, CodeType]
 
-class FunctionRegions(dict[int, tuple[Region | None, int, CodeType]]):
+
+class FunctionRegions(dict[int, _Entry]):
     """By the address of a code object, which each entry keeps alive; functions.c reads it."""
 
     def __init__(self, include: tuple[str, ...], exclude: tuple[str, ...]) -> None:
@@ -24,14 +34,18 @@ class FunctionRegions(dict[int, tuple[Region | None, int, CodeType]]):
         self._include = include or ("*",)
         self._exclude = (*_NEVER, *exclude)
 
-    def add(self, frame: FrameType) -> tuple[Region | None, int, CodeType]:
+    def add(self, frame: FrameType) -> _Entry:
         code = frame.f_code
         name = f"{frame.f_globals.get('__name__', '?')}.{code.co_qualname}"[:LONGEST_NAME]
-        is_wanted = _matches(name, self._include) and not _matches(name, self._exclude)
         # A frame that is entered past this instruction is a generator being resumed.
         first_offset = 2 * code.co_code[::2].find(_RESUME)
-        entry = (make_region(name) if is_wanted else None, first_offset, code)
-        return self.setdefault(id(code), entry)
+        return self.setdefault(id(code), (self._region_of(name), first_offset, code))
+
+    def _region_of(self, name: str) -> Region | Literal[False] | None:
+        if _matches(name, ("pyxphi",)) and not _matches(name, _CALL_THE_PROGRAM):
+            return False
+        is_wanted = _matches(name, self._include) and not _matches(name, self._exclude)
+        return make_region(name) if is_wanted else None
 
 
 class FunctionTracing:

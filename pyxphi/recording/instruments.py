@@ -24,7 +24,7 @@ class Context:
     size: int
     node: str
     job_token: str  # shared by the ranks of this one recording
-    failing: bool = False  # the program has failed here, so `stop` must not wait for other ranks
+    failing: bool = False  # `stop` must not wait for other ranks: they may be waiting for this one
 
     def set_probe(self, address: int) -> None:
         """Run an `xphi_probe` at the edges of regions; 0 removes it."""

@@ -31,6 +31,7 @@ class Program:
         self._is_module = is_module
         self._source: bytes | None = None
         self._failure: str | None = None
+        self._exit_status = 1
         self._was_interrupted = False
         if is_module:
             _put_first_on_path(os.getcwd())
@@ -48,7 +49,11 @@ class Program:
         try:
             self._execute()
         except SystemExit as exit_request:
-            if failure := describe_failure(exit_request):
+            failure = describe_failure(exit_request)
+            if "mpi4py.run" in sys.modules:  # `-m mpi4py` asks for an abort on such an exit
+                self._failure = failure
+                self._exit_status = exit_request.code if isinstance(exit_request.code, int) else 1
+            elif failure:
                 session.note_exit(failure)
             raise
         except BaseException as error:
@@ -76,7 +81,7 @@ class Program:
             return
         session.finish(self._failure)
         if self._failure and session.size > 1:
-            abort_job(1)
+            abort_job(self._exit_status)
         if self._was_interrupted:
             sys.stdout.flush()
             signal.signal(signal.SIGINT, signal.SIG_DFL)

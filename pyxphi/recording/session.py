@@ -6,13 +6,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from pyxphi.log.journal import DISK_WARNING, Journal
-from pyxphi.log.late_import import allow_h5py_at_exit
+from pyxphi.log.journal import Journal
 from pyxphi.log.schema import CLOCK_OFFSETS, EVENTS, PAUSES, WORK
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder, claims, pmpi, provenance
 from pyxphi.recording.clock_exchange import ClockExchange, clock_domain, wall_minus_monotonic_ns
 from pyxphi.recording.cost import measure_costs
+from pyxphi.recording.finishing import write_log
 from pyxphi.recording.instruments import Context, Instruments, surviving
 from pyxphi.recording.options import Options
 from pyxphi.recording.placement import launch_mismatch, open_journal, place
@@ -71,22 +71,22 @@ class Session:
         _recorder.set_paused(True)
         self._describe("/", end_ns=time.monotonic_ns(), **({"failure": failure} if failure else {}))
         pmpi.set_hooks(None, None)
-        all_well = failure is None
+        may_wait = False
         try:
-            all_well = self._meet_other_ranks(all_well)
-            if all_well:
+            may_wait = self._meet_other_ranks(is_well=failure is None)
+            if failure is None:
                 self._idle("after", self._options.idle_after_s)
         finally:
             if self.context and self._instruments:
-                self.context.failing = failure is not None
+                self.context.failing = not may_wait
                 self._instruments.tell("stop")
             _recorder.stop()
             _current = None
             if self.context:
                 self._write_log(self.context.journal)
-        if all_well and self._world and running_mpi():
+        if may_wait and self._world and running_mpi():
             with surviving("waiting for the other ranks' logs"), pmpi.own_messages():
-                self._world.all_well()
+                self._world.all_agree()
                 self._world.free()
 
     def note_exit(self, failure: str) -> None:
@@ -153,18 +153,22 @@ class Session:
 
     def _leave_mpi(self) -> None:
         """The program ends MPI before the recording ends."""
-        self._meet_other_ranks(is_well=True)
+        self._meet_other_ranks(is_well=True, stays_in_mpi=False)
         self._world = None
 
-    def _meet_other_ranks(self, is_well: bool) -> bool:
-        if self._world is None or not running_mpi():
-            return is_well
+    def _meet_other_ranks(self, is_well: bool, stays_in_mpi: bool = True) -> bool:
+        """Whether waiting for them later is safe: none has failed or sits in MPI_Finalize."""
+        mpi = running_mpi()
+        if mpi is None or self._world is None:
+            return is_well and (mpi is None or mpi.COMM_WORLD.size == 1 or self.size == 1)
         with surviving("the clock exchange"), pmpi.own_messages():
-            is_well = self._world.all_well(is_well)
-            if is_well and self._clocks:
+            if not self._world.all_agree(is_well, wait=is_well):
+                return False
+            if self._clocks:
                 self._measure_clock(self._clocks)
                 self._clocks.free()
-        return is_well
+            return self._world.all_agree(stays_in_mpi)
+        return False
 
     def _measure_clock(self, clocks: ClockExchange) -> None:
         offset = clocks.measure()
@@ -189,16 +193,7 @@ class Session:
             journal.close()
             journal.release()
         claims.release(folder, self._placement.job_token, self.size)
-        try:
-            from pyxphi.log.recovery import finish_log  # only now may numpy and h5py be loaded
-
-            finish_log(folder, self._placement.rank)
-        except Exception as error:
-            warn_once(
-                DISK_WARNING,
-                f"cannot turn {journal.path} into HDF5 ({error}); `pyxphi report` reads it as it "
-                "is, and `pyxphi recover` tries again",
-            )
+        write_log(folder, self._placement.rank)
 
 
 def _after_fork_in_child() -> None:
@@ -207,4 +202,3 @@ def _after_fork_in_child() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork_in_child)
-allow_h5py_at_exit()

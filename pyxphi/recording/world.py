@@ -60,33 +60,32 @@ class World:
         sender = self.comm.allreduce(self.size if message is None else self.rank, self.mpi.MIN)
         return None if sender == self.size else str(self.comm.bcast(message, root=sender))
 
-    def all_well(self, is_well: bool = True) -> bool:
-        """Sleep until all ranks are here, and say whether all are well.
+    def all_agree(self, vote: bool = True, *, wait: bool = True) -> bool:
+        """Sleep until all ranks are here, and say whether all voted yes.
 
-        A rank that is not well only sends, and returns at once: the others may never come.
+        A rank that votes no need not `wait`, which matters if the others may never come.
         """
         parents = [tree_parent(self.rank)] if self.rank else []
         children = list(tree_children(self.rank, self.size))
-        must_wait = is_well
         for senders, receivers, tag in (
             (children, parents, _VOTE_TAG),
             (parents, children, _VERDICT_TAG),
         ):
             answers = [bytearray(1) for _ in senders]
             receives = map(self.comm.Irecv, answers, senders, [tag] * len(senders))
-            self._complete(list(receives), must_wait)
-            is_well = is_well and all(answer[0] for answer in answers)
-            sends = [self.comm.Isend(bytes([is_well]), receiver, tag) for receiver in receivers]
-            self._complete(sends, must_wait)
-        return is_well
+            self._complete(list(receives), wait)
+            vote = vote and all(answer[0] for answer in answers)
+            sends = [self.comm.Isend(bytes([vote]), receiver, tag) for receiver in receivers]
+            self._complete(sends, wait)
+        return vote
 
     def free(self) -> None:
         self.comm.Free()
 
     @staticmethod
-    def _complete(requests: list["MPI.Request"], must_wait: bool) -> None:
+    def _complete(requests: list["MPI.Request"], wait: bool) -> None:
         for request in requests:
-            if must_wait:
+            if wait:
                 wait_asleep(request)
             elif not request.Test():
                 _abandoned_requests.append(request)

@@ -4,11 +4,12 @@ import importlib
 import importlib.util
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.console import RenderableType
 
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
+from pyxphi.analysis.procedure.given import give
 from pyxphi.analysis.window import window_of
 from pyxphi.report.terminal import line, print_blocks
 
@@ -35,11 +36,16 @@ SECTIONS = tuple(
 
 
 def print_report(
-    folder: str | os.PathLike[str], region: str | None = None, show: Sequence[str] = ()
+    folder: str | os.PathLike[str],
+    region: str | None = None,
+    show: Sequence[str] = (),
+    given: Mapping[str, float] | None = None,
 ) -> None:
     """The essentials of all sections, or the details of those in `show`."""
     print_blocks(
-        on_readable_ranks(open_run(folder), lambda logs: report_blocks(logs, region, show))
+        on_readable_ranks(
+            open_run(folder), lambda logs: report_blocks(give(logs, given or {}), region, show)
+        )
     )
 
 

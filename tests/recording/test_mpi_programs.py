@@ -83,7 +83,9 @@ def test_mpi4py_futures(tmp_path, under_record):
     run(*mpirun(3), *start, "-m", "mpi4py.futures", write_script(tmp_path, source), cwd=tmp_path)
     log = pyxphi.load(tmp_path / "run")
     assert log.complete
-    assert log.profile().calls.to_dict() == ({"map": 1, "square": 6} if under_record else {"map": 1})
+    assert log.profile().calls.to_dict() == (
+        {"map": 1, "square": 6} if under_record else {"map": 1}
+    )
 
 
 def test_the_exit_status_is_passed_on(tmp_path):

@@ -162,7 +162,7 @@ def test_declared_work_is_kept_for_each_call(tmp_path):
 
 def test_names_and_metadata_stay_text(tmp_path):
     phase = enum.StrEnum("Phase", ["solve"]).solve
-    names = ["a/b", "</script>", "=1+1", 'q"uo\'te', "力 σ", "line\nbreak", phase]
+    names = ["a/b", "</script>", "=1+1", "q\"uo'te", "力 σ", "line\nbreak", phase]
     values = {"grid": [2, 3], "a/b": "σ", "none": None, "big": 2**70, "on": True, "nul": "\0"}
     with recorded(tmp_path) as result:
         for name in [*names, "nul\0\udcff"]:

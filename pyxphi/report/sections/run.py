@@ -6,6 +6,7 @@ from rich.console import RenderableType
 
 from pyxphi.analysis import overview
 from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.mpi_setup import setup_spans
 from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.analysis.window import Window
 from pyxphi.report.terminal import figure, heading, line, table
@@ -18,6 +19,9 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
         f"{figure(window.length_ns / NS_PER_S)} s"
         + (f" inside {window.region}" if window.region else ""),
     ]
+    if window.region is None and (spans := setup_spans(logs)):
+        setup_s = sum(end_ns - start_ns for start_ns, end_ns in spans) / NS_PER_S
+        parts.append(f"after {figure(setup_s, 2)} s to set MPI up")
     if rate := overview.atoms_per_us(logs):
         parts.append(f"{figure(rate)} atoms/µs")
     yield line(f"{logs.folder.name}: {', '.join(parts)}", style="bold")
