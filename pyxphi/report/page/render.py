@@ -14,7 +14,7 @@ from markupsafe import Markup
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
-from pyxphi.errors import InputError
+from pyxphi.report.output_file import replacing
 from pyxphi.version import VERSION
 
 _SCRIPT_SAFE = str.maketrans({"<": r"\u003c", ">": r"\u003e", "&": r"\u0026"})
@@ -26,11 +26,8 @@ def render_page(template: str, **values: Any) -> str:
 
 def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
     page = render_page(template, **values)
-    try:
-        # A name that came from undecodable bytes must not cost the whole page.
-        Path(path).write_text(page, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise InputError(f"cannot write the page {path}: {error.strerror}") from None
+    with replacing(Path(path)) as file:
+        file.write(page)
 
 
 def _json_block(data: Any, element_id: str) -> Markup:

@@ -3,7 +3,6 @@ import math
 import numpy as np
 import pytest
 
-from pyxphi.errors import InputError
 from pyxphi.report.page import render
 from pyxphi.report.page.figures import new_figure, plot_text
 from tests.support.browser import column_texts, hover_text, opened_page, sort_by
@@ -56,8 +55,3 @@ def test_the_browser_notices_a_page_that_loads_something(tmp_path):
     path = write(tmp_path / "page.html", template)
     with pytest.raises(AssertionError, match="Content Security Policy"), opened_page(path):
         pass
-
-
-def test_a_page_that_cannot_be_written_names_its_path(tmp_path):
-    with pytest.raises(InputError, match=r"absent/page\.html: No such file"):
-        render.write_page(tmp_path / "absent" / "page.html", "base.html")

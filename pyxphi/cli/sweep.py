@@ -1,0 +1,147 @@
+"""`pyxphi sweep`: runs a plan and reports its cheapest configurations."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pyxphi.errors import InputError, PyxphiError, UnavailableError
+from pyxphi.experiment.folder import SweepFolder
+from pyxphi.experiment.frequency import restore_abandoned
+from pyxphi.experiment.plan import LAUNCHERS, OBJECTIVES, Plan
+from pyxphi.experiment.plan_file import SETTINGS, checked, load_plan
+from pyxphi.experiment.preview import preview
+from pyxphi.experiment.processes import interruptible_once
+from pyxphi.experiment.results import add_comparison, summarise
+from pyxphi.experiment.schedule import schedule_for
+from pyxphi.experiment.sweep import run_sweep
+from pyxphi.notices import say
+from pyxphi.recording.launcher import current_launch
+from pyxphi.recording.options import flag_name
+from pyxphi.report.json_text import json_text
+from pyxphi.report.sweep import files, text
+from pyxphi.report.sweep.progress import shown_progress
+
+_OVERRIDES = ("launcher", "objective", "budget", "max_slowdown_percent")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("plan", type=Path, metavar="PLAN.toml")
+    add("-o", "--output", type=Path, metavar="DIR", help="the sweep's folder; an old one resumes")
+    add(
+        "--search",
+        choices=("grid", "model"),
+        help="grid (the default) runs every configuration; model runs those that models suggest",
+    )
+    add("--dry-run", action="store_true", help="print the commands and the expected duration")
+    add("--report-only", action="store_true", help="report what has finished and run nothing")
+    add("--retry-failed", action="store_true", help="run the failed executions again")
+    add("--json", action="store_true", help="print one JSON object instead of the tables")
+    add("--html", type=Path, metavar="FILE", help="write the page here as well as in DIR")
+    add(
+        "--compare",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="list this other sweep's optima too, such as another system's; may be repeated",
+    )
+    add = parser.add_argument_group("in place of the plan's own setting").add_argument
+    add("--launcher", choices=LAUNCHERS, help="auto is Slurm inside an allocation, else local")
+    add("--objective", choices=OBJECTIVES, help="what the search minimises; energy by default")
+    add("--budget", type=int, metavar="N", help="the search's executions per static configuration")
+    add(
+        "--max-slowdown-percent",
+        type=float,
+        metavar="P",
+        help="an optimum may take at most this much longer than the fastest configuration",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.dry_run:
+        _restore_frequency()
+    plan = _plan_with_flags(arguments)
+    if arguments.dry_run:
+        return _dry_run(plan, arguments)
+    folder = _checked_folder(arguments)
+    if arguments.report_only:
+        folder.stored()
+    else:
+        _sweep(plan, folder, arguments)
+    results = _write_results(plan, folder, arguments)
+    if arguments.json:
+        print(json_text(results))
+    else:
+        text.print_results(results, arguments.output)
+    if results["executions"] and results["failed"] == results["executions"]:
+        last = results["runs"][-1]
+        raise PyxphiError(f"every execution failed; the last because {last['reason']}")
+    return 0
+
+
+def _restore_frequency() -> None:
+    try:
+        if restore_abandoned():
+            say("restored the CPU settings that a killed sweep had left")
+    except (UnavailableError, OSError) as error:
+        say(f"warning: {error}")
+
+
+def _plan_with_flags(arguments: argparse.Namespace) -> Plan:
+    given = {
+        name: checked(flag_name(name), value, SETTINGS[name])
+        for name in _OVERRIDES
+        if (value := getattr(arguments, name)) is not None
+    }
+    return replace(load_plan(arguments.plan), **given)
+
+
+def _checked_folder(arguments: argparse.Namespace) -> SweepFolder:
+    """Whatever would spoil the report is refused now, not after hours of executions."""
+    if arguments.output is None:
+        raise InputError("-o DIR is missing; name a folder for the sweep")
+    if current_launch().size > 1:
+        raise InputError("start the sweep once, without mpirun or srun; its command holds those")
+    for other in arguments.compare:
+        SweepFolder(other).stored()
+    return SweepFolder(arguments.output)
+
+
+def _dry_run(plan: Plan, arguments: argparse.Namespace) -> int:
+    search, done = arguments.search or "grid", []
+    if arguments.output:
+        folder = SweepFolder(arguments.output)
+        plan, search = folder.continued(plan, arguments.search)
+        done = [e for e in folder.executions() if e.succeeded or not arguments.retry_failed]
+    foreseen = preview(plan, schedule_for(plan, search), done)
+    if arguments.json:
+        print(json_text(foreseen))
+    else:
+        text.print_preview(foreseen)
+    return 0
+
+
+def _sweep(plan: Plan, folder: SweepFolder, arguments: argparse.Namespace) -> None:
+    schedule_for(*folder.continued(plan, arguments.search))  # refuses before the folder is made
+    try:
+        with interruptible_once(), folder.locked(), shown_progress() as progress:
+            plan, search = folder.continued(plan, arguments.search)
+            folder.store(plan, search)
+            run_sweep(plan, schedule_for(plan, search), folder, progress, arguments.retry_failed)
+    except KeyboardInterrupt:
+        say("interrupted; the same command resumes, and --report-only shows the results so far")
+        raise
+    except OSError as error:
+        raise PyxphiError(f"the sweep stopped: {error}; the same command resumes it") from None
+
+
+def _write_results(
+    plan: Plan, folder: SweepFolder, arguments: argparse.Namespace
+) -> dict[str, Any]:
+    results = summarise(*folder.continued(plan, arguments.search), folder.executions())
+    for other in arguments.compare:
+        add_comparison(results, SweepFolder(other))
+    files.write_results(results, folder.path, arguments.html)
+    return results

@@ -1,0 +1,123 @@
+"""Carries out one task where its nodes can be reached: beside the sweep, or in a batch job.
+
+It is a process of its own so that it can adopt, and so end, whatever the command leaves behind,
+and so that it still cleans up when the sweep is killed.
+
+    python -m pyxphi.experiment.executor FOLDER [ID OF THE SWEEP'S PROCESS]
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from pyxphi.errors import UnavailableError
+from pyxphi.experiment import processes
+from pyxphi.experiment.agents import agents_on
+from pyxphi.experiment.cooldown import cool_down
+from pyxphi.experiment.placement import Placement, placement_for
+from pyxphi.experiment.task import OUTPUT_FILE, RUN_FOLDER, Outcome, Task
+from pyxphi.recording.options import variable_name
+
+# A program that names a folder or idle windows of its own must still follow the protocol.
+_FORCED_OPTIONS = ("output", "idle_before_s", "idle_after_s")
+_METHOD_NAMES = {"slurm": "Slurm's --cpu-freq", "cpufreq": "cpufreq"}
+
+
+def _carry_out(task: Task, folder: Path) -> Outcome:
+    outcome = Outcome(frequency_method=task.frequency_method)
+    try:
+        placement = placement_for(task)
+        if task.trial_frequencies_khz:
+            outcome.frequency_method = _find_frequency_method(task, placement)
+        else:
+            _execute(task, placement, folder, outcome)
+    except UnavailableError as error:
+        outcome.status, outcome.reason = "failed", str(error)
+    finally:
+        processes.end_descendants()
+    return outcome
+
+
+def _find_frequency_method(task: Task, placement: Placement) -> str:
+    reasons = []
+    for method in placement.frequency_methods:
+        try:
+            for khz in task.trial_frequencies_khz:
+                with agents_on(placement, task, khz if method == "slurm" else None) as agents:
+                    agents.ask("hold", khz=khz, method=method)
+                    agents.ask("release")
+        except UnavailableError as error:
+            reasons.append(f"through {_METHOD_NAMES[method]}: {error}")
+        else:
+            return method
+    raise UnavailableError("; nor ".join(reasons))
+
+
+def _execute(task: Task, placement: Placement, folder: Path, outcome: Outcome) -> None:
+    if task.cooldown_s:
+        # Agents of its own: they are gone, with their sensors, before anything is measured.
+        with agents_on(placement, task) as agents:
+            cool_down(task, lambda seconds: agents.ask("power", seconds=seconds), outcome)
+    if task.frequency_khz is None and not placement.has_other_nodes:
+        _run_command(task, placement, folder, outcome)
+        return
+    slurm_khz = task.frequency_khz if task.frequency_method == "slurm" else None
+    with agents_on(placement, task, slurm_khz) as agents:
+        if task.frequency_khz:
+            held = agents.ask("hold", khz=task.frequency_khz, method=task.frequency_method)
+            outcome.fixed_nodes = sorted(held)
+        _run_command(task, placement, folder, outcome)
+        agents.ask("release")
+
+
+def _run_command(task: Task, placement: Placement, folder: Path, outcome: Outcome) -> None:
+    environment = os.environ | task.variables
+    environment[variable_name("output")] = str(folder / RUN_FOLDER)
+    environment["PYXPHI_FORCED"] = ",".join(_FORCED_OPTIONS)
+    environment[processes.MARKER] = task.token
+    words = placement.place(task.words, environment, task, folder)
+    outcome.start_epoch_s = time.time()
+    try:
+        with (folder / OUTPUT_FILE).open("wb") as output:
+            process = subprocess.Popen(
+                words,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+    except OSError as error:
+        raise UnavailableError(f"cannot run {words[0]}: {error.strerror}") from None
+    try:
+        if status := process.wait(task.timeout_s):
+            outcome.status, outcome.reason = "failed", _describe_exit(status)
+    except subprocess.TimeoutExpired:
+        outcome.status = "timeout"
+        outcome.reason = f"it was stopped after {task.timeout_s:g} s, idle windows included"
+    outcome.end_epoch_s = time.time()
+
+
+def _describe_exit(status: int) -> str:
+    if status < 0:
+        return f"the command died of signal {-status} ({signal.strsignal(-status)})"
+    return f"the command exited with status {status}"
+
+
+def main(arguments: list[str]) -> int:
+    folder = Path(arguments[0])
+    with contextlib.suppress(KeyboardInterrupt), processes.interruptible_once():
+        processes.adopt_orphans()
+        if arguments[1:]:
+            processes.stop_with_parent(int(arguments[1]))
+        _carry_out(Task.read(folder), folder).write(folder)
+        return 0
+    return 128 + signal.SIGTERM
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

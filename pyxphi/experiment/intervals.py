@@ -1,0 +1,62 @@
+"""95 % confidence intervals for the means of repeated executions."""
+
+import functools
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scipy.special import stdtrit
+
+_ENOUGH_REPEATS = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    low: float | None = None  # None where nothing was repeated
+    high: float | None = None
+
+    def overlaps(self, other: "Estimate") -> bool:
+        """Without intervals, two means cannot be told apart."""
+        if self.low is None or self.high is None or other.low is None or other.high is None:
+            return True
+        return self.low <= other.high and other.low <= self.high
+
+
+def estimates(samples: Sequence[Sequence[float]]) -> list[Estimate | None]:
+    """Student's interval for each sample of positive values, and None for an empty one.
+
+    One or two values say too little about their scatter, so they borrow the relative scatter
+    of all the samples, unless their own is larger.
+    """
+    scatters = [_relative_scatter(sample) for sample in samples]
+    freedoms = [max(len(sample) - 1, 0) for sample in samples]
+    pooled_freedom = sum(freedoms)
+    squares = sum(n * scatter**2 for n, scatter in zip(freedoms, scatters, strict=True))
+    pooled = math.sqrt(squares / max(pooled_freedom, 1))
+    return [
+        _estimate(sample, scatter, len(sample) - 1)
+        if len(sample) >= _ENOUGH_REPEATS
+        else _estimate(sample, max(scatter, pooled), pooled_freedom)
+        for sample, scatter in zip(samples, scatters, strict=True)
+    ]
+
+
+def _relative_scatter(sample: Sequence[float]) -> float:
+    return statistics.stdev(sample) / statistics.fmean(sample) if len(sample) > 1 else 0.0
+
+
+def _estimate(sample: Sequence[float], scatter: float, freedom: int) -> Estimate | None:
+    if not sample:
+        return None
+    mean = statistics.fmean(sample)
+    if not freedom:
+        return Estimate(mean)
+    margin = _student(freedom) * scatter * mean / math.sqrt(len(sample))
+    return Estimate(mean, max(0.0, mean - margin), mean + margin)
+
+
+@functools.cache
+def _student(freedom: int) -> float:
+    return float(stdtrit(freedom, 0.975))

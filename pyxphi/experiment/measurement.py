@@ -1,0 +1,72 @@
+"""Reads an execution's time and energy from its logs, unless they would mislead."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pyxphi.analysis.logs import RunLogs, open_run
+from pyxphi.analysis.overview import dropped_rows
+from pyxphi.analysis.power import energy_totals
+from pyxphi.analysis.window import window_of
+from pyxphi.errors import InputError, PyxphiError
+from pyxphi.experiment.execution import Execution
+from pyxphi.experiment.task import Outcome, Task
+from pyxphi.log.folder import ranks_in
+from pyxphi.log.schema import EVENTS
+
+# Joules lost in a sensor's gap would make a configuration look cheap.
+_MOST_UNKNOWN_FRACTION = 0.005
+
+
+def measured(
+    execution: Execution, run: Path, region: str | None, task: Task, outcome: Outcome
+) -> Execution:
+    try:
+        if not run.is_dir() or not ranks_in(run):
+            raise InputError("the command left no log; it must record with pyxphi")
+        logs = open_run(run)
+        nodes = sorted({rank.node for rank in logs.ranks})
+        _check_labels(logs, nodes, task, outcome)
+        if region and dropped_rows(logs).get(EVENTS.name):
+            raise InputError(f"its logs dropped regions, so {region!r} may be too short")
+        window = window_of(logs, region)
+        if not window.length_ns:
+            raise InputError("the time to compare has no length")
+        time_s = int(window.length_ns) / 1e9
+        energy = _energy(energy_totals(logs, window), time_s)
+    except PyxphiError as error:
+        return replace(execution, status="failed", reason=str(error))
+    return replace(execution, time_s=time_s, node_names=nodes, **energy)
+
+
+def _check_labels(logs: RunLogs, nodes: list[str], task: Task, outcome: Outcome) -> None:
+    if not logs.complete:
+        raise InputError("its logs are incomplete, since a rank died or its log is missing")
+    if task.nodes and len(nodes) != task.nodes:
+        raise InputError(
+            f"nodes is {task.nodes}, but its ranks ran on {len(nodes)}; tell the launcher how "
+            "many ranks go on each node"
+        )
+    if task.frequency_khz and (others := sorted(set(nodes) - set(outcome.fixed_nodes))):
+        raise InputError(
+            f"it ran on {', '.join(others)}, where the frequency was not set; list every node "
+            "under hosts, or use Slurm"
+        )
+
+
+def _energy(totals: dict[str, Any], time_s: float) -> dict[str, Any]:
+    if not totals["total_j"]:
+        reason = totals["reason"] or "no sensor changed its reading in so short a time"
+        return {"reason": "; ".join(filter(None, (reason, totals["remedy"])))}
+    counted = [sensor for sensor in totals["sensors"] if sensor["counted"]]
+    for sensor in counted:
+        if sensor["unknown_s"] > _MOST_UNKNOWN_FRACTION * time_s:
+            lost = f"{sensor['unknown_s']:.3g} s of {time_s:.3g} s"
+            return {"reason": f"{sensor['name']} on {sensor['node']} has no readings for {lost}"}
+    return {
+        "energy_j": totals["total_j"],
+        "host_j": totals["host_j"],
+        "accelerator_j": totals["accelerator_j"],
+        "source": totals["source"],
+        "below_resolution": any(sensor["below_resolution"] for sensor in counted),
+    }

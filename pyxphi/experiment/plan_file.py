@@ -1,0 +1,227 @@
+"""Reads a plan. A fault is reported with its key and remedy before anything runs."""
+
+import difflib
+import json
+import re
+import reprlib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pyxphi.errors import InputError
+from pyxphi.experiment import plan_values as checks
+from pyxphi.experiment.placeholders import fill, is_name, is_number, placeholders_in, sole_name
+from pyxphi.experiment.plan import (
+    HOST_FREQUENCY,
+    LAUNCHERS,
+    NODES,
+    OBJECTIVES,
+    Grid,
+    Plan,
+    Timing,
+    combinations,
+    size,
+)
+from pyxphi.recording.options import resolve_options, variable_name
+
+MAX_PLAN_BYTES = 1 << 20
+MAX_CONFIGURATIONS = 100_000
+_DAY_S = 86400
+
+SETTINGS: dict[str, checks.Check] = {
+    "command": checks.command,
+    "region": checks.text,
+    "repeats": checks.whole_number(1, 10_000),
+    "seed": checks.whole_number(0, 2**63 - 1),
+    "system": checks.text,
+    "launcher": checks.choice(*LAUNCHERS),
+    "hosts": checks.host_names,
+    "remote_shell": checks.command,
+    "sbatch_flags": checks.words,
+    "objective": checks.choice(*OBJECTIVES),
+    "budget": checks.whole_number(4, 200),
+    "max_slowdown_percent": checks.number(0, 1e6),
+}
+_TIMING = {
+    "idle_before_s": checks.number(0, _DAY_S),
+    "idle_after_s": checks.number(0, _DAY_S),
+    "cooldown_s": checks.number(0, _DAY_S),
+    "cooldown_margin_percent": checks.number(0, 100),
+    "timeout_s": checks.number(0.001, 30 * _DAY_S),
+    "expected_run_s": checks.number(0, 30 * _DAY_S),
+}
+_TABLES = ("static", "space", "env", "timing")
+_ACTED_ON = {NODES: checks.whole_number(1, 100_000), HOST_FREQUENCY: checks.number(0.1, 10)}
+_SET_BY_THE_SWEEP = {
+    variable_name("output"): "each execution gets a folder under the sweep's -o",
+    variable_name("idle_before_s"): "set idle_before_s in [timing]",
+    variable_name("idle_after_s"): "set idle_after_s in [timing]",
+}
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = 100
+
+
+def load_plan(path: Path) -> Plan:
+    document = _read_toml(path)
+    try:
+        return parse_plan(document)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_plan(document: Mapping[str, Any]) -> Plan:
+    _refuse_unknown_keys(document, [*SETTINGS, *_TABLES], table="")
+    tables = {name: checked(name, document.get(name, {}), _table) for name in _TABLES}
+    _refuse_unknown_keys(tables["timing"], _TIMING, table="timing")
+    static, space = _grid("static", tables["static"]), _grid("space", tables["space"])
+    if "command" not in document:
+        raise InputError('command is missing; add command = "..." above the first table')
+    timing = {
+        name: checked(f"timing.{name}", value, _TIMING[name])
+        for name, value in tables["timing"].items()
+    }
+    plan = Plan(
+        **{
+            name: checked(name, document[name], SETTINGS[name])
+            for name in SETTINGS & document.keys()
+        },
+        static=static,
+        space=space,
+        env=_variables(tables["env"]),
+        timing=Timing(**timing),
+    )
+    _check_parameters(plan)
+    _check_placeholders(plan)
+    _check_recording_options(plan)
+    return plan
+
+
+def checked(key: str, value: Any, check: checks.Check) -> Any:
+    try:
+        return check(value)
+    except ValueError as error:
+        raise InputError(f"{key} cannot be {_BRIEF.repr(value)}: {error}") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_PLAN_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the plan {path}: {error.strerror}") from None
+    if len(content) > MAX_PLAN_BYTES:
+        raise InputError(f"{path} is too large for a plan; the limit is 1 MiB")
+    try:
+        return tomllib.loads(content.decode(json.detect_encoding(content)))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not UTF-8; save the plan as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}; write each key once as key = value, with texts in "
+            "straight quotes, and in 'single' ones if they hold a backslash"
+        ) from None
+
+
+def _table(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError("write it as a table: its name in brackets, then a line for each key")
+    return value
+
+
+def _refuse_unknown_keys(given: Iterable[str], known: Iterable[str], table: str) -> None:
+    for name in given:
+        if name not in known:
+            remedy = _right_place(name) or _nearest(name, known) or f"use {', '.join(known)}"
+            raise InputError(f"there is no key {f'{table}.{name}'.lstrip('.')!r}; {remedy}")
+
+
+def _right_place(name: str) -> str:
+    if name in SETTINGS:
+        return "move it above the first table"
+    if name in _TIMING:
+        return "move it into [timing]"
+    return "move it into [static] or [space]" if name in _ACTED_ON else ""
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    matches = difflib.get_close_matches(name.lower(), list(known), n=1)
+    return f"did you mean {matches[0]}?" if matches else ""
+
+
+def _grid(table: str, given: Mapping[str, Any]) -> Grid:
+    grid = {}
+    for name, value in given.items():
+        key = f"{table}.{name}"
+        if not is_name(name):
+            raise InputError(f"{key!r} cannot name a parameter; use letters, digits, _ and -")
+        if name in ("command", "system"):
+            raise InputError(f"{key} cannot be a parameter; {_right_place(name)}")
+        grid[name] = checked(key, value, checks.levels)
+        for level in grid[name] if name in _ACTED_ON else ():
+            checked(key, level, _ACTED_ON[name])
+    return grid
+
+
+def _variables(given: Mapping[str, Any]) -> dict[str, str]:
+    for name in given:
+        if not re.fullmatch(r"[^=\s\0]+", name):
+            raise InputError(f"{name!r} in [env] cannot name a variable; leave out = and spaces")
+        if name in _SET_BY_THE_SWEEP:
+            raise InputError(f"env.{name} is set by the sweep; {_SET_BY_THE_SWEEP[name]}")
+        if name in SETTINGS or name in _TIMING:
+            raise InputError(f"env.{name} is a setting, not a variable; {_right_place(name)}")
+    return {name: checked(f"env.{name}", given[name], checks.scalar_text) for name in given}
+
+
+def _check_parameters(plan: Plan) -> None:
+    for name in sorted(plan.static.keys() & plan.space.keys()):
+        raise InputError(f"{name} is in both [static] and [space]; keep it in one")
+    if (count := size(plan.parameters)) > MAX_CONFIGURATIONS:
+        shown = f"{count:,}" if count < 10**30 else "over 10^30"
+        raise InputError(
+            f"[static] and [space] make {shown} configurations and the limit is "
+            f"{MAX_CONFIGURATIONS:,}; list fewer values"
+        )
+
+
+def _check_placeholders(plan: Plan) -> None:
+    parameters = plan.parameters
+    used = set(_ACTED_ON)
+    texts = [("command", word) for word in plan.command]
+    for key, text in texts + [(f"env.{name}", text) for name, text in plan.env.items()]:
+        for factors in placeholders_in(text):
+            names = [name for name in factors if is_name(name)]
+            for name in names:
+                _check_use(key, text, name, parameters, is_factor=len(factors) > 1)
+            used.update(names)
+    for name, levels in parameters.items():
+        is_label = name in plan.static and len(levels) == 1 and not _right_place(name)
+        if name not in used and not is_label:
+            key = f"{'static' if name in plan.static else 'space'}.{name}"
+            remedy = _right_place(name) or f"put {{{name}}} in the command or in [env]"
+            raise InputError(f"{key} would change nothing; {remedy}")
+
+
+def _check_use(key: str, text: str, name: str, parameters: Grid, is_factor: bool) -> None:
+    if name not in parameters:
+        remedy = _nearest(name, parameters) or (
+            f"add it to [static] or [space], or write {{{{{name}}}}} to pass the braces on"
+        )
+        raise InputError(f"{key} has {{{name}}}, which is no parameter; {remedy}")
+    if is_factor and not all(map(is_number, parameters[name])):
+        raise InputError(f"{key} multiplies {name}; give that parameter numbers only")
+    has_lists = any(isinstance(level, list) for level in parameters[name])
+    if has_lists and key == "command" and sole_name(text) != name:
+        raise InputError(f"{name} holds lists of arguments; let {{{name}}} be a word of its own")
+
+
+def _check_recording_options(plan: Plan) -> None:
+    """A bad PYXPHI_* value would otherwise fail each execution in turn."""
+    for variable, text in plan.env.items():
+        if variable.startswith("PYXPHI_"):
+            names = {name for factors in placeholders_in(text) for name in factors}
+            grid = {name: levels for name, levels in plan.parameters.items() if name in names}
+            for values in combinations(grid):
+                resolve_options({}, {variable: fill(text, values)})

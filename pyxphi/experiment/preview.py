@@ -1,0 +1,41 @@
+"""What a sweep would do, as plain data. It runs nothing and writes nothing."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from pyxphi.experiment.execution import Execution, Step
+from pyxphi.experiment.forecast import duration_range_s, run_time_s
+from pyxphi.experiment.launchers import choose_launcher, sbatch_words
+from pyxphi.experiment.plan import Plan
+from pyxphi.experiment.schedule import Schedule
+from pyxphi.experiment.tasks import execution_task
+
+
+def preview(plan: Plan, schedule: Schedule, done: Sequence[Execution]) -> dict[str, Any]:
+    launcher = choose_launcher(plan)
+    count = schedule.remaining(done).total()
+    shortest_s, longest_s = duration_range_s(plan, count, done)
+    return {
+        "executions": count,
+        "finished": len(done),
+        "search": schedule.name,
+        "launcher": launcher,
+        "idle_s": plan.timing.idle_s,
+        "cooldown_s": plan.timing.cooldown_s,
+        "run_s": run_time_s(plan, done),
+        "shortest_s": shortest_s,
+        "longest_s": longest_s,
+        "commands": [_command(plan, launcher, step) for step in schedule.foreseeable(done)],
+    }
+
+
+def _command(plan: Plan, launcher: str, step: Step) -> dict[str, Any]:
+    task = execution_task(plan, launcher, step, frequency_method=None, done=())
+    return {
+        "static": step.static,
+        "config": step.config,
+        "env": plan.own_variables(step.values),
+        "command": task.words,
+        "job": shlex.join(sbatch_words(task, plan)) if launcher == "sbatch" else None,
+    }

@@ -1,0 +1,110 @@
+"""Finds and ends the processes of one execution, and no others."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FrameType
+
+import pyxphi
+
+# Every process of an execution inherits this variable, whose value is the execution's token.
+MARKER = "PYXPHI_SWEEP_EXECUTION"
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_GRACE_S = 3.0
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def module_command(module: str) -> list[str]:
+    """Runs a module of this very pyxphi, unshadowed by the user's files in the working folder."""
+    runs_from_checkout = Path(pyxphi.__file__).resolve().parents[1] == Path.cwd()
+    return [sys.executable, *([] if runs_from_checkout else ["-P"]), "-m", module]
+
+
+def adopt_orphans() -> None:
+    """Keeps a process that detaches itself among this one's descendants."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def stop_with_parent(parent_id: int) -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() != parent_id:
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def interruptible_once() -> Iterator[None]:
+    """A request to stop raises KeyboardInterrupt; a second cannot cut the clean-up short."""
+    interrupted = False
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        if not interrupted:
+            interrupted = True
+            raise KeyboardInterrupt
+
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    numbers = [number for number in _STOP_SIGNALS if number != signal.SIGHUP or not under_nohup]
+    previous = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def end_descendants() -> None:
+    _end(_descendants)
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def end_marked(token: str) -> None:
+    """For processes that are not ours by descent: on another node, or left by a killed sweep."""
+    entry = f"{MARKER}={token}".encode()
+    _end(lambda: {pid for pid, content in _each("environ") if entry in content.split(b"\0")})
+
+
+def _end(find: Callable[[], set[int]]) -> None:
+    """Asks first, so that a launcher can take down its ranks on other nodes."""
+    start = time.monotonic()
+    asked: set[int] = set()
+    while (alive := find()) and (waited_s := time.monotonic() - start) < 4 * _GRACE_S:
+        insist = waited_s > _GRACE_S
+        for pid in alive if insist else alive - asked:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL if insist else signal.SIGTERM)
+        asked |= alive
+        time.sleep(0.02)
+
+
+def _descendants() -> set[int]:
+    children, ended = defaultdict(list), set()
+    for pid, content in _each("stat"):
+        fields = content.rpartition(b")")[2].split()
+        children[int(fields[1])].append(pid)
+        if fields[0] == b"Z" and int(fields[17]) <= 1:  # a zombie can lead threads that live
+            ended.add(pid)
+    found = list(children[os.getpid()])
+    for pid in found:
+        found += children[pid]
+    return set(found) - ended
+
+
+def _each(file: str) -> Iterator[tuple[int, bytes]]:
+    for name in filter(str.isdecimal, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if content := Path("/proc", name, file).read_bytes():
+                yield int(name), content
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))

@@ -1,0 +1,121 @@
+"""Which execution comes next, given those that have finished."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from pyxphi.errors import InputError, PyxphiError
+from pyxphi.experiment.execution import Execution, Step
+from pyxphi.experiment.plan import Plan, combinations, key, size
+from pyxphi.experiment.search import ModelSearch, Trial, default_budget
+
+MAX_EXECUTIONS = 100_000
+
+
+class GridSchedule:
+    """Rounds that each run every configuration once, in a new order.
+
+    A slow drift, such as a room that warms up, then favours no configuration, and a sweep that
+    is stopped early has covered the space evenly.
+    """
+
+    name = "grid"
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.total = size(plan.parameters) * plan.repeats
+
+    def remaining(self, done: Sequence[Execution]) -> Counter[str]:
+        """The number of executions left, by the key of their static configuration."""
+        return Counter(key(step.static) for step in self.foreseeable(done))
+
+    def foreseeable(self, done: Sequence[Execution]) -> Iterator[Step]:
+        counts = Counter(key(each.static | each.config) for each in done)
+        configs = combinations(self._plan.space)
+        steps = [
+            Step(static, config, "grid")
+            for static in combinations(self._plan.static)
+            for config in configs
+        ]
+        shuffler = random.Random(self._plan.seed)
+        for finished_rounds in range(self._plan.repeats):
+            shuffler.shuffle(steps)
+            yield from (step for step in steps if counts[key(step.values)] <= finished_rounds)
+
+    def steps(self, done: Sequence[Execution]) -> Iterator[Step]:
+        return self.foreseeable(done)
+
+
+class ModelSchedule:
+    """One search for each static configuration, one after the other."""
+
+    name = "model"
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._budget = budget_of(plan)
+        self.total = size(plan.static) * self._budget
+
+    def remaining(self, done: Sequence[Execution]) -> Counter[str]:
+        budgets = Counter({key(static): self._budget for static in combinations(self._plan.static)})
+        return budgets - Counter(key(each.static) for each in done)
+
+    def foreseeable(self, done: Sequence[Execution]) -> Iterator[Step]:
+        opening, groups = search_for(self._plan).opening(), by_static(done)
+        for static in combinations(self._plan.static):
+            yield from (
+                Step(static, config, "explore") for config in opening[len(groups[key(static)]) :]
+            )
+
+    def steps(self, done: Sequence[Execution]) -> Iterator[Step]:
+        """The caller appends to `done` before it asks for another step."""
+        search = search_for(self._plan)
+        for static in combinations(self._plan.static):
+            while choice := search.next(trials_of(by_static(done)[key(static)])):
+                self._need_energy(done)
+                yield Step(static, *choice)
+
+    def _need_energy(self, done: Sequence[Execution]) -> None:
+        succeeded = [each for each in done if each.succeeded]
+        has_none = len(succeeded) >= 2 and not any(each.energy_j for each in succeeded)
+        if has_none and self._plan.objective != "time":
+            raise PyxphiError(
+                f"the search cannot go on without energy: {succeeded[-1].reason}; mend that and "
+                'start in a new folder, or set objective = "time"'
+            )
+
+
+Schedule = GridSchedule | ModelSchedule
+
+
+def schedule_for(plan: Plan, search: str) -> Schedule:
+    """Where the budget would pay for the whole grid, the grid is the better search."""
+    saves_work = size(plan.space) > 1 and budget_of(plan) < size(plan.space) * plan.repeats
+    schedule = ModelSchedule(plan) if search == "model" and saves_work else GridSchedule(plan)
+    if schedule.total > MAX_EXECUTIONS:
+        raise InputError(
+            f"the plan asks for {schedule.total:,} executions and the limit is "
+            f"{MAX_EXECUTIONS:,}; list fewer values, lower repeats, or use --search model"
+        )
+    return schedule
+
+
+def budget_of(plan: Plan) -> int:
+    return plan.budget or default_budget(plan.space)
+
+
+def search_for(plan: Plan) -> ModelSearch:
+    return ModelSearch(
+        plan.space, budget_of(plan), plan.seed, plan.objective, plan.max_slowdown_percent
+    )
+
+
+def by_static(executions: Iterable[Execution]) -> defaultdict[str, list[Execution]]:
+    groups = defaultdict(list)
+    for execution in executions:
+        groups[key(execution.static)].append(execution)
+    return groups
+
+
+def trials_of(executions: Iterable[Execution]) -> list[Trial]:
+    return [Trial(each.config, each.time_s, each.energy_j) for each in executions]

@@ -1,0 +1,213 @@
+"""A model of a positive quantity, such as time or power, over a grid of configurations.
+
+It is a Gaussian process, the sum of the parts in `_TYPICAL_SIZES`. A dozen noisy executions
+cannot settle how much of each part there is, nor the noise, nor whether an axis acts through its
+value or its logarithm. The single best fit would be overconfident about all of these, so they are
+sampled by short Markov chains, which run as one numpy batch, and the predictions are pooled.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import boxcox, inv_boxcox, ndtr, softmax
+
+from pyxphi.experiment.placeholders import is_number
+
+Floats = NDArray[np.float64]
+Points = NDArray[np.intp]  # a row per configuration, holding its level on each axis
+
+# The priors. Each is log-normal: a typical value, and the standard deviation of its logarithm.
+_TYPICAL_SIZES = {  # relative to the scatter of the data
+    "linear": 1.0,
+    "quadratic": 0.7,
+    "smooth": 0.6,  # any smooth surface over all axes
+    "curves": 0.3,  # a smooth curve along each axis
+    "steps": 0.12,  # a rough curve along each axis
+    "own": 0.02,  # what a configuration shares with no neighbour
+}
+_SIZE_DOUBT = 1.3
+_TYPICAL_NOISE, _NOISE_DOUBT = 0.015, 0.9
+_TYPICAL_LENGTH, _LENGTH_DOUBT = 0.7, 0.6  # in lengths of an axis
+# Box-Cox: at 0 the axes' effects multiply, at 1 they add.
+_LOWEST_EXPONENT, _HIGHEST_EXPONENT = -0.5, 1.3
+# Costs tend to curve upward, which spares the search a visit to every corner.
+_BOWL = 0.5
+_OFFSET_VARIANCE = 25.0
+_LEAST_SCATTER = 0.02
+_JITTER = 1e-6
+
+_FIRST_GUESSES = 256
+_CHAINS = 32
+_MOVES = 16
+_PAIRS_PER_CHAIN = 24
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Where an axis's levels lie between 0 and 1, under each scale that it might act through."""
+
+    positions: Floats  # scale × level; the first scale is the rank
+    is_ordered: bool
+
+    @classmethod
+    def of(cls, levels: Sequence[Any]) -> "Axis":
+        if not all(map(is_number, levels)):
+            return cls(np.linspace(0, 1, len(levels))[None], is_ordered=False)
+        numbers = np.array(levels, dtype=float)
+        ranks = numbers.argsort().argsort().astype(float)
+        logarithms = [np.log(numbers)] * 2 if numbers.min() > 0 else []
+        scales = np.array([ranks, ranks, numbers, *logarithms])
+        scales -= scales.min(axis=1, keepdims=True)
+        return cls(scales / np.maximum(scales.max(axis=1, keepdims=True), 1e-300), is_ordered=True)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Surfaces that could have given the data."""
+
+    logarithms: Floats  # draw × point
+    noise: Floats  # each draw's relative scatter between repeats
+
+
+def draw_surfaces(
+    axes: Sequence[Axis], seen: Points, values: Floats, wanted: Points, random: np.random.Generator
+) -> Draws:
+    data = _Data(seen, values)
+    settings = _sample_settings(axes, data, random)
+    count = len(seen)
+    covariance = settings.covariance(np.concatenate([seen, wanted]))
+    across = covariance[:, :count, count:]
+    gain = np.linalg.solve(covariance[:, :count, :count] + data.noise(settings), across)
+    mean = settings.trend(wanted) + np.einsum("cs,csw->cw", data.residuals(settings), gain)
+    doubt = covariance[:, count:, count:] - across.swapaxes(1, 2) @ gain
+    root = np.linalg.cholesky(doubt + _JITTER * np.eye(len(wanted)))
+    normals = random.standard_normal((_CHAINS, _PAIRS_PER_CHAIN, len(wanted)))
+    draws = mean[:, None] + np.concatenate([normals, -normals], axis=1) @ root.swapaxes(1, 2)
+    logarithms = data.logarithms_of(draws, settings).reshape(-1, len(wanted))
+    order = random.permutation(len(logarithms))
+    return Draws(logarithms[order], np.repeat(settings.noise, draws.shape[1])[order])
+
+
+class _Settings:
+    """A batch of guesses at the process's settings, each made from standard normal numbers."""
+
+    def __init__(self, normals: Floats, axes: Sequence[Axis]) -> None:
+        noise, exponent, sizes, lengths, scales = np.split(normals, self._ends(axes)[:-1], axis=1)
+        self.noise: Floats = _TYPICAL_NOISE * np.exp(_NOISE_DOUBT * noise[:, 0])
+        self.exponent: Floats = np.interp(
+            ndtr(exponent), (0, 1), (_LOWEST_EXPONENT, _HIGHEST_EXPONENT)
+        )
+        self._axes = axes
+        self._sizes = {
+            part: typical * np.exp(_SIZE_DOUBT * normal)
+            for (part, typical), normal in zip(_TYPICAL_SIZES.items(), sizes.T, strict=True)
+        }
+        self._lengths = _TYPICAL_LENGTH * np.exp(_LENGTH_DOUBT * lengths.T)
+        self._positions = [
+            axis.positions[(0.999 * ndtr(scale) * len(axis.positions)).astype(int)]
+            for axis, scale in zip(axes, scales.T, strict=True)
+        ]
+        self._share = min(1.0, 2 / len(axes))  # many axes divide the same scatter among them
+
+    @classmethod
+    def normals_needed(cls, axes: Sequence[Axis]) -> int:
+        return cls._ends(axes)[-1]
+
+    @staticmethod
+    def _ends(axes: Sequence[Axis]) -> list[int]:
+        return list(accumulate([1, 1, len(_TYPICAL_SIZES), len(axes), len(axes)]))
+
+    def trend(self, points: Points) -> Floats:
+        bowl = np.zeros((len(self.noise), len(points)))
+        for axis, positions, levels in zip(self._axes, self._positions, points.T, strict=True):
+            if axis.is_ordered:
+                bowl += (2 * positions[:, levels] - 1) ** 2
+        return _BOWL * self._share * self._sizes["quadratic"][:, None] * bowl
+
+    def covariance(self, points: Points) -> Floats:
+        linear, curves, steps, squared_gap = np.zeros((4, len(self.noise), *[len(points)] * 2))
+        for number, axis in enumerate(self._axes):
+            position = self._positions[number][:, points[:, number]]
+            gap = np.abs(position[:, :, None] - position[:, None, :])
+            if axis.is_ordered:
+                centred = 2 * position - 1
+                linear += centred[:, :, None] * centred[:, None, :]
+            else:
+                linear += gap == 0
+                gap = 0.5 * (gap > 0)
+            gap /= self._lengths[number][:, None, None]
+            squared_gap += gap**2
+            curves += np.exp(-2 * gap**2)
+            steps += np.exp(-gap)
+        distance = np.sqrt(5 * self._share * squared_gap)
+        parts = {
+            "linear": self._share * linear,
+            "quadratic": (self._share * linear) ** 2,
+            "smooth": (1 + distance + distance**2 / 3) * np.exp(-distance),  # Matérn 5/2
+            "curves": self._share * curves,
+            "steps": self._share * steps,
+            "own": distance == 0,
+        }
+        total = np.full_like(linear, _OFFSET_VARIANCE)
+        for part, shape in parts.items():
+            total += self._sizes[part][:, None, None] ** 2 * shape
+        return total
+
+
+class _Data:
+    """The measurements on the scale of the process.
+
+    They are divided by their geometric mean, which makes the Box-Cox transform's Jacobian 1, so
+    that likelihoods compare across exponents.
+    """
+
+    def __init__(self, points: Points, values: Floats) -> None:
+        self._points = points
+        self._unit = np.exp(np.log(values).mean())
+        self._values = values / self._unit
+        self._scatter = max(float(np.log(values).std()), _LEAST_SCATTER)
+
+    def residuals(self, settings: _Settings) -> Floats:
+        return boxcox(self._values, settings.exponent) / self._scatter - settings.trend(
+            self._points
+        )
+
+    def noise(self, settings: _Settings) -> Floats:
+        deviation = settings.noise[:, None] * self._values**settings.exponent / self._scatter
+        matrices: Floats = (deviation**2 + _JITTER)[:, :, None] * np.eye(len(self._values))
+        return matrices
+
+    def logarithms_of(self, draws: Floats, settings: _Settings) -> Floats:
+        exponent = settings.exponent[:, :, None]
+        low = boxcox(self._values.min() / 2, exponent)
+        high = boxcox(self._values.max() * 4, exponent)
+        values = inv_boxcox(np.clip(draws * self._scatter, low, high), exponent)
+        logarithms: Floats = np.log(values * self._unit)
+        return logarithms
+
+    def log_likelihood(self, settings: _Settings) -> Floats:
+        root = np.linalg.cholesky(settings.covariance(self._points) + self.noise(settings))
+        whitened = np.linalg.solve(root, self.residuals(settings)[:, :, None])
+        log_determinant = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
+        likelihood: Floats = -0.5 * (whitened**2).sum(axis=(1, 2)) - log_determinant
+        return likelihood
+
+
+def _sample_settings(axes: Sequence[Axis], data: _Data, random: np.random.Generator) -> _Settings:
+    """Starts the chains at good guesses. Their moves keep the prior, so only the fit decides."""
+    normals = random.standard_normal((_FIRST_GUESSES, _Settings.normals_needed(axes)))
+    batches = np.split(normals, _FIRST_GUESSES // _CHAINS)  # to bound the memory
+    fit = np.concatenate([data.log_likelihood(_Settings(batch, axes)) for batch in batches])
+    starts = random.choice(len(fit), _CHAINS, p=softmax(0.7 * fit))
+    normals, fit = normals[starts], fit[starts]
+    for _ in range(_MOVES):
+        step = 0.7 * (random.random(normals.shape) < 0.4)
+        proposal = np.sqrt(1 - step**2) * normals + step * random.standard_normal(normals.shape)
+        proposal_fit = data.log_likelihood(_Settings(proposal, axes))
+        accepted = -random.exponential(size=_CHAINS) < proposal_fit - fit
+        normals[accepted], fit[accepted] = proposal[accepted], proposal_fit[accepted]
+    return _Settings(normals, axes)

@@ -1,0 +1,107 @@
+"""Runs a plan's executions into a folder, going on from whatever the folder already holds."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from pyxphi.experiment import preflight
+from pyxphi.experiment.execution import Execution, Step
+from pyxphi.experiment.files import last_lines
+from pyxphi.experiment.folder import SweepFolder
+from pyxphi.experiment.forecast import Pace
+from pyxphi.experiment.launchers import abandon, choose_launcher, launch
+from pyxphi.experiment.measurement import measured
+from pyxphi.experiment.plan import Plan
+from pyxphi.experiment.schedule import Schedule
+from pyxphi.experiment.task import OUTPUT_FILE, RUN_FOLDER, TASK_FILE, Outcome, Task
+from pyxphi.experiment.tasks import execution_task
+
+
+class Progress(Protocol):
+    def say(self, message: str) -> None: ...
+
+    def begin(self, finished: int, total: int, values: dict[str, Any]) -> None: ...
+
+    def end(self, execution: dict[str, Any], time_left_s: float) -> None: ...
+
+
+def run_sweep(
+    plan: Plan, schedule: Schedule, folder: SweepFolder, progress: Progress, retry_failed: bool
+) -> None:
+    """The caller holds the folder's lock."""
+    warm_since_s = time.time() if folder.unfinished_folders() else None
+    _settle_earlier_start(plan, folder)
+    done = folder.executions()
+    if retry_failed:
+        done = _set_failures_aside(folder, done)
+    remaining = schedule.remaining(done)
+    if not remaining:
+        return
+    launcher = choose_launcher(plan)
+    preflight.check_machine(plan, launcher)
+    if plan.frequencies_khz:
+        progress.say("Trying each host frequency.")
+    frequency_method = preflight.find_frequency_method(plan, launcher, folder)
+    if done:
+        progress.say(f"Resuming after {len(done)} finished executions.")
+
+    total, pace = len(done) + remaining.total(), Pace(remaining)
+    start = time.monotonic()
+    for step in schedule.steps(done):
+        progress.begin(len(done), total, step.values)
+        place = folder.new_execution_folder(done[-1].number + 1 if done else 1)
+        task = execution_task(plan, launcher, step, frequency_method, done)
+        if warm_since_s:  # an execution that was cut short has also warmed the nodes
+            task, warm_since_s = replace(task, previous_end_epoch_s=warm_since_s), None
+        done.append(_conclude(plan, task, launch(task, place, plan), place))
+        folder.add(done[-1], place)
+        previous_start, start = start, time.monotonic()
+        pace.note(step, start - previous_start)
+        progress.end(vars(done[-1]), pace.time_left_s())
+
+
+def _settle_earlier_start(plan: Plan, folder: SweepFolder) -> None:
+    """An execution that finished unobserved is kept. One that was cut short runs again."""
+    if (folder.trial_folder / TASK_FILE).exists() and not Outcome.read(folder.trial_folder):
+        abandon(Task.read(folder.trial_folder))
+    for place in folder.unfinished_folders():
+        if outcome := Outcome.read(place):
+            folder.add(_conclude(plan, Task.read(place), outcome, place), place)
+            continue
+        if (place / TASK_FILE).exists():
+            abandon(Task.read(place))
+        folder.set_aside(place)
+
+
+def _set_failures_aside(folder: SweepFolder, done: list[Execution]) -> list[Execution]:
+    failed = {each.number for each in done if not each.succeeded}
+    for place in folder.execution_folders():
+        if int(place.name) in failed:
+            folder.set_aside(place)
+    return [each for each in done if each.succeeded]
+
+
+def _conclude(plan: Plan, task: Task, outcome: Outcome, place: Path) -> Execution:
+    step = Step(**task.step)
+    execution = Execution(
+        int(place.name),
+        step.static,
+        step.config,
+        step.purpose,
+        outcome.status,
+        outcome.reason,
+        command=task.words,
+        launcher=task.launcher,
+        frequency_method=outcome.frequency_method,
+        start_epoch_s=outcome.start_epoch_s,
+        end_epoch_s=outcome.end_epoch_s,
+        cooldown_s=outcome.cooldown_s,
+        cooldown_end=outcome.cooldown_end,
+        baselines_w=outcome.baselines_w,
+    )
+    if execution.succeeded:
+        execution = measured(execution, place / RUN_FOLDER, plan.region, task, outcome)
+    if not execution.succeeded:
+        execution = replace(execution, output_tail=last_lines(place / OUTPUT_FILE))
+    return execution

@@ -1,0 +1,63 @@
+"""What the sweep asks of the executor and what it hears back, as files in one folder."""
+
+import uuid
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pyxphi.experiment.files import read_json, write_json
+
+TASK_FILE = "task.json"
+OUTCOME_FILE = "outcome.json"
+OUTPUT_FILE = "output.txt"
+LAUNCHER_OUTPUT_FILE = "launcher.txt"
+RUN_FOLDER = "run"
+
+
+@dataclass(frozen=True)
+class Task:
+    launcher: str  # "local", "srun" or "sbatch"
+    nodes: int | None = None  # None leaves it to the command
+    hosts: list[str] = field(default_factory=list)
+    remote_shell: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    # With these, nothing runs: the executor finds a method that can fix them all.
+    trial_frequencies_khz: list[int] = field(default_factory=list)
+    step: dict[str, Any] = field(default_factory=dict)  # the fields of a Step
+    words: list[str] = field(default_factory=list)
+    timeout_s: float | None = None
+    frequency_khz: int | None = None
+    frequency_method: str | None = None  # "slurm" or "cpufreq"
+    cooldown_s: float = 0.0
+    cooldown_margin_percent: float = 0.0
+    previous_end_epoch_s: float | None = None
+    baselines_w: dict[str, float] = field(default_factory=dict)
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / TASK_FILE, asdict(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Task":
+        return cls(**read_json(folder / TASK_FILE))
+
+
+@dataclass
+class Outcome:
+    status: str = "ok"  # "ok", "failed" or "timeout"
+    reason: str | None = None
+    frequency_method: str | None = None
+    fixed_nodes: list[str] = field(default_factory=list)
+    cooldown_s: float = 0.0
+    cooldown_end: str | None = None  # "baseline", "limit" or "no sensor"
+    baselines_w: dict[str, float] = field(default_factory=dict)
+    start_epoch_s: float | None = None
+    end_epoch_s: float | None = None
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / OUTCOME_FILE, asdict(self))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Outcome | None":
+        path = folder / OUTCOME_FILE
+        return cls(**read_json(path)) if path.exists() else None

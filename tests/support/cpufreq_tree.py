@@ -1,0 +1,57 @@
+"""The cpufreq files of a simulated node."""
+
+import os
+from pathlib import Path
+
+STEPS_KHZ = (2_400_000, 2_000_000, 1_600_000, 1_200_000)
+_LIMITS = {
+    "cpuinfo_min_freq": 1_200_000,
+    "cpuinfo_max_freq": 2_400_000,
+    "scaling_min_freq": 1_200_000,
+    "scaling_max_freq": 2_400_000,
+    "scaling_cur_freq": 2_400_000,
+    "scaling_setspeed": "<unsupported>",
+}
+_DRIVERS = {
+    "acpi-cpufreq": {
+        "scaling_governor": "ondemand",
+        "scaling_available_governors": "ondemand userspace powersave performance",
+        "scaling_available_frequencies": " ".join(map(str, STEPS_KHZ)) + " ",
+    },
+    "intel_pstate": {
+        "scaling_governor": "powersave",
+        "scaling_available_governors": "performance powersave",
+        "base_frequency": 2_000_000,
+    },
+}
+_TURBO_ON = {"acpi-cpufreq": ("cpufreq/boost", 1), "intel_pstate": ("intel_pstate/no_turbo", 0)}
+
+
+def cpu_folder(sysfs):
+    return Path(sysfs, "devices/system/cpu")
+
+
+def add_cpufreq(sysfs, driver="acpi-cpufreq", cpus=(0, 1)):
+    root = cpu_folder(sysfs)
+    files = dict([_TURBO_ON[driver]])
+    for cpu in cpus:
+        own = _LIMITS | _DRIVERS[driver] | {"scaling_driver": driver, "affected_cpus": cpu}
+        files |= {f"cpufreq/policy{cpu}/{name}": value for name, value in own.items()}
+        (root / f"cpu{cpu}").mkdir(parents=True, exist_ok=True)
+        os.symlink(f"../cpufreq/policy{cpu}", root / f"cpu{cpu}/cpufreq")
+    for name, value in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{value}\n")
+    return Path(sysfs)
+
+
+def settings(sysfs):
+    """All that decides the frequency. The kernel hides the set speed under other governors."""
+    root = cpu_folder(sysfs)
+    paths = [*root.glob("cpufreq/*/scaling_*"), *root.glob("*/boost"), *root.glob("*/no_turbo")]
+    found = {str(path.relative_to(root)): path.read_text().strip() for path in paths}
+    return {
+        name: text
+        for name, text in found.items()
+        if "setspeed" not in name or found[name.replace("setspeed", "governor")] == "userspace"
+    }
