@@ -2,9 +2,10 @@
 #include "counting.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum { COUNT_SHARED = 1 };
+/* Several, since a new thread may not have its name yet. */
+enum { SEARCHES_PER_CHANGE = 3 };
 static const int64_t SEARCH_PERIOD_NS = 100000000;
 
 /* The rows of counters/tables.py. */
@@ -97,19 +98,21 @@ static void sample_process(xphi_counting *counting) {
     if (row_count) counting->process_table->append(counting->process_table, rows, row_count);
 }
 
-/* The folder's link count follows the number of threads and costs far less than their names. */
+/* Listing the threads costs far less than reading their names. */
 static void look_for_side_threads(xphi_counting *counting) {
-    struct stat folder;
-    int64_t now_ns = xphi_monotonic_ns();
-    if (now_ns < counting->next_search_ns || stat("/proc/self/task", &folder)) return;
+    int64_t now_ns = xphi_monotonic_ns(), tid_sum = 0;
+    if (now_ns < counting->next_search_ns) return;
     counting->next_search_ns = now_ns + SEARCH_PERIOD_NS;
-    /* Twice, since a new thread may not have its name yet. */
-    if ((int64_t)folder.st_nlink != counting->thread_links) counting->searches_due = 2;
-    counting->thread_links = (int64_t)folder.st_nlink;
+    pid_t *tids;
+    int count = xphi_list_threads(&tids);
+    for (int i = 0; i < count; i++) tid_sum += tids[i];
+    if (tid_sum != counting->tid_sum) counting->searches_due = SEARCHES_PER_CHANGE;
+    counting->tid_sum = tid_sum;
     if (counting->searches_due > 0) {
         counting->searches_due--;
-        xphi_tally_find_side_threads(&counting->tally);
+        xphi_tally_set_side_threads_apart(&counting->tally, tids, count);
     }
+    free(tids);
 }
 
 static void tick(void *argument) {

@@ -14,7 +14,7 @@ typedef struct {
     xphi_table *region_table;
     xphi_table *process_table; /* NULL: the process is not sampled */
     xphi_slot_set counted_in_regions; /* offloads count every slot */
-    int64_t next_search_ns, thread_links;
+    int64_t next_search_ns, tid_sum;
     int searches_due;
     /* Guarded by the GIL. */
     int open_regions;

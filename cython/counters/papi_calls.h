@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Returns the version as (major << 24 | minor << 16), 0 if there is no such library, or an error. */
+/* Returns the version (major << 24 | minor << 16), 0 if the library is absent, or an error. */
 int xphi_papi_load(const char *library);
 const char *xphi_papi_error_text(int status);
 

@@ -27,7 +27,8 @@ static void set_apart(xphi_thread *thread) {
     const xphi_tally *tally = thread->tally;
     if (thread->is_set_apart) return;
     thread->is_set_apart = 1;
-    for (const xphi_group *group = tally->groups; group < tally->groups + tally->group_count; group++)
+    const xphi_group *end = tally->groups + tally->group_count;
+    for (const xphi_group *group = tally->groups; group < end; group++)
         if (group->scope == XPHI_EACH_THREAD && !(xphi_slots_of(group) & tally->unusable))
             xphi_sources_open(&thread->own, group, thread->tid, 0);
 }
@@ -170,9 +171,8 @@ xphi_slot_set xphi_tally_read_thread(xphi_thread *thread, xphi_reading *totals, 
 }
 
 /* Only the periodic thread calls this, so it may read the list of side threads without the lock. */
-void xphi_tally_find_side_threads(xphi_tally *tally) {
+void xphi_tally_set_side_threads_apart(xphi_tally *tally, const pid_t *tids, int count) {
     xphi_thread_set *set = &tally->side_threads;
-    if (!__atomic_load_n(&tally->is_open, __ATOMIC_ACQUIRE)) return;
     for (xphi_thread *thread = set->threads, *next; thread; thread = next) {
         next = thread->next;
         if (xphi_thread_exists(thread->tid)) continue;
@@ -180,8 +180,6 @@ void xphi_tally_find_side_threads(xphi_tally *tally) {
         retire(set, thread);
         pthread_rwlock_unlock(&tally->lock);
     }
-    pid_t *tids;
-    int count = xphi_list_threads(&tids);
     for (int i = 0; i < count; i++) {
         if (has_thread(set, tids[i]) || !xphi_is_side_thread(tids[i])) continue;
         pthread_rwlock_wrlock(&tally->lock);
@@ -189,5 +187,4 @@ void xphi_tally_find_side_threads(xphi_tally *tally) {
         if (thread) set_apart(thread);
         pthread_rwlock_unlock(&tally->lock);
     }
-    free(tids);
 }

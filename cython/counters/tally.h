@@ -54,6 +54,7 @@ xphi_thread *xphi_tally_this_thread(xphi_tally *tally);
 xphi_slot_set xphi_tally_read_process(xphi_tally *tally, xphi_reading *totals);
 xphi_slot_set xphi_tally_read_thread(xphi_thread *thread, xphi_reading *totals, xphi_reading *own);
 
-void xphi_tally_find_side_threads(xphi_tally *tally);
+/* Stops counting those of `tids` that are side threads, and forgets the ones that have ended. */
+void xphi_tally_set_side_threads_apart(xphi_tally *tally, const pid_t *tids, int count);
 
 #endif

@@ -106,7 +106,7 @@ static void take_sample(const siginfo_t *signal, const ucontext_t *context) {
         weight = reading_of(alarm, tid) - alarm->last_reading;
         if (weight > 0) alarm->last_reading += weight;
     }
-    /* A timer that runs out in a system call rings on the return, at the line that made the call. */
+    /* A timer that runs out in a system call rings on the return, at the calling line. */
     if (weight > 0 && !*alarms.settings.is_paused)
         enqueue(tid, weight, on_clock && is_timer ? XPHI_HIT_IN_KERNEL : 0, context);
 }
@@ -153,7 +153,8 @@ static int add_thread(pid_t tid, int is_sampled) {
     alarm->is_listed = 1;
     alarm->last_reading = settings->kind == XPHI_ON_EVENT ? 0 : reading_of(alarm, tid);
     if (is_sampled && settings->kind != XPHI_ON_TICKS)
-        status = alarm->fd = xphi_perf_open_alarm(&settings->event, tid, settings->hz, ALARM_SIGNAL);
+        status = alarm->fd =
+            xphi_perf_open_alarm(&settings->event, tid, settings->hz, ALARM_SIGNAL);
     if (is_sampled && status >= 0 && settings->kind != XPHI_ON_EVENT)
         status = start_timer(alarm, tid);
     if (status < 0) silence(alarm);
@@ -225,7 +226,8 @@ void xphi_alarms_follow_threads(void) {
         else if (add_thread(tids[i], !xphi_is_side_thread(tids[i])) && xphi_thread_exists(tids[i]))
             alarms.losses.missed_threads++;
     }
-    for (thread_alarm *alarm = alarms.threads; alarm < alarms.threads + alarms.thread_count; alarm++) {
+    for (int i = 0; i < alarms.thread_count; i++) {
+        thread_alarm *alarm = &alarms.threads[i];
         if (alarm->tid && !alarm->is_listed && !xphi_thread_exists(alarm->tid)) {
             alarm->tid = 0;
             silence(alarm);

@@ -14,7 +14,8 @@ typedef struct {
     size_t capacity, count;
 } xphi_pair_map;
 
-static inline xphi_pair *xphi_pair_place(const xphi_pair_map *map, uint64_t first, uint64_t second) {
+static inline xphi_pair *xphi_pair_place(const xphi_pair_map *map, uint64_t first,
+                                         uint64_t second) {
     const uint64_t odd = UINT64_C(0x9E3779B97F4A7C15);
     uint64_t hash = first * odd;
     hash = ((hash ^ hash >> 32) + second) * odd;

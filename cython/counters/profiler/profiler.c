@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Short, because a new thread goes unsampled, and a code object may be freed, until the next turn. */
+/* Short: until the next turn a new thread goes unsampled, and a code object may be freed. */
 static const int64_t TURN_NS = 10000000;
 /* A library may be unloaded, and another be put at its address. */
 enum { TURNS_PER_MAPPING_REFRESH = 100 };
@@ -73,7 +73,8 @@ static void read_mappings(xphi_profiler *profiler) {
 }
 
 static const xphi_mapping *mapping_at(xphi_profiler *profiler, uintptr_t address) {
-    if (profiler->turn - profiler->mappings_turn > TURNS_PER_MAPPING_REFRESH) read_mappings(profiler);
+    if (profiler->turn - profiler->mappings_turn > TURNS_PER_MAPPING_REFRESH)
+        read_mappings(profiler);
     for (size_t i = 0; i < profiler->mapping_count; i++)
         if (profiler->mappings[i].start <= address && address < profiler->mappings[i].end)
             return &profiler->mappings[i];
@@ -122,11 +123,13 @@ static uint32_t stack_with(xphi_profiler *profiler, uint32_t parent, xphi_frame 
     if (frame.instruction + 2 < code->bytecode || frame.instruction >= code->bytecode_end)
         return parent;
     size_t offset = frame.instruction < code->bytecode ? 0 : frame.instruction - code->bytecode;
-    int line = xphi_line_at(known->line_table, known->line_table_bytes, (int)code->first_line, offset);
+    int line =
+        xphi_line_at(known->line_table, known->line_table_bytes, (int)code->first_line, offset);
     stack_row row = {0, parent, known->file, known->function, line > 0 ? (uint32_t)line : 0};
     uint64_t first = (uint64_t)parent << 32 | row.line;
     uint64_t second = (uint64_t)row.file << 32 | row.function;
-    if ((row.stack = (uint32_t)xphi_pair_get(&profiler->stack_ids, first, second))) return row.stack;
+    row.stack = (uint32_t)xphi_pair_get(&profiler->stack_ids, first, second);
+    if (row.stack) return row.stack;
     row.stack = (uint32_t)profiler->stack_ids.count + 1;
     if (!xphi_pair_set(&profiler->stack_ids, first, second, row.stack)) return parent;
     xphi_pair_set(&profiler->python_lines, row.file, row.line, 1);
@@ -136,7 +139,8 @@ static uint32_t stack_with(xphi_profiler *profiler, uint32_t parent, xphi_frame 
 
 static void write_hit(void *taker, const xphi_hit *hit) {
     xphi_profiler *profiler = taker;
-    hit_row row = {.time_ns = hit->time_ns, .weight = hit->weight, .tid = hit->tid, .flags = hit->flags};
+    hit_row row = {
+        .time_ns = hit->time_ns, .weight = hit->weight, .tid = hit->tid, .flags = hit->flags};
     for (int depth = hit->depth; depth--;)
         row.stack = stack_with(profiler, row.stack, hit->frames[depth]);
     const xphi_mapping *mapping = mapping_at(profiler, hit->address);
