@@ -1,7 +1,5 @@
 """Records a real loop of short phases on a simulated node, whose true power is known."""
 
-
-
 import pyxphi
 from pyxphi.analysis.logs import open_run
 from tests.support.launch import PYXPHI, run

@@ -96,7 +96,7 @@ class Sensor:
     noise: float = 0.01
     whole_watts: bool = False
     announced: bool = True  # whether the log holds its period and window
-    sampling_ms: float = 10.0
+    sampling_ms: float = 9.882  # as the sampler's
     stalls: float = 0.0  # the fraction of samples that come up to 5 ms late
 
 

@@ -26,6 +26,7 @@ from pyxphi.analysis.energy.search import RULED_OUT, Found, find_response
 
 # No real sensor has exactly the fitted response, so this much of what the fit moves is in doubt.
 _RESPONSE_ERROR = 0.02
+_LEAST_ERROR = 0.003  # of any figure: no sensor is steadier than that
 _DUST = 1e-7  # of the window: what rounding may leave
 _MOST_ENTRIES = 3_000_000  # readings × states
 
@@ -73,9 +74,7 @@ def attribute(
         spread = envelope(
             spread,
             2
-            * _rival_spread(
-                ledger, shaped, shaped.fit(found.doubts["shape"]), RULED_OUT * 0.75, best
-            ),
+            * _rival_spread(ledger, shaped, shaped.fit(found.doubts["shape"]), RULED_OUT / 2, best),
         )
 
     model_j = np.maximum(best.energy_j, 0) * (best.share_s > 0)
@@ -219,7 +218,7 @@ class _Ledger:
         steps *= (readings.watts[1:, None] + readings.watts[:-1, None]) / 2
         variance += steps.T @ steps * min(readings.jitter_s, readings.spacing_s) ** 2 / 12
 
-        rounding_j = account.share_s * readings.step_w / 2
+        rounding_j = account.share_s * readings.step_w / 2 + account.energy_j * _LEAST_ERROR
         moved_j = account.reliance_s * (account.watts - readings.mean_w) * _RESPONSE_ERROR
         moved_j = np.column_stack([moved_j, moved_j.sum(axis=1)])
         return np.asarray(

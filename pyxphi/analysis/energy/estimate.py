@@ -32,6 +32,11 @@ class Sums:
         return Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
     @property
+    def doubt_j(self) -> Floats:
+        """The longer side of the interval."""
+        return np.maximum(self.high_j - self.energy_j, self.energy_j - self.low_j)
+
+    @property
     def is_integrated(self) -> Bools:
         return self.modelled_j <= 0.1 * self.typical_j
 
@@ -39,9 +44,7 @@ class Sums:
     def is_resolved(self) -> Bools:
         """Known to within a fifth; a figure near 0, to within a twentieth of the mean power."""
         tolerance_j = np.maximum(0.2 * self.energy_j, 0.05 * self.typical_j)
-        return ((self.high_j - self.low_j) / 2 <= tolerance_j) & (
-            self.unseen_j <= 0.25 * self.typical_j
-        )
+        return (self.doubt_j <= tolerance_j) & (self.unseen_j <= 0.25 * self.typical_j)
 
 
 @dataclass(frozen=True)

@@ -65,15 +65,17 @@ def response_figures(sensor: SensorEnergy) -> Figure | None:
         return None
     is_counter, found = sensor.series.reading == "energy", estimate.found
     plausible = [found.best, *(response for response, _ in found.rivals)]
+    if not is_counter:  # to the readings a window and a blur are the same thing
+        plausible = [each._replace(window_s=max(each.window_s, each.blur_s)) for each in plausible]
     delays_s = [response.delay_s for response in plausible]
     windows_s = [response.window_s for response in plausible]
     return {
         "follows": "device" if sensor.follows_device else "host",
         "readings": estimate.readings,
         "resolution_s": estimate.resolution_s,
-        "delay_s": found.best.delay_s,
+        "delay_s": delays_s[0],
         "delay_range_s": [min(delays_s), max(delays_s)],
-        "window_s": None if is_counter else found.best.window_s,
+        "window_s": None if is_counter else windows_s[0],
         "window_range_s": None if is_counter else [min(windows_s), max(windows_s)],
         "power_depends_on_call_length": "pace" in found.doubts,
         "power_changes_within_calls": "shape" in found.doubts,

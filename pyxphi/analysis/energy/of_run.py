@@ -28,7 +28,7 @@ _FEWEST_STATES = 48
 _SPREAD_ENTRIES = 4_000_000  # states² × sensors
 _CELLS_PER_SAMPLE = 32
 _LONG_PIECE = 50  # in readings: the ends of such a piece of the window hardly matter
-_FULL_SEARCHES = 4  # among like sensors; the others start from what those found
+FULL_SEARCHES = 4  # among like sensors; the others start from what those found
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,13 @@ class RunEnergy:
 def attribute_run(logs: RunLogs, window: Window) -> RunEnergy:
     result: RunEnergy = logs.cached(("attribution", window), lambda: _Run(logs, window).attribute())
     return result
+
+
+def is_in_short_pieces(window: Window, series: PowerSeries) -> bool:
+    """Then integrating over the window would give much of the power from around it."""
+    resolution_ns = max(series.sampling_ns, series.update_period_ns or 0, series.window_ns or 0)
+    pieces = len(window.starts_ns)
+    return pieces > 2 and window.length_ns / pieces < _LONG_PIECE * resolution_ns
 
 
 class _Run:
@@ -114,9 +121,7 @@ class _Run:
         self, sharers: Sharers, series: PowerSeries, readings: Readings
     ) -> SensorEnergy:
         window = self._window
-        pieces = len(window.starts_ns)
-        resolution_ns = max(readings.spacing_s, readings.window_s or 0) * NS_PER_S
-        replaces_total = pieces > 2 and window.length_ns / pieces < _LONG_PIECE * resolution_ns
+        replaces_total = is_in_short_pieces(window, series)
         measured_j = float(series.energy_between(window.starts_ns, window.ends_ns).sum())
 
         on_device = None
@@ -137,9 +142,7 @@ class _Run:
         work = activity.whole.total / max(activity.whole.total.sum(), 1e-300)
         alike = [found for other, found in searched if np.abs(work - other).sum() < 0.3]
         like = (
-            max(alike, key=lambda found: len(found.doubts))
-            if len(alike) >= _FULL_SEARCHES
-            else None
+            max(alike, key=lambda found: len(found.doubts)) if len(alike) >= FULL_SEARCHES else None
         )
         estimate = attribute(readings, activity, None if replaces_total else measured_j, like)
         if like is None:

@@ -17,6 +17,7 @@ from pyxphi.analysis.energy.response import Expectation, Response, with_delay
 
 RULED_OUT = 6.0  # a rise in deviance; 3.84 would do for one parameter and exactly normal noise
 _SURPRISE = 16.0  # the evidence needed to leave the likely range
+_DECISIVE = 1.3  # the ratio of costs at which the likely range is given up altogether
 _FALSE_ALARMS = 0.002
 _FEWEST_READINGS = 8
 _MOST_READINGS = 1600
@@ -41,6 +42,12 @@ class _Trial:
     is_likely: bool
 
 
+@dataclass(frozen=True)
+class _Evidence:
+    response: Response
+    strength: float  # the fall in deviance beyond what chance allows
+
+
 def find_response(
     regression: Regression, expected: Expectation, like: Found | None = None
 ) -> Found:
@@ -52,13 +59,17 @@ def find_response(
     if like is not None:
         return search.follow(like)
     best, others = search.explore(search.first_seeds())
+    paced = search.evidence_for("pace", best) if regression.occupancy.pace.states else None
+    shaped = search.evidence_for("shape", best)
     doubts: dict[Doubt, Response] = {}
-    if regression.occupancy.pace.states and (response := search.confirms("pace", best)):
+    # Either failure can pass for the other, so the one that explains more goes first.
+    if paced and not (shaped and shaped.strength > paced.strength):
         search.regression = search.regression.doubting("pace")
-        best, others = search.explore([response, best.response])
+        best, others = search.explore([paced.response, best.response])
         doubts["pace"] = best.response
-    if response := search.confirms("shape", best):
-        doubts["shape"] = response
+        shaped = search.evidence_for("shape", best)
+    if shaped:
+        doubts["shape"] = shaped.response
     return Found(best.response, search.rivals(best, others), doubts)
 
 
@@ -97,17 +108,24 @@ class _Search:
         self._cell_s = regression.occupancy.cell_s
         self._axes = [0, 2] if regression.readings.is_counter else [0, 1, 2]
         self._independent = float(len(regression.readings))
+        # Scans assume little blur, since it hides the harmonics that tell a loop's phases apart.
+        self._sharp = expected.nominal._replace(blur_s=expected.nominal.blur_s / 4)
 
     def explore(self, seeds: list[Response]) -> tuple[Fit, list[Response]]:
         """The lowest minimum, and the others that were met."""
-        best = self.polish_all(seeds)[0]
-        self.learn_noise(best)
-        best = self.polish(best.response)
+        first = self.polish_all(seeds)
+        self.learn_noise(first[0])
+        best = self.polish(first[0].response)
         best, *others = sorted(
             [best, *map(self.polish, self.seeds_around(best.response))], key=self._score
         )
+        others += [fit for fit in first[1:3] if fit.cost < 1.5 * first[0].cost]
         self.learn_noise(best)
-        return self.polish(best.response), [fit.response for fit in others]
+        best, *others = sorted(
+            [self.polish(best.response), *(self.regression.fit(fit.response) for fit in others)],
+            key=self._score,
+        )
+        return best, [fit.response for fit in others]
 
     def follow(self, like: Found) -> Found:
         """A short search near another sensor's response. Only the delay may differ by much."""
@@ -138,29 +156,38 @@ class _Search:
         is_likely = self._expected.likely.holds(fit.response)
         return self._deviance(fit.cost) + (0.0 if is_likely else _SURPRISE)
 
+    def _strangeness(self, fit: Fit) -> float:
+        """A wrong response can mimic a loop with absurd powers. Such dips make poor seeds."""
+        busy = self.regression.occupancy.total > 0.01 * self.regression.occupancy.total.sum()
+        excess = fit.coefficients[: len(busy)] / self.regression.prior_w[: len(busy)]
+        return float(1 + 0.1 * np.sum(excess[busy] ** 2))
+
     def _dips(self, responses: Iterable[Response], most: int) -> list[Response]:
         """The lowest local minima along a line of responses."""
         line = [self._expected.possible.clip(response) for response in responses]
-        cost = np.array([np.inf, *(self.regression.fit(each).cost for each in line), np.inf])
+        fits = map(self.regression.fit, line)
+        cost = np.array([np.inf, *(fit.cost * self._strangeness(fit) for fit in fits), np.inf])
         dips = np.flatnonzero((cost[1:-1] <= cost[:-2]) & (cost[1:-1] < cost[2:]))
         return [line[index] for index in dips[np.argsort(cost[dips + 1])][:most]]
 
     def _delay_scan(self, like: Response, low_s: float, high_s: float, most: int) -> list[Response]:
-        finest_s = max(like.blur_s / 3, 2 * self._cell_s)
+        finest_s = max(like.blur_s / 2, 2 * self._cell_s)
         count = int(np.clip((high_s - low_s) / finest_s, 3, most))
         blur_s = max(like.blur_s, (high_s - low_s) / count)
         delays_s = np.linspace(low_s, high_s, count)
         return [with_delay(delay_s, like.window_s, blur_s) for delay_s in delays_s]
 
     def first_seeds(self) -> list[Response]:
-        nominal, likely, possible = (
-            self._expected.nominal, self._expected.likely, self._expected.possible,
-        )  # fmt: skip
-        seeds = self._dips(self._delay_scan(nominal, likely.low[0], likely.high[0], 40), 2)
-        seeds += self._dips(self._delay_scan(nominal, likely.high[0], possible.high[0], 32), 1)
-        if not self.regression.readings.is_counter:
-            spacing_s = self.regression.readings.spacing_s
-            windows_s = np.geomspace(spacing_s / 8, possible.high[1], 12)
+        nominal, readings = self._expected.nominal, self.regression.readings
+        likely, possible = self._expected.likely, self._expected.possible
+        near_s = likely.low[0], likely.high[0]
+        seeds = [self._sharp, *self._dips(self._delay_scan(self._sharp, *near_s, 40), 2)]
+        seeds += self._dips(self._delay_scan(nominal, likely.high[0], possible.high[0], 24), 1)
+        if not readings.is_counter and readings.window_s is None:
+            instant = self._sharp._replace(window_s=0.0)
+            seeds += self._dips(self._delay_scan(instant, *near_s, 40), 2)
+        if not readings.is_counter:
+            windows_s = np.geomspace(readings.spacing_s / 8, possible.high[1], 12)
             delays_s = np.linspace(0, likely.high[0], 4)
             broad = [
                 with_delay(delay_s, window_s, max(nominal.blur_s, window_s / 4, delays_s[1]))
@@ -172,7 +199,7 @@ class _Search:
 
     def seeds_around(self, best: Response) -> list[Response]:
         """Minima that lie whole loop periods away, for the window as one and for each edge."""
-        sharp = best._replace(blur_s=min(best.blur_s, self._expected.nominal.blur_s))
+        sharp = best._replace(blur_s=min(best.blur_s, self._sharp.blur_s))
         reach_s = max(self._expected.likely.high[0], best.blur_s)
         line = self._delay_scan(sharp, best.delay_s - reach_s, best.delay_s + reach_s, 48)
         seeds = self._dips(line, 3)
@@ -260,17 +287,19 @@ class _Search:
         bounds = np.concatenate([watts + half_w, half_w - watts, [response.lag_s, -response.lag_s]])
         return _Trial(response, fit.cost, bounds, self._expected.likely.holds(response))
 
-    def confirms(self, doubt: Doubt, best: Fit) -> Response | None:
+    def evidence_for(self, doubt: Doubt, best: Fit) -> _Evidence | None:
         """The best response under `doubt`, if that fits better than chance would allow."""
         wider = copy(self)
         wider.regression = self.regression.doubting(doubt)
-        nominal, likely = self._expected.nominal, self._expected.likely
-        line = self._delay_scan(nominal, likely.low[0], likely.high[0], 24)
-        seeds = [best.response, *(wider._dips(line, 1) if doubt == "pace" else [])]
+        likely = self._expected.likely
+        line = self._delay_scan(
+            self._sharp, likely.low[0], likely.high[0], 24 if doubt == "pace" else 8
+        )
+        seeds = [best.response, *wider._dips(line, 1)]
         fit = wider.polish(min(map(wider.regression.fit, seeds), key=self._score).response)
         added = wider.regression.fitted_parameters(fit) - self.regression.fitted_parameters(best)
-        by_chance = chdtri(max(added, 1.0) + 1, _FALSE_ALARMS)
-        return fit.response if self._score(best) - self._score(fit) > by_chance else None
+        strength = self._score(best) - self._score(fit) - chdtri(max(added, 1.0) + 1, _FALSE_ALARMS)
+        return _Evidence(fit.response, float(strength)) if strength > 0 else None
 
     def rivals(self, best: Fit, minima: list[Response]) -> list[tuple[Response, float]]:
         responses = [best.response, self._expected.nominal, *minima, *self._neighbours(best)]
@@ -287,4 +316,13 @@ class _Search:
         stakes = (bounds.max(axis=0) - bounds[0]) * np.concatenate([seconds, seconds, [0.0, 0.0]])
         extremes = bounds.argmax(axis=0)[[-1, -2, *np.argsort(-stakes)]]
         chosen = [plausible[row] for row in dict.fromkeys(extremes.tolist()) if row][:_MOST_RIVALS]
-        return [(trials[index].response, rises[index]) for index in chosen]
+        return [(trials[index].response, rises[index]) for index in chosen] + self._expected_rival(
+            best
+        )
+
+    def _expected_rival(self, best: Fit) -> list[tuple[Response, float]]:
+        """An unlikely response that fits only a little better may reflect the program instead."""
+        if self._expected.likely.holds(best.response):
+            return []
+        likely = self._descend(self._sharp, likely_only=True)
+        return [(likely.response, 0.0)] if likely.cost < _DECISIVE * best.cost else []

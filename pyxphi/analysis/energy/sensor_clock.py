@@ -57,7 +57,7 @@ def update_times_s(earliest_s: Floats, latest_s: Floats, period_s: float) -> Flo
 def _count_ticks(middle_s: Floats, period_s: float) -> Floats:
     """Counts against the phase of the last few updates, so that one late update slips nothing."""
     turns = np.exp(2j * np.pi * middle_s / period_s)
-    nearby = np.convolve(turns, np.ones(min(7, len(turns))), mode="same")
+    nearby = np.convolve(turns, np.ones(min(15, len(turns))), mode="same")
     ticks = np.round(middle_s / period_s - np.unwrap(np.angle(nearby)) / (2 * np.pi))
     return np.asarray(ticks - ticks[0])
 

@@ -11,9 +11,9 @@ from pyxphi.analysis.energy.figures import (
     response_figures,
     sum_figures,
 )
-from pyxphi.analysis.energy.of_run import RunEnergy, SensorEnergy, attribute_run
+from pyxphi.analysis.energy.of_run import RunEnergy, SensorEnergy, attribute_run, is_in_short_pieces
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power import energy_totals
+from pyxphi.analysis.power import energy_totals, power_series
 from pyxphi.analysis.window import Window
 
 if TYPE_CHECKING:
@@ -33,6 +33,12 @@ def energy_summary(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The sensors' totals and their attribution. docs/energy.md has the keys."""
     summary: dict[str, Any] = logs.cached(("energy", window), lambda: _summarise(logs, window))
     return summary
+
+
+def window_totals(logs: RunLogs, window: Window) -> dict[str, Any]:
+    """The totals of `energy_summary`, without the cost of a fit where the window needs none."""
+    needs_fit = any(is_in_short_pieces(window, series) for series in power_series(logs))
+    return energy_summary(logs, window) if needs_fit else energy_totals(logs, window)
 
 
 def _summarise(logs: RunLogs, window: Window) -> dict[str, Any]:

@@ -68,8 +68,8 @@ def _grow(
 def explain(sums: Sums, row: int, estimates: list[Estimate], is_pooled: bool) -> tuple[str, str]:
     """Why a row is unresolved, and what would help."""
     resolution_ms = 1e3 * max(each.resolution_s for each in estimates)
-    half_j = (sums.high_j[row] - sums.low_j[row]) / 2
-    if sums.gap_j[row] > 0.5 * half_j:
+    half_j = sums.doubt_j[row]
+    if sums.gap_j[row] > min(0.25 * half_j, sums.typical_j[row]):
         return (
             "too much of its time has no power samples",
             "see the sensor's gaps, and record again",
@@ -91,7 +91,7 @@ def explain(sums: Sums, row: int, estimates: list[Estimate], is_pooled: bool) ->
             f"mark the parts of the longer phases as regions, or {alone}",
         )
     # Noise leaves an interval that more readings narrow. Without any evidence it is the prior's.
-    longer = (half_j / max(0.15 * sums.energy_j[row], 0.04 * sums.typical_j[row])) ** 2
+    longer = (half_j / max(0.15 * sums.energy_j[row], 0.04 * sums.typical_j[row], 1e-100)) ** 2
     if half_j < 0.5 * sums.typical_j[row] and longer <= _LONGEST_ADVICE:
         return (
             "the readings are too few or too noisy to separate it from its neighbours",

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, cast
 from pyxphi.analysis import overview
 from pyxphi.analysis.energy.arrays import NS_PER_S
 from pyxphi.analysis.energy.of_run import attribute_run
-from pyxphi.analysis.energy.summary import energy_summary
+from pyxphi.analysis.energy.summary import energy_summary, window_totals
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.power import energy_totals
 from pyxphi.analysis.procedure import amounts, formulas
 from pyxphi.analysis.procedure.given import checked, given_for, given_so_far, positive_number
 from pyxphi.analysis.procedure.powers import ENOUGH_SAMPLES, STATES, Meter, fitted_powers, meters_of
@@ -185,7 +184,7 @@ def _per_atom_step_j(logs: RunLogs) -> Quantity:
     atom_steps = positive_number(overview.user_metadata(logs).get("atom_steps"))
     if atom_steps is None or overview.atoms_per_us(logs) is None:
         return _NO_ATOM_STEPS
-    energy = energy_totals(logs, window_of(logs, overview.RATE_REGION))
+    energy = window_totals(logs, window_of(logs, overview.RATE_REGION))
     if energy["total_j"] is None:
         return Missing(energy["reason"], energy["remedy"])
     return ratio(energy["total_j"], atom_steps, _NO_ATOM_STEPS)

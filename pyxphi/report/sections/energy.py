@@ -9,37 +9,54 @@ from pyxphi.analysis.energy.figures import OUTSIDE_NAME, Figure
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, table
+from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, percent, table
 
-_MOST_ESSENTIAL_ROWS = 12
-_MOST_ESSENTIAL_GROUPS = 2
+_MOST_ESSENTIAL_ROWS = 6
 _MOST_NAMED = 4
 _MOST_SENSORS = 16
-_MINOR_SHARE = 0.01  # of the total; the summary does not explain regions that are surely smaller
+_MINOR_SHARE = 0.01  # of the total
 
 
 def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     energy = energy_summary(logs, window)
+    balances = energy["balance"]
     if not energy["regions"]:
         return
-    for scope, balance in energy["balance"].items():
-        figures = _largest_first(energy, scope)
-        shown = dict(list(figures.items())[:_MOST_ESSENTIAL_ROWS])
-        yield heading(f"{_title(scope, balance)} by region, children included")
-        yield table(
-            ("region", "J", "95 % interval", "W", "method"),
-            (
-                [name, *_cells(each), figure(each["power_w"], 3), _method(each)]
-                for name, each in shown.items()
-            ),
-        )
-        if len(figures) > len(shown):
-            yield line(f"and {len(figures) - len(shown)} more: --show energy")
-        large = {n: f for n, f in shown.items() if f["high_j"] > _MINOR_SHARE * balance["high_j"]}
-        yield from list(_unresolved_lines(large))[:_MOST_ESSENTIAL_GROUPS]
-        yield from _marks(shown)
-        if balance["dynamic_j"] is not None:
-            yield _baseline_line(balance)
+    # Regions that are surely minor are left to the details.
+    least_j = _MINOR_SHARE * sum(balance["low_j"] for balance in balances.values())
+    ranked = sorted(energy["regions"].items(), key=lambda row: -_joules(row[1], "low_j", "high_j"))
+    shown = dict(
+        row for row in ranked[:_MOST_ESSENTIAL_ROWS] if _joules(row[1], "high_j") >= least_j
+    )
+    if not shown:
+        return
+    headers = ["region"]
+    for scope, balance in balances.items():
+        headers += [f"{'modelled ' * (balance['source'] == 'modelled')}{scope} J", "± %", "method"]
+    yield heading("Energy, children included, with 95 % intervals")
+    yield table(
+        headers,
+        (
+            [name, *(cell for scope in balances for cell in _brief_cells(each[scope]))]
+            for name, each in shown.items()
+        ),
+    )
+    figures = [each for by_scope in shown.values() for each in by_scope.values()]
+    yield from _marks(figures)
+    if any(each["method"] == "unresolved" for each in figures):
+        yield line("For the unresolved, --show energy gives joint figures and what would help.")
+
+
+def _joules(by_scope: dict[str, Figure], *keys: str) -> float:
+    return float(sum(each[key] for each in by_scope.values() for key in keys))
+
+
+def _brief_cells(each: Figure) -> list[str]:
+    energy_j = each["energy_j"]
+    if energy_j is None:
+        return [_interval(each), "", _method(each)]
+    doubt_j = max(each["high_j"] - energy_j, energy_j - each["low_j"])
+    return [figure(energy_j), percent(doubt_j / energy_j) if energy_j else "", _method(each)]
 
 
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
@@ -66,7 +83,7 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
         yield _balance_line(balance)
         yield _baseline_line(balance)
         yield from _unresolved_lines(figures)
-        yield from _marks(figures)
+        yield from _marks(list(figures.values()))
     yield from _responses([each for each in energy["sensors"] if each["response"]])
 
 
@@ -96,10 +113,10 @@ def _method(each: Figure) -> str:
     return str(each["method"] + "=" * each["split_equally"] + "!" * (each["gap_s"] > 0))
 
 
-def _marks(figures: dict[str, Figure]) -> Iterator[RenderableType]:
-    if any(each["split_equally"] for each in figures.values()):
+def _marks(figures: list[Figure]) -> Iterator[RenderableType]:
+    if any(each["split_equally"] for each in figures):
         yield line("= always ran beside another region, so the two split their joules equally.")
-    if gap_s := max((each["gap_s"] for each in figures.values()), default=0):
+    if gap_s := max((each["gap_s"] for each in figures), default=0):
         yield line(f"! lacks up to {gap_s:.3g} s of samples, which only its interval allows for.")
 
 

@@ -1,0 +1,61 @@
+"""The seeded study of docs/energy.md: do the 95 % intervals of the joules per phase hold?
+
+It takes about a minute of one core per seed. Exits with 1 if under 90 % of the resolved
+figures of any sensor, or of any kind of program, have the truth within their interval.
+"""
+
+import argparse
+import itertools
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+from tests.support.energy_study import PROGRAMS, study_case
+
+LEAST_COVERAGE = 0.9
+
+
+def row(label, outcomes):
+    """A line of the table, and whether its coverage is enough."""
+    resolved = [each for each in outcomes if each.error is not None]
+    coverage = np.mean([each.is_covered for each in resolved]) if resolved else np.nan
+    cells = [str(len(outcomes)), f"{len(resolved) / len(outcomes):.0%}", f"{coverage:.1%}"]
+    for errors in ([e.error for e in resolved], [e.error_of_means for e in resolved]):
+        median, worst = np.nanquantile(np.abs(errors or [np.nan]), [0.5, 0.95])
+        cells.append(f"{median:.1%}, {worst:.0%}")
+    return f"| {label} | {' | '.join(cells).replace('%', ' %')} |", not coverage < LEAST_COVERAGE
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+    outcomes = []
+    for seed, program in itertools.product(seeds, PROGRAMS):
+        with tempfile.TemporaryDirectory() as folder:
+            outcomes += study_case(folder, program, seed)
+
+    passed = True
+    for key in ("sensor", "program"):
+        print(f"\n| {key} | figures | resolved | covered | error | error of means |")
+        print("|---" * 6 + "|")
+        for label in dict.fromkeys(getattr(each, key) for each in outcomes):
+            text, is_enough = row(label, [each for each in outcomes if getattr(each, key) == label])
+            passed &= is_enough
+            print(text)
+    print(row("all", outcomes)[0])
+    unresolved = [each.is_covered for each in outcomes if each.error is None]
+    print(
+        f"\nThe bounds of {sum(unresolved)} of the {len(unresolved)} unresolved figures hold too."
+    )
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

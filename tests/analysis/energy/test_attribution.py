@@ -1,0 +1,350 @@
+"""Joules by region, from logs of programs whose true power is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pyxphi.analysis.energy import of_run, tally
+from pyxphi.analysis.energy.summary import energy_summary
+from pyxphi.analysis.logs import open_run
+from pyxphi.analysis.window import window_of
+from tests.support.phases import (
+    IDLE_W,
+    SENSORS,
+    Loop,
+    Sensor,
+    idle_windows,
+    power_log,
+    run_loop,
+    scripted,
+    watch,
+    write_run,
+)
+from tests.support.synthetic import write_rank
+from tests.support.synthetic_devices import GPU, KERNEL, TO_DEVICE, write_rank_with_devices
+
+RAPL = Sensor(1, noise=0.005)
+CARD = Sensor(50, 50, noise=0, whole_watts=True)
+
+
+def energy_of(folder, region=None):
+    logs = open_run(folder)
+    return energy_summary(logs, window_of(logs, region))
+
+
+def on(energy, scope="host"):
+    return {name: each[scope] for name, each in energy["regions"].items()}
+
+
+def looped(folder, loop, sensor, seed=0):
+    rng = np.random.default_rng(seed)
+    program = run_loop(loop, rng)
+    write_run(folder, program, [watch(sensor, program, rng)])
+    return dict(zip(loop.names, program.truth_j, strict=True))
+
+
+def sampled(*steps, sensor=RAPL, length_s=None, **identity):
+    """The log of a sensor on a node that draws `(start_s, end_s, watts above idle)`."""
+    program = scripted(*steps, length_s=length_s)
+    return power_log([watch(sensor, program, np.random.default_rng(0), **identity)])
+
+
+def assert_holds(figure, true_j, within, method=None):
+    assert figure["low_j"] <= true_j <= figure["high_j"]
+    assert figure["energy_j"] == pytest.approx(true_j, rel=within)
+    assert figure["method"] == (method or figure["method"])
+
+
+def assert_adds_up(energy, scope="host"):
+    balance = energy["balance"][scope]
+    own_j = [
+        each["self_energy_j"] or 0 for each in (*on(energy, scope).values(), balance["outside"])
+    ]
+    assert sum(own_j) + balance["unresolved_j"] == pytest.approx(energy[f"{scope}_j"], rel=1e-9)
+
+
+def steps_of(count, *phases, seed=0, begin_s=0.0):
+    """`(name, start_s, end_s)` for a loop of `(name, seconds)`, with 20 % jitter."""
+    rng = np.random.default_rng(seed)
+    lengths_s = np.tile([each for _, each in phases], count) * rng.uniform(
+        0.8, 1.2, count * len(phases)
+    )
+    edges_s = np.round(begin_s + np.append(0, np.cumsum(lengths_s)), 9)
+    return list(zip([name for name, _ in phases] * count, edges_s[:-1], edges_s[1:], strict=True))
+
+
+def seconds_in(regions, name):
+    return sum(end_s - start_s for each, start_s, end_s, *_ in regions if each == name)
+
+
+def drawing(regions, **extra_w):
+    return [
+        (start_s, end_s, extra_w[name]) for name, start_s, end_s, *_ in regions if name in extra_w
+    ]
+
+
+@pytest.mark.parametrize(("sensor", "within"), [(RAPL, 0.02), (CARD, 0.05)], ids=["host", "card"])
+def test_phases_shorter_than_a_reading_are_regressed(tmp_path, sensor, within):
+    truth_j = looped(tmp_path, Loop(), sensor)
+    energy = energy_of(tmp_path)
+    for name, true_j in truth_j.items():
+        assert_holds(on(energy)[name], true_j, within, "regression")
+    assert_adds_up(energy)
+
+
+def test_long_regions_are_integrated_and_include_their_children(tmp_path):
+    regions = [("solve", 1, 7), ("hot", 2, 4), ("solve", 4.5, 6.5), ("hot", 5, 6), ("cold", 7, 8)]
+    # The first call of `hot` draws more than the second, which integration must not mind.
+    power = sampled((1, 7, 20), (2, 4, 140), (5, 6, 40), length_s=9)
+    write_rank(tmp_path, regions=regions, end_s=9, **power)
+    energy = energy_of(tmp_path)
+    assert_holds(on(energy)["hot"], 2 * 200 + 100, 0.002, "integrated")
+    assert_holds(on(energy)["solve"], 500 + 3 * 60, 0.002, "integrated")
+    assert on(energy)["solve"]["self_energy_j"] == pytest.approx(180, rel=0.005)
+    assert on(energy)["cold"]["power_w"] == pytest.approx(IDLE_W, rel=0.005)
+    assert_holds(energy["balance"]["host"]["outside"], 2 * IDLE_W, 0.005, "integrated")
+    assert_adds_up(energy)
+
+
+@pytest.mark.parametrize(
+    "sensor",
+    [
+        Sensor(100, 25, delay_ms=130, announced=False),
+        Sensor(100, 1000, delay_ms=40, noise=0.002, announced=False),
+    ],
+)
+def test_an_unannounced_delay_and_window_are_found(tmp_path, sensor):
+    truth_j = looped(tmp_path, Loop(lengths_ms=(60, 30), watts=(200, 70)), sensor)
+    energy = energy_of(tmp_path)
+    response = energy["sensors"][0]["response"]
+    assert response["delay_s"] == pytest.approx(sensor.delay_ms / 1e3, abs=0.007)
+    assert response["window_s"] == pytest.approx(sensor.window_ms / 1e3, abs=0.005)
+    for name, true_j in truth_j.items():
+        assert_holds(on(energy)[name], true_j, 0.04)
+
+
+def test_a_loop_that_divides_the_window_is_unresolved_but_known_jointly(tmp_path):
+    loop = Loop(lengths_ms=(7, 3), watts=(200, 60), jitter=0, seconds=10, rest_s=1)
+    truth_j = looped(tmp_path, loop, CARD)
+    energy = energy_of(tmp_path)
+    for name, figure in on(energy).items():
+        assert (figure["method"], figure["energy_j"]) == ("unresolved", None)
+        assert figure["low_j"] <= truth_j[name] <= figure["high_j"]
+        assert figure["joint"]["regions"] == loop.names
+        assert_holds(figure["joint"], sum(truth_j.values()), 0.005)
+        assert "vary how long" in figure["remedy"]
+    assert_adds_up(energy)
+
+
+def test_a_region_shorter_than_the_refresh_is_below_resolution(tmp_path):
+    """A counter that steps by 30 J every 100 ms shows 0 or 30 J for a region that took 1.5 J."""
+    power = sampled((-5, 10, 300 - IDLE_W), sensor=Sensor(100, noise=0), length_s=3)
+    write_rank(tmp_path, regions=[("brief", 1.234, 1.239)], end_s=3, **power)
+    figure = on(energy_of(tmp_path))["brief"]
+    assert (figure["method"], figure["energy_j"]) == ("unresolved", None)
+    assert "below resolution" in figure["reason"]
+    assert figure["low_j"] < 1.5 < figure["high_j"] < 15
+
+
+def test_calls_that_stall_do_not_swap_hot_and_cold(tmp_path):
+    truth_j = looped(tmp_path, Loop(fixed_work=0.5), SENSORS["25 ms of every 100 ms"])
+    energy = energy_of(tmp_path)
+    assert energy["sensors"][0]["response"]["power_depends_on_call_length"]
+    assert_holds(on(energy)["phase0"], truth_j["phase0"], 0.03)
+
+
+def test_power_that_falls_within_a_call_widens_the_intervals(tmp_path):
+    truth_j = looped(tmp_path, Loop(ramp=0.15), RAPL)
+    energy = energy_of(tmp_path)
+    assert energy["sensors"][0]["response"]["power_changes_within_calls"]
+    for name, figure in on(energy).items():
+        assert figure["low_j"] <= truth_j[name] <= figure["high_j"]
+
+
+def test_a_rank_that_waits_is_not_charged_for_one_that_works(tmp_path):
+    power = sampled((0, 4, 100), (0, 2, 100), (2, 5, 10), (4, 5, 10))
+    write_rank(tmp_path, 0, size=2, regions=[("work", 0, 4), ("wait", 4, 5)], **power)
+    write_rank(tmp_path, 1, size=2, regions=[("work", 0, 2), ("wait", 2, 5)])
+    energy = energy_of(tmp_path)
+    assert_holds(on(energy)["work"], 6 * (100 + IDLE_W / 2), 0.005)
+    assert_holds(on(energy)["wait"], 4 * (10 + IDLE_W / 2), 0.01)
+    assert_adds_up(energy)
+
+
+@pytest.mark.parametrize("as_threads", [False, True])
+def test_regions_that_only_run_side_by_side_split_equally(tmp_path, as_threads):
+    power = sampled((1, 3, 160), length_s=4)
+    if as_threads:
+        regions = [("left", 1, 3), ("right", 1, 3, {"thread": 1})]
+        write_rank(tmp_path, regions=regions, end_s=4, **power)
+    else:
+        write_rank(tmp_path, 0, size=2, regions=[("left", 1, 3)], end_s=4, **power)
+        write_rank(tmp_path, 1, size=2, regions=[("right", 1, 3)], end_s=4)
+    energy = energy_of(tmp_path)
+    for figure in on(energy).values():
+        assert_holds(figure, 200, 0.005, "integrated")
+        assert figure["split_equally"]
+    assert not energy["balance"]["host"]["outside"]["split_equally"]
+    assert_adds_up(energy)
+
+
+def test_threads_share_the_base_and_keep_what_they_add(tmp_path):
+    regions = [("main", 1, 5), ("helper", 3, 7, {"thread": 1})]
+    write_rank(tmp_path, regions=regions, end_s=8, **sampled((1, 5, 100), (3, 7, 30), length_s=8))
+    energy = energy_of(tmp_path)
+    assert_holds(on(energy)["main"], 4 * 100 + 3 * IDLE_W, 0.005)
+    assert_holds(on(energy)["helper"], 4 * 30 + 3 * IDLE_W, 0.005)
+    assert_adds_up(energy)
+
+
+def test_nodes_and_sensors_add_up(tmp_path):
+    """More nodes than get a full search each."""
+    rng = np.random.default_rng(0)
+    regions = steps_of(150, ("hot", 0.02), ("cold", 0.01))
+    nodes = of_run.FULL_SEARCHES + 2
+    for rank in range(nodes):
+        program = scripted(*drawing(regions, hot=100 + 10 * rank, cold=20))
+        power = power_log([watch(replace(RAPL, delay_ms=rank / 10), program, rng)])
+        write_rank(tmp_path, rank, size=nodes, node=f"node{rank}", regions=regions, **power)
+    energy = energy_of(tmp_path)
+    hot_w = sum(IDLE_W + 100 + 10 * rank for rank in range(nodes))
+    assert_holds(on(energy)["hot"], hot_w * seconds_in(regions, "hot"), 0.005)
+    assert_holds(energy["sensors"][-1]["regions"]["cold"], 60 * seconds_in(regions, "cold"), 0.03)
+    assert_adds_up(energy)
+
+
+def test_a_gap_is_shown_and_not_filled(tmp_path):
+    power = sampled((0, 10, 60), (10, 12, 160), sensor=CARD, length_s=14)
+    ((table, rows),) = power["tables"].items()
+    time_s = rows["time_ns"] / 1e9
+    power["tables"][table] = rows[
+        ~((time_s > 4) & (time_s < 5) | (time_s > 10.3) & (time_s < 11.7))
+    ]
+    write_rank(tmp_path, regions=[("long", 0, 10), ("lost", 10, 12), ("whole", 12, 14)], **power)
+    energy = energy_of(tmp_path)
+    long, lost, whole = (on(energy)[name] for name in ("long", "lost", "whole"))
+    assert long["gap_s"] == pytest.approx(1, abs=0.03)
+    assert long["energy_j"] == pytest.approx(900, rel=0.01)
+    assert long["high_j"] > 1000
+    assert lost["method"] == "unresolved"
+    assert "no power samples" in lost["reason"]
+    assert lost["high_j"] >= 400
+    assert whole["gap_s"] == 0
+    assert_adds_up(energy)
+
+
+def test_idle_windows_part_baseline_from_dynamic_energy(tmp_path):
+    power = sampled((0, 3, 110))
+    power["attrs"] |= idle_windows(3, 2)
+    write_rank(tmp_path, regions=[("work", 0, 3)], **power)
+    energy = energy_of(tmp_path)
+    work = on(energy)["work"]
+    assert energy["balance"]["host"]["baseline_w"] == pytest.approx(IDLE_W, rel=0.002)
+    assert work["baseline_j"] == pytest.approx(3 * IDLE_W, rel=0.002)
+    assert work["dynamic_j"] == pytest.approx(330, rel=0.003)
+    assert work["dynamic_low_j"] <= 330 <= work["dynamic_high_j"]
+
+
+def test_without_idle_windows_there_is_no_baseline(tmp_path):
+    write_rank(tmp_path, regions=[("work", 0, 1)], **sampled((0, 1, 110)))
+    work = on(energy_of(tmp_path))["work"]
+    assert (work["baseline_j"], work["dynamic_j"]) == (None, None)
+
+
+def test_a_window_keeps_only_the_calls_inside_it(tmp_path):
+    regions = [("force", 0, 1), ("loop", 1, 5), ("force", 2, 4), ("output", 5, 6)]
+    write_rank(tmp_path, regions=regions, **sampled((0, 1, 60), (2, 4, 160), length_s=6))
+    energy = energy_of(tmp_path, "loop")
+    assert set(energy["regions"]) == {"loop", "force"}
+    assert_holds(on(energy)["force"], 400, 0.003)
+    assert on(energy)["loop"]["energy_j"] == pytest.approx(energy["total_j"])
+
+
+def test_the_totals_of_a_window_of_short_pieces_are_fitted(tmp_path):
+    truth_j = looped(tmp_path, Loop(seconds=15), CARD)
+    energy = energy_of(tmp_path, "phase1")
+    assert energy["total_j"] == pytest.approx(truth_j["phase1"], rel=0.04)
+    assert energy["sensors"][0]["energy_j"] == energy["host_j"] == energy["total_j"]
+    assert list(energy["regions"]) == ["phase1"]
+
+
+def test_the_totals_of_an_unresolved_window_are_unavailable(tmp_path):
+    looped(tmp_path, Loop(lengths_ms=(7, 3), watts=(200, 60), jitter=0, seconds=5), CARD)
+    energy = energy_of(tmp_path, "phase1")
+    assert energy["total_j"] is energy["host_j"] is None
+    assert "unresolved" in energy["reason"]
+
+
+def write_asynchronous_run(folder, **identity):
+    """The host launches a copy and a kernel, and waits until well after both have ended."""
+    steps = steps_of(300, ("step", 0.06))
+    rng = np.random.default_rng(1)
+    regions, work = [], []
+    for _, start_s, end_s in steps:
+        regions += [
+            ("launch", start_s, start_s + 1e-4, {"offload": True}),
+            ("wait", start_s + 1e-4, end_s),
+        ]
+        copied_s, done_s = start_s + np.cumsum(rng.uniform([0.004, 0.015], [0.012, 0.03]))
+        work += [(TO_DEVICE, start_s, start_s, copied_s), (KERNEL, start_s, copied_s, done_s)]
+    drawn = [(start_s, end_s, 200 if what == KERNEL else 50) for what, _, start_s, end_s in work]
+    power = sampled(*drawn, sensor=CARD, length_s=steps[-1][2], scope="accelerator", **identity)
+    write_rank_with_devices(folder, regions=regions, work=work, **power)
+    busy_j = sum((end_s - start_s) * (IDLE_W + extra_w) for start_s, end_s, extra_w in drawn)
+    return busy_j, IDLE_W * (steps[-1][2] - sum(end_s - start_s for start_s, end_s, _ in drawn))
+
+
+def test_a_device_sensor_follows_the_kernels_not_the_launches(tmp_path):
+    busy_j, resting_j = write_asynchronous_run(tmp_path, device=GPU["identity"])
+    energy = energy_of(tmp_path)
+    assert energy["sensors"][0]["response"]["follows"] == "device"
+    assert_holds(on(energy, "accelerator")["launch"], busy_j, 0.01)
+    assert_holds(on(energy, "accelerator")["wait"], resting_j, 0.05)
+    assert_adds_up(energy, "accelerator")
+    inside_wait = energy_of(tmp_path, "wait")
+    assert inside_wait["accelerator_j"] == pytest.approx(busy_j + resting_j, rel=0.01)
+
+
+def test_the_kernels_of_another_device_are_not_followed(tmp_path):
+    write_asynchronous_run(tmp_path, device="GPU-other")
+    assert energy_of(tmp_path)["sensors"][0]["response"]["follows"] == "host"
+
+
+def test_hundreds_of_regions_are_each_integrated(tmp_path):
+    regions = [(f"part{n}", n / 5, (n + 1) / 5) for n in range(200)]
+    extra_w = {name: 20 + 37 * n % 150 for n, (name, *_) in enumerate(regions)}
+    write_rank(tmp_path, regions=regions, **sampled(*drawing(regions, **extra_w)))
+    energy = energy_of(tmp_path)
+    for name, figure in on(energy).items():
+        assert_holds(figure, (IDLE_W + extra_w[name]) / 5, 0.02, "integrated")
+
+
+def test_paths_beyond_the_limit_count_as_their_parent(tmp_path, monkeypatch):
+    monkeypatch.setattr(of_run, "MOST_STATES", 3)
+    regions = [("outer", 0, 3), ("big", 0, 2), ("small", 2.1, 2.3), ("smaller", 2.5, 2.6)]
+    write_rank(tmp_path, regions=regions, **sampled((0, 2, 100), (2.1, 2.3, 150), length_s=3))
+    energy = energy_of(tmp_path)
+    assert_holds(on(energy)["outer"], 3 * IDLE_W + 230, 0.003, "integrated")
+    small = on(energy)["small"]
+    assert small["method"] == "unresolved"
+    assert small["low_j"] <= 0.2 * 190 <= small["high_j"]
+    assert small["joint"]["regions"] == ["outer", "small", "smaller"]
+    assert_adds_up(energy)
+
+
+@pytest.mark.parametrize("sensor", [RAPL, CARD], ids=["host", "card"])
+def test_a_run_too_long_for_memory_is_fitted_on_excerpts(tmp_path, monkeypatch, sensor):
+    monkeypatch.setattr(tally, "_FINE_ENTRIES", 800_000)
+    monkeypatch.setattr(tally, "_COARSE_ENTRIES", 40_000)
+    truth_j = looped(tmp_path, Loop(seconds=120), sensor)
+    energy = energy_of(tmp_path)
+    for name, true_j in truth_j.items():
+        assert_holds(on(energy)[name], true_j, 0.05)
+    assert_adds_up(energy)
+
+
+def test_a_run_without_sensors_has_no_regions(tmp_path):
+    write_rank(tmp_path, regions=[("work", 0, 1)])
+    energy = energy_of(tmp_path)
+    assert (energy["regions"], energy["balance"], energy["total_j"]) == ({}, {}, None)
