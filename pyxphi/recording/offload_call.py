@@ -224,6 +224,7 @@ class Call:
         self._take_openmp(self.log.openmp.switch(self._path))
         self._difference_is_void |= timer.timing != Timing.HOST
         if not self._stands_alone(piece, activity, size):
+            self._difference_is_void = True  # its time is in neither the gaps nor the kernels
             return
         self._declared(activity)
         doubt = Missing.NOTHING if self._settings.synchronous else self._doubt(timer)
@@ -243,7 +244,6 @@ class Call:
         is_mixed = had_kernels or piece.timer.track in self._open_kernels
         if not had_copies and (is_mixed or self._unsized_copies != piece.unsized_before):
             self.declare_bytes(activity, size)
-            self._difference_is_void = True
             return False
         return not had_copies
 

@@ -191,6 +191,8 @@ def _end(call: Call) -> None:
     try:
         if call.log.is_active:
             call.end()
+        else:  # or the next recording would find this thread still inside it
+            call.log.openmp.switch(0)
     except Exception as error:
         call.fail(error)
     finally:

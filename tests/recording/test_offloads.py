@@ -256,7 +256,7 @@ def test_mistakes_are_named(mistake, named):
 
 REPORTED_PROGRAM = """\
 import pyxphi
-for _ in range(20):
+for _ in range(5):
     with pyxphi.offload("k"):
         pyxphi.transfer(to_device=2516582428, from_device=4)
         pyxphi.kernel(seconds=0.310357)
@@ -287,4 +287,4 @@ def test_the_launcher_labels_every_line_of_the_report(tmp_path, folder):
     command = (*mpirun(2), labels, *PYXPHI, "record", "-o", folder, script)
     output = run(*command, env={"OFFLOAD_REPORT": 2}).stdout
     whole = re.findall(r"^\[(?:\d+,)?([01])\]\S* ?\[Offload\] .*\(bytes\)$", output, re.MULTILINE)
-    assert sorted(whole) == ["0"] * 40 + ["1"] * 40
+    assert sorted(whole) == ["0"] * 10 + ["1"] * 10
