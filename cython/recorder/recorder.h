@@ -154,6 +154,7 @@ ALWAYS_INLINE void store_event(xphi_event event) {
     xphi_event *row = xphi_ring_reserve(recorder.events, sizeof *row);
     if (UNLIKELY(!row)) return;
     *row = event;
+    __builtin_prefetch(row + 32, 1); /* the ring is larger than the near caches */
     xphi_ring_commit(recorder.events);
 }
 

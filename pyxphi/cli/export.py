@@ -1,6 +1,7 @@
 """`pyxphi export`."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
@@ -8,7 +9,25 @@ from pyxphi.analysis.overview import caveats
 from pyxphi.notices import say
 from pyxphi.report.events_csv import write_csv
 
-_WRITERS = {"csv": write_csv}
+
+def _write_perfetto(logs: RunLogs, path: Path) -> list[str]:
+    from pyxphi.report.perfetto import write_perfetto
+
+    return write_perfetto(logs, path)
+
+
+def _write_otf2(logs: RunLogs, path: Path) -> list[str]:
+    from pyxphi.report.otf2_archive import write_otf2  # needs an extra
+
+    return write_otf2(logs, path)
+
+
+# Each may return remarks on what it left out.
+_WRITERS: dict[str, Callable[[RunLogs, Path], list[str] | None]] = {
+    "csv": write_csv,
+    "perfetto": _write_perfetto,
+    "otf2": _write_otf2,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     def export(logs: RunLogs) -> None:
-        _WRITERS[arguments.format](logs, arguments.output)
+        for remark in _WRITERS[arguments.format](logs, arguments.output) or ():
+            say(remark)
         for caveat in caveats(logs):
             say(f"warning: {caveat}")
 

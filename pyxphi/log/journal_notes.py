@@ -20,6 +20,7 @@ _Row = TypeVar("_Row")
 @dataclass
 class JournalNotes:
     header: dict[str, Any]
+    had_room: bool  # so no note can have been lost
     description: Description = field(default_factory=Description)
     schemas: dict[str, Table] = field(default_factory=dict)
     places: dict[str, TablePlace] = field(default_factory=dict)
@@ -27,11 +28,11 @@ class JournalNotes:
 
 
 def read_notes(journal: Path) -> JournalNotes:
-    text = (journal / NOTES_FILE).read_bytes().partition(b"\0")[0]
+    text, unused_byte, _ = (journal / NOTES_FILE).read_bytes().partition(b"\0")
     whole_lines = text.split(b"\n")[:-1]
     if not whole_lines:
         raise ValueError("it ended before anything was recorded")
-    notes = JournalNotes(json.loads(whole_lines[0])[1])
+    notes = JournalNotes(json.loads(whole_lines[0])[1], had_room=bool(unused_byte))
     refuse_newer_format(journal, notes.header["format_version"])
     paths, threads = {0: ROOT_PATH}, {}
     for line in whole_lines[1:]:

@@ -37,9 +37,11 @@ class JournalLog(RankLog):
             if self.has_rings:
                 self._take_snapshot()
             # Read again, since rows in the snapshot may be on paths that were named meanwhile.
-            self.description = read_notes(path).description
+            later_notes = read_notes(path)
+            self.description = later_notes.description
             self._describe_ending(notes.is_closed)
-            self._name_lost_paths()
+            if not later_notes.had_room and not notes.is_closed:
+                self._name_lost_paths()
 
     @cached_property
     def paths(self) -> CallPaths:
@@ -145,8 +147,6 @@ class JournalLog(RankLog):
 
     def _name_lost_paths(self) -> None:
         """On a full disk, rows may have been kept whose notes were not."""
-        if self.attrs()["complete"]:
-            return
         paths, threads = self.description.paths, self.description.threads
         for events in self.batches(EVENTS.name):
             paths += [LOST_PATH] * (int(events["path"].max()) + 1 - len(paths))

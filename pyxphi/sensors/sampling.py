@@ -13,6 +13,9 @@ _READ_LIMIT_NS = 1000 * MS
 _RETRY_LIMIT_NS = 50 * MS
 _COMMAND_START_LIMIT_NS = 10_000 * MS  # ssh may need that long
 _COMMAND_LINE_LIMIT_NS = 2000 * MS
+# A period just short of a round number drifts past a sensor's updates and a loop's phases. One in
+# step with them would never show when, between two readings, the sensor updates.
+_OUT_OF_STEP = 0.9882
 _UPDATE_WAIT_LIMIT_NS = 150 * MS
 _COMMAND_ENDED = (errno.EPIPE, errno.ENOLINK)
 _STATUS_TEXTS = {
@@ -116,7 +119,8 @@ class Sampling:
         self.readers.clear()
 
     def _add(self, sensor: Sensor) -> None:
-        self._sampler = self._sampler or Sampler(round(self._settings.power_period_ms * MS))
+        period_ns = round(self._settings.power_period_ms * MS * _OUT_OF_STEP)
+        self._sampler = self._sampler or Sampler(period_ns)
         table_address = self._open_table(sensor.table)
         reader = self.readers[sensor.description] = sensor.open(self._open_table)
         self._sampler.add(reader.source, table_address)

@@ -1,0 +1,79 @@
+import argparse
+import dataclasses
+from pathlib import Path
+
+import pytest
+
+from pyxphi.errors import InputError
+from pyxphi.recording import options
+from pyxphi.recording.launcher import Launch, current_launch
+from pyxphi.recording.world import tree_children, tree_parent
+from tests.support.needs import PROJECT_ROOT
+
+
+def test_keyword_flag_and_variable_give_the_same_options():
+    parser = argparse.ArgumentParser()
+    options.add_flags(parser)
+    flags = parser.parse_args(["--idle-after-s", "2", "--no-mpi-tracing", "--counters", "a, b"])
+    variables = {"PYXPHI_IDLE_AFTER_S": "2", "PYXPHI_MPI_TRACING": "off", "PAPI_EVENTS": "a,b"}
+    keywords = {"idle_after_s": 2, "mpi_tracing": False, "counters": ["a", "b"]}
+    expected = options.Options(idle_after_s=2.0, mpi_tracing=False, counters=("a", "b"))
+    assert options.resolve_options(options.keywords_from_flags(flags), {}) == expected
+    assert options.resolve_options({}, variables) == expected
+    assert options.resolve_options(keywords, {}) == expected
+
+
+def test_a_keyword_wins_unless_the_variable_is_forced():
+    variables = {"PYXPHI_OUTPUT": "/theirs"}
+    assert options.resolve_options({"output": "/own"}, variables).output == Path("/own")
+    variables["PYXPHI_FORCED"] = "output"
+    assert options.resolve_options({"output": "/own"}, variables).output == Path("/theirs")
+
+
+@pytest.mark.parametrize(
+    ("keywords", "variables", "cause"),
+    [
+        ({"idle_befor_s": 1}, {}, "idle_befor_s.*idle_before_s"),
+        ({"idle_before_s": -1}, {}, "idle_before_s cannot be -1"),
+        ({}, {"PYXPHI_SAMPLE": "maybe"}, "PYXPHI_SAMPLE cannot be 'maybe': use on or off"),
+    ],
+)
+def test_bad_values_name_their_source(keywords, variables, cause):
+    with pytest.raises(InputError, match=cause):
+        options.resolve_options(keywords, variables)
+
+
+def test_the_manual_lists_every_option():
+    manual = (PROJECT_ROOT / "docs" / "reference.md").read_text()
+    assert [f.name for f in dataclasses.fields(options.Options) if f"`{f.name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}, Launch()),  # a batch script's own shell
+        ({"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "8", "SLURM_PTY_PORT": "1"}, Launch()),
+        (
+            {"SLURM_PROCID": "3", "SLURM_STEP_NUM_TASKS": "8"},
+            Launch(3, 8, "SLURM_STEP_NUM_TASKS"),
+        ),
+        (
+            {"SLURM_PROCID": "1", "SLURM_STEP_NUM_TASKS": "2", "PMI_RANK": "5", "PMI_SIZE": "6"},
+            Launch(5, 6, "PMI_SIZE"),
+        ),
+    ],
+)
+def test_the_innermost_launcher_gives_the_rank(monkeypatch, variables, expected):
+    monkeypatch.setattr("os.environ", variables)
+    assert current_launch() == expected
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 8, 1000])
+def test_the_tree_reaches_every_rank_in_logarithmic_rounds(size):
+    reached_in_round = {0: 0}
+    for rank in range(size):
+        for turn, child in enumerate(tree_children(rank, size), start=1):
+            assert tree_parent(child) == rank
+            reached_in_round[child] = reached_in_round[rank] + turn
+    assert sorted(reached_in_round) == list(range(size))
+    assert max(reached_in_round.values()) == (size - 1).bit_length()

@@ -1,0 +1,37 @@
+"""These run inside mpirun, on every rank."""
+
+import pytest
+
+import pyxphi
+from pyxphi.recording.world import World
+
+pytestmark = pytest.mark.mpi
+
+
+@pytest.fixture
+def world():
+    from mpi4py import MPI
+
+    world = World(MPI)
+    yield world
+    world.free()
+
+
+def test_one_vote_against_is_heard_by_all(world):
+    assert world.all_agree()
+    for dissenter in range(world.size):
+        assert not world.all_agree(world.rank != dissenter)
+
+
+def test_the_lowest_ranks_message_wins(world):
+    assert world.first_message(None) is None
+    assert world.first_message(f"from {world.rank}" if world.rank else None) == "from 1"
+
+
+def test_every_rank_can_read_the_whole_run_right_after_it(world, mpi_tmp_path):
+    with pyxphi.record(mpi_tmp_path / "run"):
+        for _ in range(world.rank + 1):
+            with pyxphi.region("work"):
+                pass
+    by_rank = pyxphi.load(mpi_tmp_path / "run").profile(by_rank=True)
+    assert by_rank.calls.tolist() == list(range(1, world.size + 1))
