@@ -16,6 +16,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 NATIVE_ROOT = Path("cython")
+SHARED_HEADERS = [NATIVE_ROOT / "recorder" / name for name in ("probe.h", "table.h")]
 OPENMP_FLAG = "-fopenmp"
 
 
@@ -23,7 +24,7 @@ def extension_from(description_path: Path) -> Extension:
     description = tomllib.loads(description_path.read_text())
     folder = description_path.parent
     openmp = [OPENMP_FLAG] if description.get("openmp") else []
-    headers = [*folder.rglob("*.h"), *(NATIVE_ROOT / "recorder").glob("*.h")]
+    headers = [*folder.rglob("*.h"), *SHARED_HEADERS]
     return Extension(
         description["module"],
         sources=[os.path.normpath(folder / source) for source in description["sources"]],
