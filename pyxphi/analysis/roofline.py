@@ -16,6 +16,7 @@ from pyxphi.log.schema import WORK
 
 CEILINGS = "ceilings"
 
+_LEAST_CPU_SHARE = 0.85
 _NOT_MEASURED = ("the machine's ceilings were not measured", "record with --roofline")
 _ON_DEVICE = "ran on a device, to which the host's ceilings do not apply"
 
@@ -74,6 +75,7 @@ def _ceilings(logs: RunLogs) -> tuple[dict[str, Any] | None, tuple[str | None, s
         "triad_bytes_per_s": sum(node["all_cpus"]["triad_bytes_per_s"] for node in nodes),
         "one_cpu_flops_per_s": nodes[0]["one_cpu"]["flops_per_s"],
         "one_cpu_bytes_per_s": bandwidth(nodes[0]["one_cpu"]),
+        "disturbed": any(node["all_cpus"]["cpu_share"] < _LEAST_CPU_SHARE for node in nodes),
     }, (None, None)
 
 

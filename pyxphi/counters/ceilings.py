@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyxphi.counters import _ceilings
 from pyxphi.errors import UnavailableError
@@ -23,6 +23,14 @@ _KERNELS: dict[str, Callable[[mmap.mmap, int], float]] = {
     "triad_bytes_per_s": lambda memory, deadline_ns: _ceilings.triad(memory, False, deadline_ns),
     "update_bytes_per_s": lambda memory, deadline_ns: _ceilings.triad(memory, True, deadline_ns),
 }
+
+
+class _Run(NamedTuple):
+    """One thread's part of one turn."""
+
+    work: float
+    end_ns: int
+    cpu_ns: int
 
 
 def measure_ceilings(cpus: Sequence[int], sysfs: Path) -> dict[str, Any]:
@@ -47,18 +55,27 @@ def _measure(cpus: Sequence[int], sysfs: Path) -> dict[str, float]:
             results = [run.result() for run in runs]
         finally:
             barrier.abort()
-    rates = [
-        sum(work for work, _ in turn) / (max(end_ns for _, end_ns in turn) - start_ns) * 1e9
+    turns = [
+        _rate_and_cpu_share(start_ns, turn)
         for start_ns, turn in zip(starts_ns, zip(*results, strict=True), strict=True)
     ]
-    best = {name: max(rates[i :: len(_KERNELS)]) for i, name in enumerate(_KERNELS)}
-    return {**best, "memory_bytes": bytes_per_cpu * len(cpus)}
+    best = {name: max(turns[i :: len(_KERNELS)]) for i, name in enumerate(_KERNELS)}
+    return {
+        **{name: rate for name, (rate, _) in best.items()},
+        "memory_bytes": bytes_per_cpu * len(cpus),
+        "cpu_share": min(share for _, share in best.values()),
+    }
+
+
+def _rate_and_cpu_share(start_ns: int, turn: Sequence[_Run]) -> tuple[float, float]:
+    """The share is below 1 where other processes took CPU time, and so lowered the rate."""
+    rate = sum(run.work for run in turn) / (max(run.end_ns for run in turn) - start_ns) * 1e9
+    return rate, sum(run.cpu_ns for run in turn) / sum(run.end_ns - start_ns for run in turn)
 
 
 def _run_on(
     cpu: int, memory_bytes: int, barrier: threading.Barrier, starts_ns: list[int]
-) -> list[tuple[float, int]]:
-    """The work done in each turn, and when it was done."""
+) -> list[_Run]:
     results = []
     try:
         os.sched_setaffinity(0, [cpu])
@@ -66,7 +83,10 @@ def _run_on(
             _ceilings.touch(memory)  # by this thread, so that it lies in this CPU's NUMA domain
             for kernel in [*_KERNELS.values()] * _ROUNDS:
                 barrier.wait()
-                results.append((kernel(memory, starts_ns[-1] + _ROUND_NS), time.monotonic_ns()))
+                cpu_start_ns = time.thread_time_ns()
+                work = kernel(memory, starts_ns[-1] + _ROUND_NS)
+                cpu_ns = time.thread_time_ns() - cpu_start_ns
+                results.append(_Run(work, time.monotonic_ns(), cpu_ns))
     except OSError as error:
         barrier.abort()
         raise UnavailableError(

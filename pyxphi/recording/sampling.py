@@ -47,7 +47,7 @@ class Sampling:
         self._context = context
         self._problems: list[str] = []
         self._first_folder = Path.cwd()
-        self._cpu_start_ns = time.process_time_ns()
+        self._cpu_start_ns = _program_cpu_ns()
         self._profiler, event = self._start_profiler()
         if not can_read_python():
             self._note_problem(
@@ -63,9 +63,10 @@ class Sampling:
         )
 
     def stop(self) -> None:
+        cpu_ns = _program_cpu_ns() - self._cpu_start_ns
         losses, native_places, python_lines = self._profiler.stop()
         journal = self._context.journal
-        journal.describe(GROUP, process_cpu_ns=time.process_time_ns() - self._cpu_start_ns)
+        journal.describe(GROUP, process_cpu_ns=cpu_ns)
         if losses["dropped_hits"]:
             self._note_problem(f"{losses['dropped_hits']} samples were dropped; lower --sample-hz")
         if losses["missed_threads"]:
@@ -151,6 +152,12 @@ class Sampling:
         self._problems.append(problem)
         self._context.journal.describe(GROUP, problems=self._problems)
         _warn(self._context, problem)
+
+
+def _program_cpu_ns() -> int:
+    from pyxphi.counters._counting import side_threads_cpu_ns
+
+    return time.process_time_ns() - side_threads_cpu_ns()
 
 
 def _shown(file: str) -> str:

@@ -90,7 +90,20 @@ def compare_slowdowns(folder):
     }
     if shutil.which("perf"):
         commands["perf record -F 997 (no Python lines)"] = [
-            *("perf", "record", "-q", "-F", "997", "-e", "cpu-clock", "--", sys.executable)
+            *(
+                "perf",
+                "record",
+                "-q",
+                "-N",
+                "-o",
+                "perf.data",
+                "-F",
+                "997",
+                "-e",
+                "cpu-clock",
+                "--",
+                sys.executable,
+            )
         ]
     times = {name: [] for name in commands}
     for _ in range(3):

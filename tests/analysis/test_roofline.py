@@ -12,7 +12,7 @@ from pyxphi.report.text import print_report
 from tests.support.counts import synthetic_counts
 from tests.support.synthetic import events_and_paths, ns, write_rank
 
-RATES = {"flops_per_s": 100e9, "triad_bytes_per_s": 8e9, "update_bytes_per_s": 10e9}
+RATES = {"flops_per_s": 100e9, "triad_bytes_per_s": 8e9, "update_bytes_per_s": 10e9, "cpu_share": 1}
 CEILINGS = {"cpus": [0, 1], "instruction_set": "AVX", "all_cpus": RATES, "one_cpu": RATES}
 
 
@@ -45,6 +45,7 @@ def test_rates_are_the_jobs_over_the_slowest_rank_under_the_roof_of_all_nodes(tm
         write(tmp_path, regions, rank, 3, node, ceilings=None if rank == 1 else CEILINGS)
     result = analysed(tmp_path)
     assert (result["ceilings"]["cpus"], result["ceilings"]["bytes_per_s"]) == (4, 20e9)
+    assert not result["ceilings"]["disturbed"]
     stream, gemm = result["regions"]["stream"], result["regions"]["gemm"]
     assert (stream["flops_per_byte"], stream["bytes_per_s"]) == (0.1, 15e9)
     assert (stream["bound"], stream["share_of_roof"]) == ("memory", 0.75)
@@ -60,6 +61,11 @@ def test_a_node_without_ceilings_leaves_no_roof(tmp_path):
     assert (result["ceilings"], result["remedy"]) == (None, "record with --roofline")
     assert result["regions"]["k"]["share_of_roof"] is None
     assert result["regions"]["k"]["flops_per_byte"] == 2
+
+
+def test_a_roof_that_was_measured_on_busy_cpus_says_so(tmp_path):
+    write(tmp_path, [("k", 0, 1)], ceilings={**CEILINGS, "all_cpus": {**RATES, "cpu_share": 0.5}})
+    assert analysed(tmp_path)["ceilings"]["disturbed"]
 
 
 def test_threads_at_once_and_calls_without_work_add_no_time(tmp_path):

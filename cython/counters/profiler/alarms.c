@@ -50,6 +50,15 @@ static int64_t read_clock(pid_t tid, int which) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+int64_t xphi_side_threads_cpu_ns(void) {
+    pid_t *tids;
+    int64_t cpu_ns = 0;
+    for (int i = xphi_list_threads(&tids) - 1; i >= 0; i--)
+        if (xphi_is_side_thread(tids[i])) cpu_ns += read_clock(tids[i], EXACT_CPU_TIME);
+    free(tids);
+    return cpu_ns;
+}
+
 /* The running total whose steps weigh the samples. */
 static int64_t reading_of(const thread_alarm *alarm, pid_t tid) {
     int64_t count;

@@ -43,6 +43,9 @@ int xphi_alarms_start(const xphi_alarm_settings *settings);
 xphi_alarm_losses xphi_alarms_stop(void);
 void xphi_alarms_forget(void); /* in a forked child */
 
+/* The CPU time of those of pyxphi's own threads that are alive, which are never sampled. */
+int64_t xphi_side_threads_cpu_ns(void);
+
 /* For one thread at a time, while the alarms run or after they have stopped. */
 void xphi_alarms_follow_threads(void);
 void xphi_alarms_drain(void (*take)(void *taker, const xphi_hit *hit), void *taker);

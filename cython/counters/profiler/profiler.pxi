@@ -26,12 +26,17 @@ cdef extern from "profiler/profiler.h" nogil:
     xphi_alarm_losses xphi_profiler_stop(xphi_profiler *profiler)
     void xphi_profiler_free(xphi_profiler *profiler)
     void xphi_alarms_forget()
+    int64_t xphi_side_threads_cpu_ns()
     bint xphi_can_read_python()
     int xphi_line_at(const unsigned char *line_table, size_t size, int first_line, size_t offset)
 
 
 def can_read_python():
     return xphi_can_read_python()
+
+
+def side_threads_cpu_ns():
+    return xphi_side_threads_cpu_ns()
 
 
 def line_at(bytes line_table, int first_line, size_t offset):

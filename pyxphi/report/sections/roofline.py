@@ -37,6 +37,8 @@ def _section(result: dict[str, Any], most_rows: int | None) -> Iterator[Renderab
             f"Measured on {roof['cpus']} CPU(s): {_giga(roof['flops_per_s'])} GFLOP/s "
             f"({roof['instruction_set']}, double), {_giga(roof['bytes_per_s'])} GB/s"
         )
+        if roof["disturbed"]:
+            yield line("These are too low: other work was using the CPUs as they were measured.")
     else:
         yield line(f"No roof: {result['reason']}; {result['remedy']}.")
     points = dict(list(result["regions"].items())[:most_rows])
