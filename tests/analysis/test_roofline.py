@@ -11,6 +11,7 @@ from pyxphi.log.schema import WORK
 from pyxphi.report.text import print_report
 from tests.support.counts import synthetic_counts
 from tests.support.synthetic import events_and_paths, ns, write_rank
+from tests.support.synthetic_devices import KERNEL, write_rank_with_devices
 
 RATES = {"flops_per_s": 100e9, "triad_bytes_per_s": 8e9, "update_bytes_per_s": 10e9, "cpu_share": 1}
 CEILINGS = {"cpus": [0, 1], "instruction_set": "AVX", "all_cpus": RATES, "one_cpu": RATES}
@@ -79,6 +80,21 @@ def test_threads_at_once_and_calls_without_work_add_no_time(tmp_path):
     points = analysed(tmp_path)["regions"]
     assert (points["threads"]["flops_per_s"], points["threads"]["bytes"]) == (4, None)
     assert points["some"]["flops_per_s"] == 7
+
+
+def test_a_gpu_kernel_has_its_devices_time_and_not_the_hosts_roof(tmp_path):
+    work = {WORK: [(0, ns(0.001), 8e12, 1e12, 1, 0)]}
+    write_rank_with_devices(
+        tmp_path,
+        regions=[("launch", 0, 0.001, {"offload": True})],
+        work=[(KERNEL, 0, 1, 3)],
+        end_s=4,
+        tables=work,
+        attrs={"ceilings": CEILINGS},
+    )
+    point = analysed(tmp_path)["regions"]["launch"]
+    assert (point["flops_per_s"], point["share_of_roof"]) == (4e12, None)
+    assert "device" in point["reason"]
 
 
 COUNTS = {

@@ -1,5 +1,4 @@
 import json
-import platform
 
 import pytest
 from hypothesis import given, settings
@@ -8,7 +7,7 @@ from hypothesis import strategies as st
 from pyxphi.counters import catalogue, perf
 from pyxphi.counters.perf_names import GENERIC_EVENTS, RAW, PerfEvent, generic_event
 from pyxphi.counters.plan import plan_counting
-from tests.support.counting import need_libpfm
+from tests.support.counting import need_libpfm, only_x86
 from tests.support.launch import PYTHON, run
 
 ENCODE = """
@@ -26,9 +25,6 @@ def libpfm_encodings(names, **env):
 def native_terms(cpu):
     terms = (term for terms in catalogue.CPUS[cpu].values() for term in terms)
     return {term.name: [RAW, term.config] for term in terms if term.config is not None}
-
-
-only_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="libpfm4 has no x86 tables")
 
 
 @only_x86

@@ -6,11 +6,19 @@ import signal
 import pytest
 
 from pyxphi.analysis.counter_figures import counter_figures
-from pyxphi.analysis.counters import event_set, region_counter_fields
+from pyxphi.analysis.counters import region_counter_fields
 from pyxphi.counters import papi
 from pyxphi.counters.tables import PROCESS
 from pyxphi.errors import UnavailableError
-from tests.support.counting import need_libpfm, need_perf, record, simulated_pmu, write_program
+from tests.support.counting import (
+    library,
+    need_libpfm,
+    need_perf,
+    only_x86,
+    record,
+    simulated_pmu,
+    write_program,
+)
 from tests.support.launch import PYTHON, mpirun, report_json, run
 from tests.support.needs import need
 
@@ -173,6 +181,24 @@ def test_r19_perf_counts_where_papi_does_not_know_the_cpu(tmp_path):
     assert "cannot count PAPI_L2_DCM" in result.stderr
 
 
+@pytest.mark.parametrize("version", [0x05070000, 0x06000000])
+def test_older_papis_and_their_other_components(tmp_path, version):
+    env = {"PYXPHI_LIBPAPI": library("other_papi", f"-DVERSION={version}")}
+    _, logs, window = record(tmp_path, TOUCH, "--counters", f"net:::rx,{FAULTS}", env=env)
+    assert fields(logs, window)["touch"]["counters"] == {"net:::rx": 7, FAULTS: about(4000)}
+    assert counter_figures(logs, window)["process"]["net:::rx"] is None
+
+
+@only_x86
+def test_papi_multiplexes_presets_that_do_not_fit(tmp_path):
+    need_papi()
+    presets = ["PAPI_L1_DCM", "PAPI_LD_INS", "PAPI_SR_INS"]
+    env = {**simulated_pmu(counters=2), "LIBPFM_FORCE_PMU": "skx"}
+    _, logs, window = record(tmp_path, TOUCH, "--counters", ",".join(presets), env=env)
+    expected = {"counters": dict.fromkeys(presets, about(4000)), "estimated_counters": presets}
+    assert fields(logs, window)["touch"] == expected
+
+
 def test_more_events_than_counters_are_scaled_and_marked(tmp_path):
     env = {**simulated_pmu(counters=2, share=2), "LIBPFM_FORCE_PMU": "ivb_ep"}
     _, logs, window = record(tmp_path, TOUCH, "--counters", f"memory,{FAULTS}", env=env)
@@ -197,12 +223,11 @@ def test_a_hybrid_cpu_adds_its_two_kinds_of_core_without_scaling(tmp_path):
     assert counts(logs, window, "branch-misses") == {"touch": about(4000)}
 
 
+@only_x86
 def test_native_names_go_through_libpfm(tmp_path):
     need_libpfm()
     env = {**simulated_pmu(log=tmp_path / "asked"), "LIBPFM_FORCE_PMU": "skx"}
     _, logs, window = record(tmp_path, TOUCH, "--counters", "L2_RQSTS:MISS", env=env)
-    if event_set(logs.ranks[0]).events[0].reason:
-        pytest.skip("this libpfm4 was built for another architecture")
     assert set((tmp_path / "asked").read_text().splitlines()) == {"4 0x3f24"}
     assert counts(logs, window, "L2_RQSTS:MISS") == {"touch": about(4000)}
 

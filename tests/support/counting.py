@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import platform
 import tempfile
 import textwrap
 from pathlib import Path
@@ -18,6 +19,7 @@ from tests.support.launch import PYXPHI, run, write_script
 from tests.support.needs import PROJECT_ROOT, need, need_program
 
 SOURCES = PROJECT_ROOT / "tests" / "counters"
+only_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="libpfm4 has no x86 tables")
 _builds = tempfile.TemporaryDirectory(prefix="pyxphi-test-")
 
 
