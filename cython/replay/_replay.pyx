@@ -1,7 +1,7 @@
 # cython: boundscheck=False, wraparound=False
 """Matching, the ideal-network replay and the critical path, over arrays that numpy owns."""
 
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 
 
 cdef extern from "graph.h" nogil:
@@ -120,44 +120,3 @@ def walk_back(
         path[length] = wait
         length += 1
         rank, time = awaited_ranks[wait], wait_ends[wait]
-
-
-cdef inline int64_t length_before(
-    const interval_set *spans, int64_t time, int64_t *begun
-) noexcept nogil:
-    """`begun` counts the intervals that start by `time`. It comes in as a guess that is near."""
-    cdef int64_t low = begun[0], high = begun[0], step = 1, middle
-    while low > 0 and spans.starts[low - 1] > time:
-        high, low, step = low - 1, max(low - step, 0), 2 * step
-    while high < spans.count and spans.starts[high] <= time:
-        low, high, step = high + 1, min(high + step, spans.count), 2 * step
-    while low < high:
-        middle = (low + high) >> 1
-        if spans.starts[middle] <= time:
-            low = middle + 1
-        else:
-            high = middle
-    begun[0] = low
-    return spans.lengths_before[low] - max(spans.ends[low - 1] - time, 0) if low else 0
-
-
-def add_overlaps(
-    const int64_t[::1] span_starts,
-    const int64_t[::1] span_ends,
-    const int64_t[::1] lengths_before,
-    const int64_t[:] starts,
-    const int64_t[:] ends,
-    const uint32_t[:] paths,
-    const uint16_t[:] threads,
-    int64_t[::1] totals,
-):
-    """Add to its path's total how much of each event of thread 0 lies within the spans."""
-    cdef interval_set spans = interval_set(
-        &span_starts[0], &span_ends[0], &lengths_before[0], span_starts.shape[0]
-    )
-    cdef int64_t begun = 0, before
-    cdef Py_ssize_t event
-    for event in range(starts.shape[0]):
-        if threads[event] == 0 and paths[event] < totals.shape[0]:
-            before = length_before(&spans, starts[event], &begun)
-            totals[paths[event]] += length_before(&spans, ends[event], &begun) - before

@@ -38,13 +38,3 @@ def walk_back(
     cursors: NDArray[np.int64],
     path: NDArray[np.int64],
 ) -> int: ...
-def add_overlaps(
-    span_starts: NDArray[np.int64],
-    span_ends: NDArray[np.int64],
-    lengths_before: NDArray[np.int64],
-    starts: NDArray[np.int64],
-    ends: NDArray[np.int64],
-    paths: NDArray[np.uint32],
-    threads: NDArray[np.uint16],
-    totals: NDArray[np.int64],
-) -> None: ...

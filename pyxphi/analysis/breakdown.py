@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from pyxphi.analysis import _replay
+from pyxphi.analysis._sums import add_overlaps
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.mpi_time import (
     NEGLIGIBLE_SHARE,
-    FunctionSums,
     MpiTime,
+    empty_function_sums,
     paused_mpi_ns,
     require_known_useful_time,
 )
@@ -59,7 +59,7 @@ class Breakdown:
         self.runtime_ns = int(window.length_ns)
         self.size = logs.size
         self.ranks: list[RankTime] = []
-        self.catalogue, self.functions = Catalogue(), FunctionSums()
+        self.catalogue, self.function_sums = Catalogue(), empty_function_sums()
         self.traffic: list[NDArray[np.int64]] = []  # rows of sender, receiver, messages, bytes
         self.waits: Waits | None = None
         self.ideal_ns = self.relaxed_calls = 0
@@ -112,10 +112,10 @@ class Breakdown:
     def _use_calls(self, rank: AlignedRank, scope: Spans) -> RankTime:
         trace = self._trace
         batches = trace.batches(rank.number) if trace else self.catalogue.renumbered_batches(rank)
-        mpi = MpiTime(batches, scope, self.size, self.functions)
-        peers = np.flatnonzero(mpi.messages_to)
-        columns = [peers * 0 + rank.number, peers, mpi.messages_to[peers], mpi.bytes_to[peers]]
-        self.traffic.append(np.stack(columns, axis=1).astype(np.int64))
+        mpi = MpiTime(batches, scope, self.size, self.function_sums)
+        peers = np.flatnonzero(mpi.by_receiver[:, 0])
+        senders = np.full_like(peers, rank.number)
+        self.traffic.append(np.column_stack([senders, peers, mpi.by_receiver[peers]]))
         useful_ns = scope.length_ns - mpi.spans.length_ns - self._check_rank(rank, scope, mpi)
         sets = [scope, mpi.spans]
         if self.waits:
@@ -126,7 +126,7 @@ class Breakdown:
         path_ns, path_mpi_ns, *with_waits = _self_times(rank, sets, _needs_paths(rank, self.size))
         team = thread_time(rank, scope, mpi.spans)
         time = RankTime(rank, scope, team, max(useful_ns, 0), path_ns, path_mpi_ns)
-        time.setup_ns, time.between_polls_ns = mpi.setup_ns, mpi.between_polls_ns
+        time.setup_ns, time.between_polls_ns = mpi.sums.setup_ns, mpi.sums.between_polls_ns
         if with_waits:
             time.path_waiting_ns, time.path_critical_ns = with_waits
         return time
@@ -143,10 +143,10 @@ class Breakdown:
                     f"rank {rank.number} called MPI while the recording was paused",
                     "choose a --region that lies outside the pause",
                 )
-            if mpi.unknown_ns > NEGLIGIBLE_SHARE * self.runtime_ns:
+            if mpi.sums.unknown_ns > NEGLIGIBLE_SHARE * self.runtime_ns:
                 raise UnavailableError(
-                    f"rank {rank.number} spent {mpi.unknown_ns / 1e9:.3g} s in MPI calls whose "
-                    "partners the trace does not name",
+                    f"rank {rank.number} spent {mpi.sums.unknown_ns / 1e9:.3g} s in MPI calls "
+                    "whose partners the trace does not name",
                     "choose a --region without them; docs/mpi-tracing.md lists them",
                 )
         return paused_ns
@@ -221,9 +221,7 @@ def _self_times(rank: AlignedRank, sets: Sequence[Spans], reads_events: bool = T
     for events in rank.events() if reads_events else ():
         columns = events["start_ns"], events["end_ns"], events["path"], events["thread"]
         for spans, total in zip(sets, totals, strict=True):
-            _replay.add_overlaps(
-                spans.starts_ns, spans.ends_ns, spans.lengths_before_ns, *columns, total
-            )
+            add_overlaps(spans, *columns, total)
     for spans, total in zip(sets, totals, strict=True):
         total[NO_PATH] = spans.length_ns
         np.subtract.at(total, parents[NO_PATH + 1 :], total[NO_PATH + 1 :].copy())

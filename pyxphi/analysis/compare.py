@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyxphi.analysis.breakdown import breakdown_of
+from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.overview import caveats
 from pyxphi.analysis.pop import FROM_REPLAY, FROM_USEFUL_TIME, explanation, pop
 from pyxphi.analysis.pop_hybrid import ratio
-from pyxphi.analysis.power import energy_totals
 from pyxphi.analysis.profile import flat_profile
 from pyxphi.analysis.useful_counts import useful_counts
 from pyxphi.analysis.window import Window, window_of
@@ -64,7 +64,7 @@ def compare(
 
 
 def _measure(logs: RunLogs, window: Window) -> Entry:
-    figures, energy = pop(logs, window), energy_totals(logs, window)
+    figures, energy = pop(logs, window), energy_summary(logs, window)
     hybrid = figures["hybrid"] or {}
     tree = hybrid.get("multiplicative", {})
     efficiency = None if "hybrid" in figures["unavailable"] else figures["parallel_efficiency"]

@@ -71,40 +71,49 @@ def _imbalance(figures: Figures, activity: Figures) -> Iterator[Finding]:
 
 
 def _communication(figures: Figures, activity: Figures) -> Iterator[Finding]:
+    """The launch is taken out of the other losses: its waits are serialisation."""
     communication, transfer = figures["communication_efficiency"], figures["transfer_efficiency"]
     if communication is None:
         return
-    setup_s = figures["setup_s"] or 0
-    setup = setup_s / figures["runtime_s"]
-    text = f"Starting and ending MPI takes {_percent(setup)} of the time; --region leaves it out"
+    runtime_s = figures["runtime_s"]
+    setup, setup_waits = ((figures[key] or 0) / runtime_s for key in ("setup_s", "setup_waiting_s"))
+    text = f"Starting the ranks and MPI takes {_percent(setup)} of the time; --region leaves it out"
     yield Finding(setup, text, "mpi")
-    regions = (activity["regions"] or {}).items()
-    waiting_s = {name: region["waiting_mean_s"] or 0 for name, region in regions}
-    rest_s = {name: region["mpi_mean_s"] - waiting_s[name] for name, region in regions}
-    if OUTSIDE_REGIONS in rest_s:
-        rest_s[OUTSIDE_REGIONS] -= setup_s
-    where = _mostly_in(rest_s) or _costliest_call(activity)
+    in_calls, in_waits = _places(activity, setup * runtime_s, setup_waits * runtime_s)
     if figures["serialisation_efficiency"] is None:
+        loss = 1 - communication - setup
         yield Finding(
-            1 - communication - setup,
+            loss,
             f"Communication efficiency {_percent(communication)}: even the busiest rank loses "
-            f"{(1 - communication) * figures['runtime_s'] - setup_s:.3g} s{where}",
+            f"{loss * runtime_s:.3g} s{in_calls}",
             "mpi" if activity["functions"] else "pop",
         )
         return
     # Where the replay adds waits of its own, no more can be lost than really was.
     yield Finding(
-        min(transfer, 1 - setup) - communication,
+        min(transfer - setup_waits, 1 - setup) - communication,
         f"Serialisation efficiency {_percent(figures['serialisation_efficiency'])}: even on an "
-        f"ideal network ranks would wait{_most_awaited(activity)}{_mostly_in(waiting_s)}",
+        f"ideal network ranks would wait{_most_awaited(activity)}{in_waits}",
         "mpi",
     )
+    loss = 1 - transfer - (setup - setup_waits)
     yield Finding(
-        1 - transfer - setup,
+        loss,
         f"Transfer efficiency {_percent(transfer)}: an ideal network would save "
-        f"{(1 - transfer) * figures['runtime_s'] - setup_s:.3g} s{where}",
+        f"{loss * runtime_s:.3g} s{in_calls}",
         "mpi",
     )
+
+
+def _places(activity: Figures, setup_s: float, setup_waiting_s: float) -> tuple[str, str]:
+    """Where most time goes to communicating, and where most goes to waiting."""
+    regions = (activity["regions"] or {}).items()
+    waiting_s = {name: region["waiting_mean_s"] or 0 for name, region in regions}
+    rest_s = {name: region["mpi_mean_s"] - waiting_s[name] for name, region in regions}
+    if OUTSIDE_REGIONS in rest_s:
+        rest_s[OUTSIDE_REGIONS] -= setup_s - setup_waiting_s
+        waiting_s[OUTSIDE_REGIONS] -= setup_waiting_s
+    return _mostly_in(rest_s) or _costliest_call(activity), _mostly_in(waiting_s)
 
 
 def _mostly_in(seconds: Mapping[str, float]) -> str:

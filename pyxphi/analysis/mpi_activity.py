@@ -44,15 +44,12 @@ def _activity(parts: Breakdown) -> dict[str, Any]:
 
 
 def _functions(parts: Breakdown) -> dict[str, dict[str, float]]:
-    sums = parts.functions
+    names = parts.catalogue.functions
+    sums = zip(names, parts.function_sums[: len(names)].tolist(), strict=False)
     figures = {
-        name: {
-            "calls": int(sums.calls[number]),
-            "total_s": float(sums.total_ns[number]) / 1e9,
-            "bytes": int(sums.bytes[number]),
-        }
-        for name, number in parts.catalogue.functions.items()
-        if name.startswith("MPI_") and (sums.calls[number] or sums.total_ns[number])
+        name: {"calls": calls, "total_s": total_ns / 1e9, "bytes": size}
+        for name, (calls, total_ns, size) in sums
+        if name.startswith("MPI_") and (calls or total_ns)
     }
     return dict(sorted(figures.items(), key=lambda item: -item[1]["total_s"]))
 

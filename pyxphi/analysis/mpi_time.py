@@ -4,88 +4,38 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pyxphi.analysis._sums import CallSums
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.spans import Spans, Times
 from pyxphi.errors import UnavailableError
-from pyxphi.log.mpi_tables import MPI_PAUSES, Action
+from pyxphi.log.mpi_tables import MPI_PAUSES
 from pyxphi.log.reader import Rows
 
 # Time of unknown kind up to this share of the window moves no efficiency by more than a point.
 NEGLIGIBLE_SHARE = 0.01
-_FUNCTION_SLOTS = 1 << 16
-_SETUP = [Action.STARTUP, Action.SETUP, Action.OWN]
-_SENDS = (Action.SEND, Action.START_SEND)
-_CARRIES_BYTES = np.zeros(256, bool)
-_CARRIES_BYTES[[*_SENDS, Action.RECEIVE, Action.END_RECEIVE]] = True
-_CARRIES_BYTES[[Action.COLLECTIVE, Action.START_COLLECTIVE]] = True
 
 
-class FunctionSums:
-    """By function number, over all threads and any number of ranks."""
-
-    def __init__(self) -> None:
-        self.calls, self.total_ns, self.bytes = np.zeros((3, _FUNCTION_SLOTS))
-
-    def add(self, rows: Rows, inside_ns: Times, is_inside: Rows) -> None:
-        calls = np.where(rows["action"] == Action.POLL, rows["request"], rows["continues"] == 0)
-        size = rows["bytes"] * _CARRIES_BYTES[rows["action"]]
-        functions = rows["function"].astype(np.intp)
-        for total, column in (
-            (self.calls, calls * is_inside),
-            (self.total_ns, inside_ns),
-            (self.bytes, size * is_inside),
-        ):
-            sums = np.bincount(functions, column)
-            total[: len(sums)] += sums
+def empty_function_sums() -> Times:
+    """Calls, time and bytes, for every number that the `function` column can hold."""
+    return np.zeros((1 << 16, 3), np.int64)
 
 
 class MpiTime:
-    """All within `scope`. `spans` are those of the rank's first thread."""
+    """All within `scope`. `spans` are the calls of the rank's first thread."""
 
     def __init__(
-        self, batches: Iterable[Rows], scope: Spans, world_size: int, functions: FunctionSums
+        self, batches: Iterable[Rows], scope: Spans, world_size: int, function_sums: Times
     ) -> None:
-        self.other_threads_ns = self.between_polls_ns = 0
+        self.by_receiver = np.zeros((world_size, 2), np.int64)  # messages and bytes
+        self.sums = CallSums(scope, function_sums, self.by_receiver)
         self.last_call_ns: int | None = None
-        self.messages_to, self.bytes_to = np.zeros((2, world_size))
-        self._ns_by_action = np.zeros(256)
-        pieces = [self._add(rows, scope, functions) for rows in batches if len(rows)]
-        self.spans = Spans.union(*pieces)
-
-    @property
-    def setup_ns(self) -> int:
-        return int(self._ns_by_action[_SETUP].sum())
-
-    @property
-    def unknown_ns(self) -> int:
-        return int(self._ns_by_action[Action.UNKNOWN])
-
-    def _add(self, rows: Rows, scope: Spans, functions: FunctionSums) -> Spans:
-        starts, ends, actions = (
-            rows["start_ns"].copy(),
-            rows["end_ns"].copy(),
-            rows["action"].copy(),
-        )
-        overlap_ns, is_inside = scope.overlap_ns(starts, ends), scope.contains(starts)
-        is_call, is_first_thread = rows["continues"] == 0, rows["thread"] == 0
-        functions.add(rows, overlap_ns * is_call, is_inside)
-        self._add_traffic(rows[is_inside & ((actions == _SENDS[0]) | (actions == _SENDS[1]))])
-        self.other_threads_ns += int(overlap_ns[is_call & ~is_first_thread].sum())
-        # One request of unknown kind makes its whole call so, whichever row it has.
-        counts = is_first_thread & (is_call | (actions == Action.UNKNOWN))
-        self._ns_by_action += np.bincount(actions, overlap_ns * counts, 256)
-        self.last_call_ns = int(ends.max())
-        own = is_call & is_first_thread
-        starts, ends, is_poll = starts[own], ends[own], actions[own] == Action.POLL
-        between = np.flatnonzero(is_poll[:-1] & is_poll[1:])
-        self.between_polls_ns += int(scope.overlap_ns(ends[between], starts[between + 1]).sum())
-        return Spans.covering(starts, ends) & scope
-
-    def _add_traffic(self, sends: Rows) -> None:
-        size = len(self.messages_to)
-        sends = sends[(sends["peer"] >= 0) & (sends["peer"] < size)]
-        self.messages_to += np.bincount(sends["peer"], minlength=size)
-        self.bytes_to += np.bincount(sends["peer"], sends["bytes"], size)
+        pieces = []
+        for rows in batches:
+            starts, ends = np.empty((2, len(rows)), np.int64)
+            count = self.sums.add(rows.view(np.uint8), starts, ends)
+            pieces.append(Spans(starts[:count], ends[:count]))
+            self.last_call_ns = int(rows["end_ns"][-1])
+        self.spans = Spans.union(*pieces) & scope
 
 
 def paused_mpi_ns(rank: AlignedRank, scope: Spans, window_ns: int) -> float:
@@ -109,7 +59,7 @@ def paused_mpi_ns(rank: AlignedRank, scope: Spans, window_ns: int) -> float:
 def require_known_useful_time(
     rank: AlignedRank, time: MpiTime, scope: Spans, window_ns: int, is_alone: bool
 ) -> None:
-    if time.other_threads_ns > NEGLIGIBLE_SHARE * window_ns:
+    if time.sums.other_threads_ns > NEGLIGIBLE_SHARE * window_ns:
         raise UnavailableError(
             f"rank {rank.number} called MPI from several threads, so the trace cannot tell when "
             "it was working",

@@ -127,7 +127,8 @@ class MpiTrace:
         place = span.start
         for rows in self.catalogue.renumbered_batches(rank):
             rows = rows[: span.stop - place]  # a live run's log may have grown
-            self.rows[place : place + len(rows)] = rows
+            # As bytes, because numpy copies a structure field by field.
+            self.rows[place : place + len(rows)].view(np.uint8)[:] = rows.view(np.uint8)
             place += len(rows)
             self._action_counts[rank.number] += np.bincount(rows["action"], minlength=256)
             self.has_outsiders |= bool(np.any(rows["peer"] == OUTSIDE_PEER))

@@ -34,7 +34,8 @@ def _pop(logs: RunLogs, window: Window) -> dict[str, Any]:
         "runtime_s": parts.runtime_ns / 1e9,
         **dict.fromkeys((FROM_REPLAY[0], *FROM_USEFUL_TIME, *FROM_REPLAY[1:])),
         "source": "declared regions" if "calls" in parts.unavailable else "MPI trace",
-        **dict.fromkeys(("useful_s", "setup_s", "node_load_balance", "hybrid", "devices")),
+        **dict.fromkeys(("useful_s", "setup_s", "setup_waiting_s", "node_load_balance")),
+        **dict.fromkeys(("hybrid", "devices")),
         "unavailable": {},
         "notes": [],
     }
@@ -42,7 +43,7 @@ def _pop(logs: RunLogs, window: Window) -> dict[str, Any]:
     if error := parts.unavailable.get("useful"):
         _mark(figures, error, *FROM_USEFUL_TIME, *FROM_REPLAY)
         return figures
-    figures |= _from_useful_time(parts)
+    figures |= _from_useful_time(parts, window)
     if error := parts.unavailable.get("replay"):
         _mark(figures, error, *FROM_REPLAY)
     else:
@@ -62,7 +63,7 @@ def _mark(figures: dict[str, Any], error: UnavailableError, *names: str) -> None
     figures["unavailable"] |= dict.fromkeys(names, explanation(error))
 
 
-def _from_useful_time(parts: Breakdown) -> dict[str, Any]:
+def _from_useful_time(parts: Breakdown, window: Window) -> dict[str, Any]:
     useful_ns = np.array([time.useful_ns for time in parts.ranks], float)
     _, node_of_rank = np.unique([time.rank.node for time in parts.ranks], return_inverse=True)
     node_means_ns = np.bincount(node_of_rank, useful_ns) / np.bincount(node_of_rank)
@@ -70,13 +71,17 @@ def _from_useful_time(parts: Breakdown) -> dict[str, Any]:
         "between_nodes": ratio(useful_ns.mean(), node_means_ns.max()),
         "within_nodes": ratio(node_means_ns.max(), useful_ns.max()),
     }
-    setup_s = min(time.setup_ns for time in parts.ranks) / 1e9
+    busiest = parts.ranks[int(useful_ns.argmax())]
+    setup_ns = busiest.setup_ns + (busiest.rank.begin_ns if window.region is None else 0)
+    least_setup_ns = min(time.setup_ns for time in parts.ranks)
+    is_traced = "calls" not in parts.unavailable
     return {
         "parallel_efficiency": ratio(useful_ns.mean(), parts.runtime_ns),
         "load_balance": ratio(useful_ns.mean(), useful_ns.max()),
         "communication_efficiency": ratio(useful_ns.max(), parts.runtime_ns),
         "useful_s": (useful_ns / 1e9).tolist(),
-        "setup_s": None if "calls" in parts.unavailable else setup_s,
+        "setup_s": setup_ns / 1e9 if is_traced else None,
+        "setup_waiting_s": (setup_ns - least_setup_ns) / 1e9 if is_traced else None,
         "node_load_balance": by_node if len(node_means_ns) > 1 else None,
     }
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyxphi.analysis import _replay
+from pyxphi.analysis._sums import add_overlaps
 from pyxphi.analysis.spans import Spans
 
 INTERVALS = st.lists(st.tuples(st.integers(-5, 60), st.integers(0, 6)), max_size=12)
@@ -33,14 +33,5 @@ def test_overlaps_agree_with_counting_points(members, queries):
     assert spans.overlap_ns(starts, ends).tolist() == expected
     totals = np.zeros(len(starts), np.int64)
     paths, threads = np.arange(len(starts), dtype=np.uint32), np.zeros(len(starts), np.uint16)
-    _replay.add_overlaps(
-        spans.starts_ns,
-        spans.ends_ns,
-        spans.lengths_before_ns,
-        starts,
-        ends,
-        paths,
-        threads,
-        totals,
-    )
+    add_overlaps(spans, starts, ends, paths, threads, totals)
     assert totals.tolist() == expected

@@ -7,9 +7,17 @@
 
 enum { LONGEST_VERSION_TEXT = 8192 };
 
+/* Asking MPI for these would take its global lock, and cost more than the rest of the tracing. */
+static int64_t mpich_received_bytes(const void *status) {
+    const uint32_t *fields = status;
+    return fields[0] | (int64_t)(fields[1] >> 1) << 32;
+}
+
+static int64_t open_mpi_received_bytes(const void *status) { return ((const int64_t *)status)[2]; }
+
 /* Shared by MPICH, Intel MPI, MVAPICH, Cray MPICH and ParaStation MPI. */
 static const mpi_abi MPICH_ABI = {
-    .name = "MPICH",
+    .received_bytes = mpich_received_bytes,
     .handle_bytes = 4, .status_bytes = 20, .status_source_index = 2, .status_tag_index = 3,
     .any_source = -2, .any_tag = -1, .proc_null = -1, .cart = 2, .graph = 1, .dist_graph = 3,
     .in_place = (word)-1, .status_ignore = 1, .byte = 0x4c00010d,
@@ -18,14 +26,13 @@ static const mpi_abi MPICH_ABI = {
 
 /* Its predefined handles are the addresses of objects in the library. */
 static const mpi_abi OPEN_MPI_ABI = {
-    .name = "Open MPI",
+    .received_bytes = open_mpi_received_bytes,
     .handle_bytes = 8, .status_bytes = 24, .status_source_index = 0, .status_tag_index = 1,
     .any_source = -1, .any_tag = -1, .proc_null = -2, .cart = 1, .graph = 2, .dist_graph = 3,
     .in_place = 1, .status_ignore = 0,
 };
 
 static const mpi_abi STANDARD_ABI = {
-    .name = "MPI 5 standard",
     .handle_bytes = 8, .status_bytes = 32, .status_source_index = 0, .status_tag_index = 1,
     .any_source = -1, .any_tag = -2, .proc_null = -3, .cart = 211, .graph = 212, .dist_graph = 213,
     .in_place = 1, .status_ignore = 0, .byte = 0x247,

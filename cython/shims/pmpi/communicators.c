@@ -10,7 +10,7 @@ enum { WORLD_LINEAGE = 1, PARENTLESS_LINEAGE, UNSEEN_LINEAGE };
 
 static atomic_flag tables_lock = ATOMIC_FLAG_INIT;
 static map communicators, windows, groups, sibling_counts;
-static _Atomic uint64_t cache_version = 1;
+_Atomic uint64_t handles_version = 1;
 static _Atomic uint32_t communicators_made;
 
 static void *locked_get(const map *table, uint64_t key) {
@@ -25,7 +25,7 @@ static void bind_handle(map *table, word handle, const communicator *comm) {
     lock(&tables_lock);
     map_take(table, handle);
     if (comm) map_put(table, handle, (uint64_t)comm);
-    cache_version++;
+    handles_version++;
     unlock(&tables_lock);
 }
 
@@ -108,13 +108,9 @@ static communicator *make_by_asking(const mpi_library *library, word handle, uin
     return make(lineage, local, peers, rank);
 }
 
-/* Only after the call has succeeded, which shows that the handle is valid. */
-communicator *communicator_at(const mpi_call *call, int index) {
+communicator *look_up_communicator(const mpi_call *call, word handle) {
     thread_state *thread = call->thread;
-    word handle = handle_argument(call, index);
-    uint64_t version = cache_version;
-    if (thread->cached_handle == handle && thread->cache_version == version)
-        return thread->cached_comm;
+    uint64_t version = handles_version;
     communicator *comm = locked_get(&communicators, handle);
     if (!comm) {
         int is_world = handle == call->library->abi.comm_world;
@@ -125,11 +121,6 @@ communicator *communicator_at(const mpi_call *call, int index) {
     thread->cached_comm = comm;
     thread->cache_version = version;
     return comm;
-}
-
-int world_rank_of(const communicator *comm, int rank) {
-    return comm && 0 <= rank && rank < comm->peers->size ? comm->peers->world_ranks[rank]
-                                                         : OUTSIDE_PEER;
 }
 
 static void record_collective(mpi_call *call, communicator *comm, int request_index) {

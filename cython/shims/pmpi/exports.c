@@ -19,13 +19,16 @@ void offer_only_names_of(mpi_library *library) {
 enum { ERROR_OTHER = 15 };
 
 static int dispatch(mpi_call *call, int (*handler)(mpi_call *), const void *caller) {
-    call->library = library_of_caller(caller);
-    if (!call->library) return ERROR_OTHER;
+    thread_state *thread = call->thread = this_thread();
+    if (!is_in_range(thread->latest_caller, caller)) thread->latest_caller = range_of(caller);
+    call->library = thread->latest_caller ? thread->latest_caller->library : NULL;
+    if (!call->library && !(call->library = default_library())) return ERROR_OTHER;
     call->target = library_function(call->library, call->function, call->is_large);
     if (!call->target) return ERROR_OTHER;
-    call->thread = this_thread();
-    call->is_traced = call->library == traced_library && !call->thread->is_inside_mpi &&
-                      !call->thread->own_depth;
+    call->table = NULL;
+    call->rows_written = 0;
+    call->is_traced = call->library == traced_library && !thread->is_inside_mpi &&
+                      !thread->own_depth;
     /* A handle that is freed unseen could come back as another communicator. */
     int is_always_handled =
         handler == on_init || handler == on_finalize || handler == on_free_communicator;
@@ -47,14 +50,15 @@ static int dispatch(mpi_call *call, int (*handler)(mpi_call *), const void *call
 #define LIST_12(each) LIST_11(each), each(11)
 #define LIST_13(each) LIST_12(each), each(12)
 #define PARAMETER(index) word argument_##index
-#define ARGUMENT(index) argument_##index
+#define KEEP(index) call.arguments[index] = argument_##index
 
 /* Each name is an indirect function: the loader asks its resolver for the address, and a null
  * answer looks to a weak reference as if the name did not exist. */
 #define EXPORT(symbol, id, large, count, handler, its_detail)                                    \
     static int wrap_##symbol(LIST_##count(PARAMETER)) {                                          \
-        mpi_call call = {.arguments = {LIST_##count(ARGUMENT)}, .function = id,                  \
-                         .is_large = large, .detail = its_detail};                               \
+        mpi_call call;                                                                           \
+        LIST_##count(KEEP);                                                                      \
+        call.function = id, call.is_large = large, call.detail = its_detail;                     \
         return dispatch(&call, handler, __builtin_return_address(0));                            \
     }                                                                                            \
     static __typeof__(wrap_##symbol) *resolve_##symbol(void) {                                   \

@@ -24,13 +24,6 @@ typedef struct library_link {
     struct library_link *next;
 } library_link;
 
-/* A shared object that has called MPI. `library` is NULL if it links none, as libffi does. */
-typedef struct caller_range {
-    uintptr_t start, end;
-    mpi_library *library;
-    struct caller_range *next;
-} caller_range;
-
 static _Atomic(library_link *) libraries;
 static _Atomic(caller_range *) callers;
 static _Atomic(const char *) untraced_version;
@@ -114,7 +107,6 @@ static void *open_loaded(const char *path) {
     return *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
 
-/* For callers that link no MPI themselves: the real one if there is one, or else a stub. */
 static mpi_library *any_library(void) {
     mpi_library *best = traced_library;
     for (int position = 0; !(best && *best->version); position++) {
@@ -136,40 +128,33 @@ static void note_use(mpi_library *library) {
     if (traced != library && *library->version) untraced_version = library->version;
 }
 
-static mpi_library *meet_caller(const void *caller) {
-    object_search search = {.address = (uintptr_t)caller};
-    if (!dl_iterate_phdr(visit_object, &search)) return NULL;
+const caller_range *range_of(const void *caller) {
+    caller_range *range = callers;
+    while (range && !is_in_range(range, caller)) range = range->next;
+    object_search search;
+    search.address = (uintptr_t)caller;
+    if (range || !dl_iterate_phdr(visit_object, &search)) return range;
     /* Never closed, so that no other object can come to lie in the range. */
     void *object = open_loaded(search.path);
     mpi_library *library = object ? library_linked_with(object) : NULL;
     if (library) note_use(library);
-    caller_range *range = malloc(sizeof *range);
-    if (range) {
+    if ((range = malloc(sizeof *range))) {
         *range = (caller_range){search.start, search.end, library, callers};
         while (!atomic_compare_exchange_weak(&callers, &range->next, range)) continue;
     }
+    return range;
+}
+
+mpi_library *default_library(void) {
+    mpi_library *library = any_library();
+    if (library) note_use(library);
     return library;
 }
 
-mpi_library *library_of_caller(const void *caller) {
-    const caller_range *range = callers;
-    while (range && (uintptr_t)caller - range->start >= range->end - range->start)
-        range = range->next;
-    mpi_library *library = range ? range->library : meet_caller(caller);
-    if (!library && (library = any_library())) note_use(library);
-    return library;
-}
-
-void *library_function(mpi_library *library, function_id function, int is_large) {
-    _Atomic(void *) *known = &library->functions[function][is_large];
-    void *address = atomic_load_explicit(known, memory_order_relaxed);
-    if (!address) {
-        char name[64];
-        snprintf(name, sizeof name, "%s%s", function_names[function], is_large ? "_c" : "");
-        address = dlsym(library->handle, name);
-        atomic_store_explicit(known, address, memory_order_relaxed);
-    }
-    return address;
+void *find_function(mpi_library *library, function_id function, int is_large) {
+    char name[64];
+    snprintf(name, sizeof name, "%s%s", function_names[function], is_large ? "_c" : "");
+    return library->functions[function][is_large] = dlsym(library->handle, name);
 }
 
 const char *untraced_library_version(void) { return untraced_version; }

@@ -25,9 +25,9 @@ extern const char *const function_names[FUNCTION_COUNT];
 
 /* What mpi.h would have said. */
 typedef struct {
-    const char *name;
     int handle_bytes, status_bytes, status_source_index, status_tag_index;
     int any_source, any_tag, proc_null, cart, graph, dist_graph;
+    int64_t (*received_bytes)(const void *status); /* NULL: MPI has to be asked */
     word in_place, status_ignore, byte, comm_world, comm_null, request_null;
 } mpi_abi;
 
@@ -63,11 +63,30 @@ typedef struct {
 /* The first library of a known kind that was called. Calls to any other are only passed on. */
 extern _Atomic(mpi_library *) traced_library;
 
-/* The library that `caller` would have reached without the shim; NULL if there is none. */
-mpi_library *library_of_caller(const void *caller);
+/* A shared object that has called MPI. `library` is NULL if it links none, as libffi does. */
+typedef struct caller_range {
+    uintptr_t start, end;
+    mpi_library *library;
+    struct caller_range *next;
+} caller_range;
+
+static inline int is_in_range(const caller_range *range, const void *caller) {
+    return range && (uintptr_t)caller - range->start < range->end - range->start;
+}
+
+/* NULL for code that lies in no shared object, as a JIT compiler's does. */
+const caller_range *range_of(const void *caller);
+/* For callers that link no MPI themselves: the real one if there is one, or else a stub. */
+mpi_library *default_library(void);
 /* The library that a shared object is linked with; NULL if it has none or cannot be loaded. */
 mpi_library *library_of_file(const char *path);
-void *library_function(mpi_library *library, function_id function, int is_large);
+void *find_function(mpi_library *library, function_id function, int is_large);
+
+static inline void *library_function(mpi_library *library, function_id function, int is_large) {
+    void *address = library->functions[function][is_large];
+    return address ? address : find_function(library, function, is_large);
+}
+
 /* The version text of a real MPI that was called but is not traced; NULL if there is none. */
 const char *untraced_library_version(void);
 

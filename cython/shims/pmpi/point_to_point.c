@@ -34,7 +34,10 @@ void read_status(const mpi_call *call, const void *status, operation *receive) {
     if (receive->peer == ANY_PEER)
         receive->peer = world_rank_of(receive->comm, fields[library->abi.status_source_index]);
     if (receive->tag == ANY_TAG) receive->tag = fields[library->abi.status_tag_index];
-    if (call->table) library->ask.Get_elements_x(status, library->abi.byte, &receive->bytes);
+    if (library->abi.received_bytes)
+        receive->bytes = library->abi.received_bytes(status);
+    else
+        library->ask.Get_elements_x(status, library->abi.byte, &receive->bytes);
 }
 
 static const void *insist_on_status(mpi_call *call, int index, status_space *spare) {

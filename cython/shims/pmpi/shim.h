@@ -2,6 +2,7 @@
 #ifndef XPHI_PMPI_SHIM_H
 #define XPHI_PMPI_SHIM_H
 
+#include <pthread.h>
 #include <sched.h>
 
 #include "library.h"
@@ -56,6 +57,7 @@ typedef struct {
     uint32_t recording; /* the one that `number` and `spin` belong to */
     uint16_t number;
     call_row spin; /* the latest fruitless poll; not yet written while its `request` is above 0 */
+    const caller_range *latest_caller;
     word cached_handle;
     communicator *cached_comm;
     uint64_t cache_version;
@@ -80,7 +82,7 @@ typedef struct {
     int64_t space[4];
 } status_space;
 
-/* Arguments beyond a function's own are zeros, which it never looks at. */
+/* Arguments beyond a function's own are leftovers, which it never looks at. */
 static inline int pass_on(const mpi_call *call) {
     const word *a = call->arguments;
     return ((int (*)(word, word, word, word, word, word, word, word, word, word, word, word,
@@ -129,27 +131,58 @@ static inline void unlock(atomic_flag *flag) {
 }
 
 /* trace.c */
-thread_state *this_thread(void);
-/* Passes the call on between two stamps. If it fails, that is recorded. */
-int run_call(mpi_call *call);
+extern pthread_t home_thread;
+extern thread_state home_state;
+extern _Thread_local thread_state guest_state;
+extern _Atomic(xphi_table *) calls_table;
 void record(mpi_call *call, const operation *what);
 void record_action(mpi_call *call, int action);
 void record_fruitless_poll(mpi_call *call);
 int on_plain(mpi_call *call);   /* detail: the action */
 int on_inquiry(mpi_call *call); /* detail: which argument is the flag */
 
+/* Thread-local storage is slow in a library loaded at run time, so the loading thread has none. */
+static inline thread_state *this_thread(void) {
+    return pthread_equal(pthread_self(), home_thread) ? &home_state : &guest_state;
+}
+
+/* Passes the call on between two stamps. If it fails, that is recorded. */
+static inline int run_call(mpi_call *call) {
+    xphi_table *table = call->table = calls_table;
+    call->thread->is_inside_mpi = 1;
+    if (table) call->start_ticks = xphi_ticks(table);
+    int status = pass_on(call);
+    if (table) call->end_ticks = xphi_ticks(table);
+    call->thread->is_inside_mpi = 0;
+    if (status != SUCCESS) record_action(call, FAILED);
+    return status;
+}
+
 /* lifecycle.c */
 int on_init(mpi_call *call);
 int on_finalize(mpi_call *call);
 
 /* communicators.c */
-communicator *communicator_at(const mpi_call *call, int index);
-int world_rank_of(const communicator *comm, int rank);
+extern _Atomic uint64_t handles_version; /* changes whenever a handle does */
+communicator *look_up_communicator(const mpi_call *call, word handle);
 int on_new_communicator(mpi_call *call);
 int on_free_communicator(mpi_call *call); /* detail: the action */
 int on_new_window(mpi_call *call);
 int on_fence(mpi_call *call);
 int on_free_window(mpi_call *call);
+
+/* Only after the call has succeeded, which shows that the handle is valid. */
+static inline communicator *communicator_at(const mpi_call *call, int index) {
+    const thread_state *thread = call->thread;
+    word handle = handle_argument(call, index);
+    int is_cached = thread->cached_handle == handle && thread->cache_version == handles_version;
+    return is_cached ? thread->cached_comm : look_up_communicator(call, handle);
+}
+
+static inline int world_rank_of(const communicator *comm, int rank) {
+    return comm && 0 <= rank && rank < comm->peers->size ? comm->peers->world_ranks[rank]
+                                                         : OUTSIDE_PEER;
+}
 
 /* requests.c */
 typedef struct {

@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include "control.h"
+#include "recorder/ring.h"
 #include "shim.h"
 
 /* Fruitless polls that follow each other this closely are a wait, and share a row. */
 enum { SPIN_GAP_NS = 2000, LONGEST_SPIN_IN_GAPS = 5000, CALIBRATION_NS = 20000 };
+enum { ROWS_AHEAD = 8 };
 
 typedef struct __attribute__((packed)) {
     uint64_t key;
@@ -19,8 +21,12 @@ typedef struct {
     uint32_t thread, native_id;
 } thread_row;
 
-static _Thread_local thread_state thread_of_caller;
-static _Atomic(xphi_table *) calls_table;
+pthread_t home_thread;
+thread_state home_state;
+_Thread_local thread_state guest_state;
+_Atomic(xphi_table *) calls_table;
+/* Makes its holder the ring's sole producer, at half the cost of the table's own mutex. */
+static atomic_flag ring_lock = ATOMIC_FLAG_INIT;
 static xphi_table *communicators_table, *threads_table;
 static _Atomic uint32_t recording, threads_seen;
 static int64_t spin_gap_ticks;
@@ -28,7 +34,21 @@ static _Atomic int is_paused;
 static int64_t pause_start_ticks;
 static _Atomic int64_t paused_calls, paused_ticks;
 
-thread_state *this_thread(void) { return &thread_of_caller; }
+__attribute__((constructor)) static void note_home_thread(void) { home_thread = pthread_self(); }
+
+static inline void write_row(xphi_table *table, const call_row *row) {
+    lock(&ring_lock);
+    /* The recording may have ended while this thread was inside MPI. */
+    if (table == calls_table) {
+        call_row *place = xphi_ring_reserve((xphi_ring *)table, sizeof *row);
+        if (place) {
+            __builtin_prefetch(place + ROWS_AHEAD, 1);
+            *place = *row;
+            xphi_ring_commit((xphi_ring *)table);
+        }
+    }
+    unlock(&ring_lock);
+}
 
 static void join_recording(thread_state *thread) {
     uint32_t number = threads_seen++;
@@ -39,7 +59,7 @@ static void join_recording(thread_state *thread) {
 }
 
 static void end_spin(thread_state *thread, xphi_table *table) {
-    if (thread->spin.request && thread->recording == recording) xphi_append(table, &thread->spin);
+    if (thread->spin.request && thread->recording == recording) write_row(table, &thread->spin);
     thread->spin.request = 0;
     thread->spin.action = NOTHING;
 }
@@ -64,7 +84,7 @@ static void describe_once(communicator *comm) {
 }
 
 /* Whether the call is to be written. A paused one is only added up. */
-static int admit(mpi_call *call) {
+static inline int admit(mpi_call *call) {
     if (!call->table) return 0;
     if (is_paused) {
         if (!call->rows_written++) {
@@ -92,7 +112,7 @@ void record(mpi_call *call, const operation *what) {
     if (call->thread->spin.action == POLL) end_spin(call->thread, call->table);
     if (what->comm) describe_once(what->comm);
     call_row row = row_of(call, what);
-    xphi_append(call->table, &row);
+    write_row(call->table, &row);
     call->rows_written++;
 }
 
@@ -114,19 +134,8 @@ void record_fruitless_poll(mpi_call *call) {
         spin->end = call->end_ticks;
         if (spin->end - spin->start < LONGEST_SPIN_IN_GAPS * spin_gap_ticks) return;
     }
-    xphi_append(call->table, spin);
+    write_row(call->table, spin);
     spin->request = 0;
-}
-
-int run_call(mpi_call *call) {
-    xphi_table *table = call->table = calls_table;
-    call->thread->is_inside_mpi = 1;
-    if (table) call->start_ticks = xphi_ticks(table);
-    int status = pass_on(call);
-    if (table) call->end_ticks = xphi_ticks(table);
-    call->thread->is_inside_mpi = 0;
-    if (status != SUCCESS) record_action(call, FAILED);
-    return status;
 }
 
 int on_plain(mpi_call *call) {
@@ -167,7 +176,14 @@ static int64_t ticks_in(const xphi_table *table, int64_t span_ns) {
     return (xphi_ticks(table) - start_ticks) * span_ns / elapsed_ns;
 }
 
+/* The child shares the ring's mapping, and the lock's holder may not have come along. */
+static void leave_to_parent(void) {
+    calls_table = NULL;
+    unlock(&ring_lock);
+}
+
 void start_tracing(xphi_table *calls, xphi_table *communicators, xphi_table *threads) {
+    if (!recording) pthread_atfork(NULL, NULL, leave_to_parent);
     communicators_table = communicators;
     threads_table = threads;
     spin_gap_ticks = ticks_in(calls, SPIN_GAP_NS);
@@ -179,8 +195,11 @@ void start_tracing(xphi_table *calls, xphi_table *communicators, xphi_table *thr
 }
 
 void stop_tracing(void) {
-    xphi_table *table = atomic_exchange(&calls_table, NULL);
+    xphi_table *table = calls_table;
     if (table) end_spin(this_thread(), table);
+    lock(&ring_lock);
+    calls_table = NULL;
+    unlock(&ring_lock);
 }
 
 void pause_tracing(void) {

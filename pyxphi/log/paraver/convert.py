@@ -173,6 +173,8 @@ def _useful_counts(records: TaskRecords) -> dict[str, int]:
         readings = records.events[records.events[:, 2] == event_type]
         for thread in np.unique(readings[:, 0]).tolist():
             own = readings[readings[:, 0] == thread]
+            # A second reading at one time is that of a call with no length.
+            own = own[np.unique(own[:, 1], return_index=True)[1]]
             is_useful = position_in(*_running(records.states, thread), own[:, 1] - 1) >= 0
             counts[name] = counts.get(name, 0) + int(own[is_useful, 3].sum())
     return counts

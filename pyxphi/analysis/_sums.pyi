@@ -1,0 +1,29 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from pyxphi.analysis.spans import Spans
+
+def add_overlaps(
+    within: Spans,
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    paths: NDArray[np.uint32],
+    threads: NDArray[np.uint16],
+    totals: NDArray[np.int64],
+) -> None: ...
+
+class CallSums:
+    def __init__(
+        self, scope: Spans, by_function: NDArray[np.int64], by_receiver: NDArray[np.int64]
+    ) -> None: ...
+    @property
+    def other_threads_ns(self) -> int: ...
+    @property
+    def between_polls_ns(self) -> int: ...
+    @property
+    def setup_ns(self) -> int: ...
+    @property
+    def unknown_ns(self) -> int: ...
+    def add(
+        self, row_bytes: NDArray[np.uint8], starts: NDArray[np.int64], ends: NDArray[np.int64]
+    ) -> int: ...

@@ -1,0 +1,88 @@
+"""What tracing adds to an MPI call, beside the same program without pyxphi.
+
+    python scripts/bench/mpi_tracing.py
+
+Two one-rank processes take turns, one plain and one recording with the defaults. They send to
+themselves, so that the figure holds no waiting. MPI4PY_LIBMPI chooses another MPI.
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from array import array
+
+TURNS, REPEATS = 21, 20_000
+TARGET_NS = 150
+
+
+def patterns():
+    """{name: (MPI calls in one repeat, the repeat)}, and the requests to free afterwards."""
+    from mpi4py import MPI
+
+    world = MPI.COMM_WORLD
+    out, into = ([array("d", [0]), 1, MPI.DOUBLE] for _ in range(2))
+    persistent = [world.Recv_init(into, 0, 1), world.Send_init(out, 0, 1)]
+
+    def blocking():
+        request = world.Irecv(into, 0)
+        world.Send(out, 0)
+        request.Wait()
+
+    def non_blocking():
+        MPI.Request.Waitall([world.Irecv(into, 0), world.Isend(out, 0)])
+
+    def restarted():
+        MPI.Prequest.Startall(persistent)
+        MPI.Request.Waitall(persistent)
+
+    return {
+        "Allreduce": (1, lambda: world.Allreduce(out, into)),
+        "Sendrecv": (1, lambda: world.Sendrecv(out, 0, 0, into, 0)),
+        "Irecv, Send, Wait": (3, blocking),
+        "Irecv, Isend, Waitall": (3, non_blocking),
+        "Startall, Waitall (2 requests)": (2, restarted),
+        "pickled sendrecv (4 calls)": (4, lambda: world.sendrecv(None, 0)),
+        "fruitless Iprobe": (1, lambda: world.Iprobe(0, 9)),
+    }, persistent
+
+
+def serve():
+    cases, persistent = patterns()
+    print("\t".join(cases), flush=True)
+    for name in sys.stdin:
+        calls, repeat = cases[name.strip()]
+        start_ns = time.perf_counter_ns()
+        for _ in range(REPEATS):
+            repeat()
+        print((time.perf_counter_ns() - start_ns) / REPEATS / calls, flush=True)
+    for request in persistent:
+        request.Free()
+
+
+def turn_ns(worker, name):
+    print(name, file=worker.stdin, flush=True)
+    return float(worker.stdout.readline())
+
+
+def main():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with tempfile.TemporaryDirectory() as folder:
+        record = ["-m", "pyxphi", "record", "-o", f"{folder}/run"]
+        with (
+            subprocess.Popen([sys.executable, __file__, "serve"], **pipes) as plain,
+            subprocess.Popen([sys.executable, *record, __file__, "serve"], **pipes) as traced,
+        ):
+            names, _ = (worker.stdout.readline().strip().split("\t") for worker in (plain, traced))
+            print(f"{'ns per MPI call':32}{'plain':>8}{'traced':>8}{'added':>8}{'ratio':>8}")
+            for name in names:
+                turns = [(turn_ns(plain, name), turn_ns(traced, name)) for _ in range(TURNS)]
+                without, within = map(statistics.median, zip(*turns, strict=True))
+                added = statistics.median(second - first for first, second in turns)
+                print(f"{name:32}{without:8.0f}{within:8.0f}{added:8.0f}{within / without:8.2f}")
+    print(f"The target is at most {TARGET_NS} ns added.")
+
+
+if __name__ == "__main__":
+    serve() if sys.argv[1:] == ["serve"] else main()

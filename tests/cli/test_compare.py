@@ -1,0 +1,119 @@
+import json
+
+import pytest
+
+from pyxphi.analysis.compare import compare
+from pyxphi.cli.main import main
+from pyxphi.counters.tables import HOST
+from pyxphi.log.folder import log_path
+from tests.support.mpi_logs import collective, write_hybrid, write_imbalance, write_programs
+from tests.support.needs import need_shared_file
+from tests.support.synthetic import ns
+
+PUBLISHED_PERCENTAGES = {
+    "Parallel efficiency": "parallel_efficiency",
+    "Load balance": "load_balance",
+    "Communication efficiency": "communication_efficiency",
+    "Computation scalability": "computational_scaling",
+    "Global efficiency": "global_efficiency",
+    "IPC scalability": "ipc_scaling",
+    "Instruction scalability": "instruction_scaling",
+    "Frequency scalability": "frequency_scaling",
+}
+
+
+def test_epoch_traces_give_the_published_table(tmp_path, capsys):
+    lines = need_shared_file("data/epoch/modelfactors.csv").read_text().splitlines()
+    table = {name: list(map(float, row)) for name, *row in (line.split(";") for line in lines)}
+    folders = [str(tmp_path / str(ranks)) for ranks in (1, 2, 4)]
+    for ranks, folder in zip((1, 2, 4), folders, strict=True):
+        trace = need_shared_file(f"data/epoch/epoch_{ranks}proc.prv.gz")
+        assert main(["import", str(trace), "-o", folder]) == 0
+    capsys.readouterr()
+    assert main(["compare", *folders, "--json"]) == 0
+    runs = json.loads(capsys.readouterr().out)["runs"]
+    for name, key in PUBLISHED_PERCENTAGES.items():
+        assert [100 * run[key] for run in runs] == pytest.approx(table[name], abs=1e-5)
+    assert [run["speedup"] for run in runs] == pytest.approx(table["Speedup"], abs=1e-6)
+    ideal_us = [1e6 * run["ideal_runtime_s"] for run in runs]
+    assert ideal_us == pytest.approx(table["#Runtime (ideal)"], abs=0.01)
+
+
+def write_even(folder, ranks, work_s, counts=None, **more):
+    """Work, and then half a second in MPI, whose spinning counts 1e9 instructions and cycles."""
+    regions = [("step", 0, work_s + 0.5), ("work", 0, work_s)]
+    if counts:
+        rows = [
+            (0, ns(end_s), count + extra, 1, 1, path, event, 0)
+            for path, end_s, extra in ((1, work_s + 0.5, 10**9), (2, work_s, 0))
+            for event, count in enumerate(counts)
+        ]
+        events = [{"name": "I"}, {"name": "C"}]
+        roles = {"instructions": {"I": 1}, "cycles": {"C": 1}}
+        more |= {"tables": {HOST: rows}, "attrs": {HOST.name: {"events": events, "roles": roles}}}
+    programs = [[collective(work_s, work_s + 0.5)]] * ranks
+    return write_programs(folder, programs, work_s + 0.5, regions=regions, **more)
+
+
+def test_strong_scaling_counts_useful_instructions_alone(tmp_path):
+    one = write_even(tmp_path / "one", 1, 8, counts=(32 * 10**9, 16 * 10**9))
+    two = write_even(tmp_path / "two", 2, 5, counts=(20 * 10**9, 8 * 10**9))
+    run = compare([one, two])["runs"][1]
+    expected = {
+        "speedup": 8.5 / 5.5,
+        "computational_scaling": 8 / 10,
+        "instruction_scaling": 32 / 40,
+        "ipc_scaling": 2.5 / 2,
+        "frequency_scaling": 1.6 / 2,
+        "global_efficiency": 8 / 11,
+    }
+    assert {name: run[name] for name in expected} == pytest.approx(expected)
+
+
+def test_weak_scaling_and_missing_counters(tmp_path):
+    folders = write_even(tmp_path / "one", 1, 4), write_even(tmp_path / "two", 2, 5)
+    run = compare(folders, region="work", weak=True)["runs"][1]
+    assert (run["speedup"], run["computational_scaling"]) == pytest.approx((8 / 5, 4 / 5))
+    assert run["ipc_scaling"] is None
+    assert "--counters" in run["unavailable"]["ipc_scaling"]["remedy"]
+
+
+def test_threads_count_towards_global_efficiency(tmp_path):
+    runs = compare([write_even(tmp_path / "one", 1, 16), write_hybrid(tmp_path / "hybrid")])["runs"]
+    assert runs[1]["computational_scaling"] == pytest.approx(16 / 20)
+    assert runs[1]["global_efficiency"] == pytest.approx(16 / 40)
+
+
+def test_one_run_has_no_scaling(tmp_path):
+    (run,) = compare([write_imbalance(tmp_path)])["runs"]
+    assert run["computational_scaling"] is None
+    assert run["global_efficiency"] == 5 / 8
+
+
+def test_a_broken_run_is_not_compared(tmp_path, capsys):
+    folders = write_imbalance(tmp_path / "whole"), write_imbalance(tmp_path / "broken", 0.5)
+    log_path(folders[1], 3).unlink()
+    run = compare(folders)["runs"][1]
+    assert run["speedup"] is run["global_efficiency"] is None
+    assert main(["compare", *map(str, folders)]) == 0
+    assert "rank-00003.h5 is missing" in capsys.readouterr().out
+
+
+def test_the_text_fits_many_runs_and_shows_what_differs(tmp_path, capsys):
+    folders = [
+        str(
+            write_even(tmp_path / str(n), 1, n, attrs={"metadata": {"n": f"[b]{n}\x1b", "same": 1}})
+        )
+        for n in range(1, 8)
+    ]
+    assert main(["compare", *folders]) == 0
+    text = capsys.readouterr().out
+    assert max(map(len, text.splitlines())) <= 80
+    assert "[b]7\\x1b" in text
+    assert "metadata.same" not in text
+
+
+def test_a_missing_region_names_the_run(tmp_path, capfd):
+    folders = write_even(tmp_path / "has", 1, 1), write_imbalance(tmp_path / "lacks")
+    assert main(["compare", *map(str, folders), "--region", "work"]) == 2
+    assert f"in {folders[1]}, the run has no region 'work'" in capfd.readouterr().err
