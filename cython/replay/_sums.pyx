@@ -75,6 +75,7 @@ cdef class CallSums:
     cdef int64_t begun, call_ns, poll_end_mark
     cdef bint is_after_poll
     cdef readonly int64_t other_threads_ns, between_polls_ns, setup_ns, unknown_ns
+    cdef readonly int64_t first_thread_messages, other_threads_messages
 
     def __init__(self, scope, by_function, by_receiver):
         self.scope, self.by_function, self.by_receiver = scope, by_function, by_receiver
@@ -103,9 +104,12 @@ cdef class CallSums:
 
     cdef inline void count_row(self, const call_row *row) noexcept:
         cdef bint is_send = row.action == SEND or row.action == START_SEND
-        self.by_function[row.function, 0] += row.request if row.action == POLL else not row.continues
+        cdef int64_t calls = row.request if row.action == POLL else not row.continues
+        self.by_function[row.function, 0] += calls
         if is_send or row.action in (RECEIVE, END_RECEIVE, COLLECTIVE, START_COLLECTIVE):
             self.by_function[row.function, 2] += row.bytes
+            self.other_threads_messages += row.thread != 0
+            self.first_thread_messages += row.thread == 0
         if is_send and 0 <= row.peer < self.by_receiver.shape[0]:
             self.by_receiver[row.peer, 0] += 1
             self.by_receiver[row.peer, 1] += row.bytes

@@ -27,9 +27,15 @@ static uint64_t request_key(const call_row *row) {
     return (uint64_t)row->request << 1 | (row->action == START_SEND || row->action == END_SEND);
 }
 
+static int can_end(int start, int end) {
+    return end == END_SEND         ? start == START_SEND
+           : end == END_COLLECTIVE ? start == START_COLLECTIVE
+                                   : start == START_RECEIVE || start == CLAIM;
+}
+
 static void end_request(call_graph *graph, int64_t index, int64_t start_index) {
     call_row *row = &graph->rows[index];
-    if (start_index < 0) {
+    if (start_index < 0 || !can_end(graph->rows[start_index].action, row->action)) {
         /* It was started before the recording, or during a pause. */
         row->action = row->action == END_RECEIVE ? RECEIVE : NOTHING;
         return;
@@ -48,7 +54,7 @@ static int link_request(call_graph *graph, map *open, int64_t index) {
     switch (row->action) {
         case START_RECEIVE:
             /* MPI_Imrecv: its end will find the claim. */
-            if (map_get(open, key)) {
+            if ((start = map_get(open, key)) && graph->rows[start - 1].action == CLAIM) {
                 row->action = NOTHING;
                 return 0;
             }

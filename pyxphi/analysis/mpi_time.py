@@ -59,7 +59,10 @@ def paused_mpi_ns(rank: AlignedRank, scope: Spans, window_ns: int) -> float:
 def require_known_useful_time(
     rank: AlignedRank, time: MpiTime, scope: Spans, window_ns: int, is_alone: bool
 ) -> None:
-    if time.sums.other_threads_ns > NEGLIGIBLE_SHARE * window_ns:
+    sums = time.sums
+    # A first thread that leaves the talking to others may be waiting for them, unseen.
+    delegates = sums.other_threads_messages > sums.first_thread_messages
+    if delegates or sums.other_threads_ns > NEGLIGIBLE_SHARE * window_ns:
         raise UnavailableError(
             f"rank {rank.number} called MPI from several threads, so the trace cannot tell when "
             "it was working",

@@ -205,7 +205,10 @@ def test_long_calls_on_other_threads_spoil_every_efficiency(tmp_path):
 @pytest.mark.parametrize(
     ("programs", "words"),
     [
-        ([[send(1, 1, 1, thread=1)], [receive(1, 2, 0)]], "several threads"),
+        (
+            [[send(1, 1, 1, thread=1), collective(2, 2)], [receive(1, 2, 0), collective(2, 2)]],
+            "threads",
+        ),
         ([[], [receive(1, 2, 0)]], "receives with no send"),
         ([[collective(1, 2)], []], "lack a rank"),
         ([[collective(1, 2)], [collective(1, 2, "MPI_Bcast")]], "different kinds"),

@@ -234,10 +234,10 @@ def test_a_pool_of_futures_runs_and_is_traced(tmp_path):
 
     with MPICommExecutor() as executor:
         if executor:
-            print(sum(executor.map(abs, range(-5, 0))))
+            print(sum(executor.map(abs, range(-50, 0))))
     """
-    assert record(tmp_path, 3, source).stdout == "15\n"
+    assert record(tmp_path, 3, source).stdout == "1275\n"
     traffic = analysed(mpi_activity, tmp_path / "run")["traffic"]
     pairs = zip(traffic["sender"], traffic["messages"], strict=True)
-    assert sum(count for sender, count in pairs if sender == 0) >= 5
-    assert "ideal_runtime_s" in analysed(pop, tmp_path / "run")["unavailable"]
+    assert sum(count for sender, count in pairs if sender == 0) >= 50
+    assert "threads" in analysed(pop, tmp_path / "run")["unavailable"]["load_balance"]["reason"]

@@ -6,6 +6,7 @@
 #include "library.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,17 +70,10 @@ static mpi_library *library_linked_with(void *object) {
     return NULL;
 }
 
-mpi_library *library_of_file(const char *path) {
-    void *object = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    if (!object) return NULL;
-    mpi_library *library = library_linked_with(object);
-    dlclose(object);
-    return library;
-}
-
 typedef struct {
-    uintptr_t address; /* wanted; or 0, and the object is chosen by `skip` */
-    int skip;
+    uintptr_t address; /* wanted; or 0, and the object at `wanted_position` is */
+    int wanted_position;
+    int position; /* in the order of loading */
     uintptr_t start, end;
     char path[4096];
 } object_search;
@@ -98,8 +92,9 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *data) {
     }
     int is_wanted = search->address
                         ? search->start <= search->address && search->address < search->end
-                        : search->skip-- == 0;
+                        : search->position == search->wanted_position;
     if (is_wanted) snprintf(search->path, sizeof search->path, "%s", object->dlpi_name);
+    search->position += !is_wanted;
     return is_wanted;
 }
 
@@ -107,10 +102,27 @@ static void *open_loaded(const char *path) {
     return *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
 
+/* An MPI that was loaded with RTLD_GLOBAL wins over the dependencies of what is loaded after it. */
+static mpi_library *global_library(int caller_position) {
+    object_search search = {.address = (uintptr_t)dlsym(dlopen(NULL, RTLD_LAZY), "PMPI_Init")};
+    if (!search.address || !dl_iterate_phdr(visit_object, &search)) return NULL;
+    void *object = search.position < caller_position ? open_loaded(search.path) : NULL;
+    return object ? library_linked_with(object) : NULL;
+}
+
+mpi_library *library_of_file(const char *path) {
+    mpi_library *library = global_library(INT_MAX);
+    void *object = library ? NULL : dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (!object) return library;
+    library = library_linked_with(object);
+    dlclose(object);
+    return library;
+}
+
 static mpi_library *any_library(void) {
     mpi_library *best = traced_library;
     for (int position = 0; !(best && *best->version); position++) {
-        object_search search = {.skip = position};
+        object_search search = {.wanted_position = position};
         if (!dl_iterate_phdr(visit_object, &search)) break;
         void *object = open_loaded(search.path);
         if (!object) continue;
@@ -131,12 +143,13 @@ static void note_use(mpi_library *library) {
 const caller_range *range_of(const void *caller) {
     caller_range *range = callers;
     while (range && !is_in_range(range, caller)) range = range->next;
-    object_search search;
-    search.address = (uintptr_t)caller;
-    if (range || !dl_iterate_phdr(visit_object, &search)) return range;
+    if (range) return range;
+    object_search search = {.address = (uintptr_t)caller};
+    if (!dl_iterate_phdr(visit_object, &search)) return NULL;
     /* Never closed, so that no other object can come to lie in the range. */
     void *object = open_loaded(search.path);
-    mpi_library *library = object ? library_linked_with(object) : NULL;
+    mpi_library *library = global_library(search.position);
+    if (!library && object) library = library_linked_with(object);
     if (library) note_use(library);
     if ((range = malloc(sizeof *range))) {
         *range = (caller_range){search.start, search.end, library, callers};

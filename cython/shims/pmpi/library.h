@@ -78,7 +78,7 @@ static inline int is_in_range(const caller_range *range, const void *caller) {
 const caller_range *range_of(const void *caller);
 /* For callers that link no MPI themselves: the real one if there is one, or else a stub. */
 mpi_library *default_library(void);
-/* The library that a shared object is linked with; NULL if it has none or cannot be loaded. */
+/* The library that a shared object will use once it is loaded; NULL if there is none. */
 mpi_library *library_of_file(const char *path);
 void *find_function(mpi_library *library, function_id function, int is_large);
 
