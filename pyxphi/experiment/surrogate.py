@@ -1,6 +1,6 @@
 """A model of a positive quantity, such as time or power, over a grid of configurations.
 
-It is a Gaussian process, the sum of the parts in `_TYPICAL_SIZES`. A dozen noisy executions
+It is a Gaussian process, the sum of cliffs and of the parts in `_TYPICAL_SIZES`. A dozen executions
 cannot settle how much of each part there is, nor the noise, nor whether an axis acts through its
 value or its logarithm. The single best fit would be overconfident about all of these, so they are
 sampled by short Markov chains, which run as one numpy batch, and the predictions are pooled.
@@ -36,6 +36,9 @@ _TYPICAL_LENGTH, _LENGTH_DOUBT = 0.7, 0.6  # in lengths of an axis
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -0.5, 1.3
 # Costs tend to curve upward, which spares the search a visit to every corner.
 _BOWL = 0.5
+# An ordered axis may have one cliff, such as where a cache overflows. It has one where a standard
+# normal number exceeds the rarity, which is about one time in three.
+_CLIFF_RARITY, _CLIFF_HEIGHT = 0.45, 2.0
 _OFFSET_VARIANCE = 25.0
 _LEAST_SCATTER = 0.02
 _JITTER = 1e-6
@@ -96,7 +99,8 @@ class _Settings:
     """A batch of guesses at the process's settings, each made from standard normal numbers."""
 
     def __init__(self, normals: Floats, axes: Sequence[Axis]) -> None:
-        noise, exponent, sizes, lengths, scales = np.split(normals, self._ends(axes)[:-1], axis=1)
+        groups = np.split(normals, self._ends(axes)[:-1], axis=1)
+        noise, exponent, sizes, lengths, scales, cliff_heights, cliff_places = groups
         self.noise: Floats = _TYPICAL_NOISE * np.exp(_NOISE_DOUBT * noise[:, 0])
         self.exponent: Floats = np.interp(
             ndtr(exponent), (0, 1), (_LOWEST_EXPONENT, _HIGHEST_EXPONENT)
@@ -111,6 +115,8 @@ class _Settings:
             axis.positions[(0.999 * ndtr(scale) * len(axis.positions)).astype(int)]
             for axis, scale in zip(axes, scales.T, strict=True)
         ]
+        self._cliff_heights = _CLIFF_HEIGHT * np.maximum(cliff_heights.T - _CLIFF_RARITY, 0)
+        self._cliff_places = ndtr(cliff_places.T)
         self._share = min(1.0, 2 / len(axes))  # many axes divide the same scatter among them
 
     @classmethod
@@ -119,7 +125,7 @@ class _Settings:
 
     @staticmethod
     def _ends(axes: Sequence[Axis]) -> list[int]:
-        return list(accumulate([1, 1, len(_TYPICAL_SIZES), len(axes), len(axes)]))
+        return list(accumulate([1, 1, len(_TYPICAL_SIZES), *[len(axes)] * 4]))
 
     def trend(self, points: Points) -> Floats:
         bowl = np.zeros((len(self.noise), len(points)))
@@ -129,13 +135,20 @@ class _Settings:
         return _BOWL * self._share * self._sizes["quadratic"][:, None] * bowl
 
     def covariance(self, points: Points) -> Floats:
-        linear, curves, steps, squared_gap = np.zeros((4, len(self.noise), *[len(points)] * 2))
+        shape = (len(self.noise), len(points), len(points))
+        linear, curves, steps, squared_gap = np.zeros((4, *shape))
+        total = np.full(shape, _OFFSET_VARIANCE)
         for number, axis in enumerate(self._axes):
             position = self._positions[number][:, points[:, number]]
             gap = np.abs(position[:, :, None] - position[:, None, :])
             if axis.is_ordered:
                 centred = 2 * position - 1
                 linear += centred[:, :, None] * centred[:, None, :]
+                is_beyond = (
+                    axis.positions[0, points[:, number]] > self._cliff_places[number, :, None]
+                )
+                cliff = self._cliff_heights[number, :, None] * is_beyond
+                total += cliff[:, :, None] * cliff[:, None, :]
             else:
                 linear += gap == 0
                 gap = 0.5 * (gap > 0)
@@ -152,9 +165,8 @@ class _Settings:
             "steps": self._share * steps,
             "own": distance == 0,
         }
-        total = np.full_like(linear, _OFFSET_VARIANCE)
-        for part, shape in parts.items():
-            total += self._sizes[part][:, None, None] ** 2 * shape
+        for part, matrices in parts.items():
+            total += self._sizes[part][:, None, None] ** 2 * matrices
         return total
 
 

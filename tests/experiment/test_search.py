@@ -10,7 +10,7 @@ from tests.support.surfaces import FAMILIES, searched
 def test_it_finds_noisy_minima_with_a_quarter_of_the_executions():
     """A sample; scripts/bench/search_study.py runs every family with any number of seeds."""
     misses = []
-    for name in ("amdahl", "memory_bound", "edge", "valley", "plateau", "categories"):
+    for name in ("amdahl", "memory_bound", "cliff_edge", "valley", "plateau", "categories"):
         random = np.random.default_rng(list(name.encode()))
         surface = FAMILIES[name](random)
         winner, trials = searched(surface, 0.02, random)

@@ -1,6 +1,7 @@
 """A sweep's results and its dry run, for a terminal."""
 
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -22,7 +23,7 @@ _LAUNCHERS = {
 
 def print_results(results: Row, folder: Path) -> None:
     print_blocks(_blocks(results))
-    print(terminal_text(str(folder / "results.html")))  # unwrapped, so that it can be copied
+    _print_whole(str(folder / "results.html"))
 
 
 def print_preview(preview: Row) -> None:
@@ -33,7 +34,7 @@ def print_preview(preview: Row) -> None:
             filter(None, [settings_text(each["static"] | each["config"]), each["job"]])
         )
         command = " ".join([*variables, shlex.join(each["command"])])
-        print(terminal_text(f"{command}  # {remark}" if remark else command))
+        _print_whole(f"{command}  # {remark}" if remark else command)
     count = preview["executions"]
     if unknown := count - len(preview["commands"]):
         print(f"# and {unknown} more, which the search chooses from the results")
@@ -46,6 +47,12 @@ def print_preview(preview: Row) -> None:
     )
     unknown_part = ", plus the runs (set timing.expected_run_s)" if preview["run_s"] is None else ""
     print(f"# expected duration: {span}{unknown_part}")
+
+
+def _print_whole(text: str) -> None:
+    """Unwrapped, so that it can be copied."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(terminal_text(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _blocks(results: Row) -> Iterator[RenderableType]:
