@@ -39,7 +39,8 @@ def test_everything_that_is_missing_has_a_reason_and_a_remedy(tmp_path):
 
 @pytest.mark.multirank
 def test_it_speaks_once_for_a_job():
-    lines = run(*mpirun(2), *PYXPHI, "doctor").stdout.splitlines()
+    # Open MPI gives each rank a terminal, which would bring colours.
+    lines = run(*mpirun(2), *PYXPHI, "doctor", env={"TERM": "dumb"}).stdout.splitlines()
     titles = ["MPI", "Clock", "Sensors", "Counters", "Sampling", "Devices"]
     assert [line for line in lines if line in titles] == titles
     assert any(line.startswith("yes  library") for line in lines)
