@@ -249,16 +249,16 @@ typedef struct {
     double *forces, *slopes;
 } pass_job;
 
-/* Adding and subtracting the result rounds a term below `bound` to a multiple of 2^-51 of the
- * bound, or nearly: no coarser than the rounding that the positions already carry. */
-static double rounder_for(double bound) {
+/* All sums within ±bound of the result have one exponent, and so one last place, of about 2^-51 of
+ * the bound: no coarser than the rounding that the positions already carry. */
+static double bias_for(double bound) {
     int exponent;
     frexp(bound, &exponent);
     return ldexp(3, exponent);
 }
 
 static comd_pass pass_of(const pass_job *job, const share_state *state) {
-    static const double LARGEST_EXACT_PAIR_FORCE = 63; /* eV/Å; copper's at 1.1 Å */
+    static const double LARGEST_EXACT_FORCE = 63; /* eV/Å; that of two copper atoms at about 1 Å */
     const comd_potential *potential = &job->host->potential;
     const comd_table *embedding = &potential->embedding;
     return (comd_pass){
@@ -268,16 +268,28 @@ static comd_pass pass_of(const pass_job *job, const share_state *state) {
         .forces = job->forces,
         .scratch = state->scratch,
         .scratch_length = state->scratch_length,
-        .force_rounder = rounder_for(LARGEST_EXACT_PAIR_FORCE),
-        .density_rounder = embedding->rows ? rounder_for(embedding->last / embedding->per_step) : 0,
+        .force_bias = bias_for(LARGEST_EXACT_FORCE),
+        .density_bias = embedding->rows ? bias_for(embedding->last / embedding->per_step) : 0,
     };
 }
 
-static void embed(const pass_job *job, comd_share share, share_state *state) {
+static void set_to_bias(const comd_pass *pass, comd_share share) {
+    const double bias[4] = {pass->force_bias, pass->force_bias, pass->force_bias, pass->density_bias};
+    for (ptrdiff_t i = share.first; i < share.end; i++)
+        memcpy(pass->forces + 4 * i, bias, sizeof bias);
+}
+
+static void remove_bias(const comd_pass *pass, comd_share share) {
+    const double bias = pass->force_bias;
+    for (ptrdiff_t k = 4 * (ptrdiff_t)share.first; k < 4 * (ptrdiff_t)share.end; k++)
+        pass->forces[k] -= bias;
+}
+
+static void embed(const pass_job *job, comd_share share, share_state *state, double bias) {
     const comd_table table = job->host->potential.embedding;
     double energy = 0, highest = 0;
     for (ptrdiff_t i = share.first; i < share.end; i++) {
-        const double steps = job->forces[4 * i + 3] * table.per_step;
+        const double steps = (job->forces[4 * i + 3] - bias) * table.per_step;
         const double bounded = steps >= table.last ? table.last : steps > 0 ? steps : 0;
         const int32_t interval = (int32_t)bounded;
         const double u = bounded - interval, *row = table.rows + 4 * (ptrdiff_t)interval;
@@ -298,12 +310,13 @@ static void pair_pass_share(void *shared, comd_share share) {
     const comd_path *path = job->host->path;
     share_state *state = &job->host->shares[share.number];
     const comd_pass pass = pass_of(job, state);
-    memset(job->forces + 4 * (size_t)share.first, 0,
-           4 * sizeof(double) * (size_t)(share.end - share.first));
+    set_to_bias(&pass, share);
     state->energy_ev = path->pair_pass(&pass, &state->inner, 1);
     state->energy_ev += path->pair_pass(&pass, &state->outer, 0) / 2;
     if (pass.potential->embedding.rows)
-        embed(job, share, state);
+        embed(job, share, state, pass.density_bias);
+    else
+        remove_bias(&pass, share);
 }
 
 void comd_host_pair_pass(comd_host *host, const double *positions, double *forces, double *slopes) {
@@ -317,6 +330,7 @@ static void embedding_pass_share(void *shared, comd_share share) {
     const comd_pass pass = pass_of(job, state);
     job->host->path->embedding_pass(&pass, &state->inner, 1);
     job->host->path->embedding_pass(&pass, &state->outer, 0);
+    remove_bias(&pass, share);
 }
 
 void comd_host_embedding_pass(comd_host *host, const double *positions, double *forces,

@@ -43,10 +43,10 @@ void comd_host_free(comd_host *host);
 int comd_host_list(comd_host *host, const double *positions, int32_t owned, int32_t total,
                    const comd_cells *cells);
 
-/* Sets the forces of the pair term. For EAM it also sets F' of the owned atoms in `slopes`. */
+/* Sets Lennard-Jones's forces. For EAM it begins them, and sets the owned atoms' F' in `slopes`. */
 void comd_host_pair_pass(comd_host *host, const double *positions, double *forces, double *slopes);
 
-/* Adds EAM's embedding forces, once `slopes` holds the ghosts' F' too. */
+/* Completes EAM's forces, once `slopes` holds the ghosts' F' too. */
 void comd_host_embedding_pass(comd_host *host, const double *positions, double *forces,
                               const double *slopes);
 

@@ -1,13 +1,36 @@
 /* The two force passes, written once and compiled by each vector path.
  *
- * The including file defines TARGET, WIDTH, and two types with their operations:
- * `wide` holds one quantity of WIDTH pairs, and `quad` holds the record of one atom.
+ * The including file defines TARGET, WIDTH, HAS_FMA, and two types with their operations: `wide`
+ * holds one quantity of WIDTH pairs, and `quad` holds the record of one atom.
  *
- * Every pair's force and density is rounded to a fixed power of two before it is added, by adding
- * and subtracting a large "rounder". Sums of such terms are exact, so their order does not matter,
- * and a trajectory is the same to the last bit on any number of ranks and threads. */
+ * Every sum of forces or densities starts from a large bias. Adding to it rounds each term to one
+ * fixed power of two, so the order of the terms does not matter, and a trajectory is the same to
+ * the last bit on any number of ranks and threads. Only a tie rounds by the order, and the exact
+ * product in a fused multiply-add has too many bits to make one; other terms are rounded first. */
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline)) TARGET
+
+/* The lists are streams, but their short rows and 4 KiB pages defeat the hardware's prefetcher. */
+enum { PREFETCH_PAIRS = 256 };
+
+ALWAYS_INLINE void prefetch_ahead(const void *pairs, size_t pair_bytes, int cache_lines) {
+    for (int line = 0; line < cache_lines; line++)
+        __builtin_prefetch((const char *)pairs + PREFETCH_PAIRS * pair_bytes + 64 * line);
+}
+
+/* Adds scale × apart to the row's sum, and with `mutual` takes it from the other atom's. */
+ALWAYS_INLINE quad add_term(quad sum, quad scale, quad apart, quad bias, double *other, int mutual) {
+#if HAS_FMA
+    if (mutual)
+        quad_store(other, quad_fnma(scale, apart, quad_load(other)));
+    return quad_fma(scale, apart, sum);
+#else
+    const quad term = quad_sub(quad_fma(scale, apart, bias), bias);
+    if (mutual)
+        quad_store(other, quad_sub(quad_load(other), term));
+    return quad_add(sum, term);
+#endif
+}
 
 /* The pairs of a few rows. They go through many short loops, because a processor overlaps those
  * better than one loop with a long chain of dependencies. */
@@ -31,6 +54,7 @@ ALWAYS_INLINE block block_in(const comd_pass *pass) {
 ALWAYS_INLINE comd_row *measure_listed(const double *positions, comd_row *row, const comd_row *end,
                                        const int32_t *listed, block pairs) {
     for (ptrdiff_t first = 0; row < end && first < COMD_BLOCK_PAIRS; first += row++->listed) {
+        prefetch_ahead(listed + first, sizeof *listed, 2);
         const double *own = positions + row->atom;
         const wide own_x = wide_set(own[0]), own_y = wide_set(own[1]), own_z = wide_set(own[2]);
         for (ptrdiff_t k = first, row_end = first + row->listed; k < row_end; k += WIDTH) {
@@ -56,18 +80,22 @@ ALWAYS_INLINE ptrdiff_t keep_near(double cutoff, comd_row *row, const comd_row *
                               others + k, near + kept, pairs.distance2 + kept);
         row->near = (int32_t)(kept - kept_before);
         first = row_end;
+        prefetch_ahead(near + kept, sizeof *near, 2);
     }
     wide_store(pairs.distance2 + kept, cutoff2); /* harmless work for the last vector's idle lanes */
     *listed += first;
     return kept;
 }
 
-ALWAYS_INLINE double evaluate_tables(const comd_potential *potential, block pairs, ptrdiff_t count,
+ALWAYS_INLINE double evaluate_tables(const comd_pass *pass, block pairs, ptrdiff_t count,
                                      double *density_slopes) {
+    const comd_potential *potential = pass->potential;
     const comd_table table = potential->pair;
+    const wide bias = wide_set(pass->density_bias);
     const wide per_step = wide_set(table.per_step), last = wide_set(table.last);
     const wide cutoff2 = wide_set(potential->cutoff * potential->cutoff);
     for (ptrdiff_t k = 0; k < count; k += WIDTH) {
+        prefetch_ahead(density_slopes + k, sizeof *density_slopes, WIDTH > 1);
         const wide r2 = wide_load(pairs.distance2 + k);
         wide r, per_r;
         wide_root(r2, &r, &per_r);
@@ -84,7 +112,8 @@ ALWAYS_INLINE double evaluate_tables(const comd_potential *potential, block pair
         wide_columns(table.rows, pairs.table_rows + k, phi);
         wide_columns(table.rows + 4, pairs.table_rows + k, rho);
         energy += wide_first(count - k, wide_fma(u, wide_fma(u, phi[2], phi[1]), phi[0]));
-        wide_store(pairs.densities + k, wide_fma(u, wide_fma(u, rho[2], rho[1]), rho[0]));
+        const wide density = wide_fma(u, wide_fma(u, rho[2], rho[1]), rho[0]);
+        wide_store(pairs.densities + k, (density + bias) - bias);
         wide_store(pairs.pair_forces + k,
                    wide_fma(u, phi[3], phi[1]) * wide_load(pairs.pair_forces + k));
         wide_store(density_slopes + k, wide_fma(u, rho[3], rho[1]) * wide_load(density_slopes + k));
@@ -108,26 +137,24 @@ ALWAYS_INLINE double evaluate_lennard_jones(const comd_potential *potential, blo
     return wide_sum(energy);
 }
 
-/* The fourth lane of a force record gathers the density: that of a separation is set to 1. */
+/* The fourth lane of a force record gathers the density. That of a separation is set to -1, so
+ * the other atom gains the density, and the row's sum has its sign turned at the end. */
 ALWAYS_INLINE void add_pair_terms(const comd_pass *pass, const comd_row *row, const comd_row *end,
                                   const int32_t *near, block pairs, const int mutual) {
     const double *const positions = pass->positions;
     double *const forces = pass->forces;
-    const quad rounder = quad_of(pass->force_rounder, pass->density_rounder);
-    const quad reaction = quad_of(-1, 1), last_lane = quad_of(0, 1);
+    const quad bias = quad_of(pass->force_bias, pass->density_bias);
     for (ptrdiff_t k = 0; row < end; row++) {
-        const quad centre = quad_add(quad_load(positions + row->atom), last_lane);
-        quad sum = quad_of(0, 0);
+        const quad centre = quad_add(quad_load(positions + row->atom), quad_of(0, -1));
+        quad sum = bias;
         for (const ptrdiff_t row_end = k + row->near; k < row_end; k++) {
             const ptrdiff_t other = near[k];
             const quad apart = quad_sub(centre, quad_load(positions + other));
             const quad scale = quad_of(pairs.pair_forces[k], pairs.densities[k]);
-            const quad term = quad_sub(quad_fma(scale, apart, rounder), rounder);
-            sum = quad_add(sum, term);
-            if (mutual)
-                quad_store(forces + other, quad_fma(term, reaction, quad_load(forces + other)));
+            sum = add_term(sum, scale, apart, bias, forces + other, mutual);
         }
-        quad_store(forces + row->atom, quad_add(quad_load(forces + row->atom), sum));
+        double *const own = forces + row->atom;
+        quad_store(own, quad_fma(quad_sub(sum, bias), quad_of(1, -1), quad_load(own)));
     }
 }
 
@@ -146,7 +173,7 @@ static TARGET double pair_pass(const comd_pass *pass, comd_list *list, int mutua
         row = measure_listed(pass->positions, first, end, listed, pairs);
         const ptrdiff_t count = keep_near(potential->cutoff, first, row, &listed, near, pairs);
         energy += potential->pair.rows
-                      ? evaluate_tables(potential, pairs, count, list->density_slopes + offset)
+                      ? evaluate_tables(pass, pairs, count, list->density_slopes + offset)
                       : evaluate_lennard_jones(potential, pairs, count);
         if (mutual)
             add_pair_terms(pass, first, row, near, pairs, 1);
@@ -157,29 +184,34 @@ static TARGET double pair_pass(const comd_pass *pass, comd_list *list, int mutua
     return energy;
 }
 
+/* slopes[atom / 4], in a form that needs no instruction beside the load. */
+ALWAYS_INLINE double slope_of(const double *slopes, ptrdiff_t atom) {
+    return *(const double *)((const char *)slopes + 2 * atom);
+}
+
 ALWAYS_INLINE void add_embedding_terms(const comd_pass *pass, const comd_list *list,
                                        const int mutual) {
     const double *const positions = pass->positions, *const slopes = pass->slopes;
     const double *const density_slopes = list->density_slopes;
     const int32_t *const near = list->near;
     double *const forces = pass->forces;
-    const quad rounder = quad_set(pass->force_rounder);
+    const quad bias = quad_set(pass->force_bias);
     ptrdiff_t k = 0;
     for (const comd_row *row = list->rows, *end = row + list->row_count; row < end; row++) {
         const quad centre = quad_load(positions + row->atom);
-        const quad own_slope = quad_set(slopes[row->atom >> 2]);
-        quad sum = quad_set(0);
+        const quad own_slope = quad_set(slope_of(slopes, row->atom));
+        prefetch_ahead(near + k, sizeof *near, 2);
+        prefetch_ahead(density_slopes + k, sizeof *density_slopes, 3);
+        quad sum = bias;
         for (const ptrdiff_t row_end = k + row->near; k < row_end; k++) {
             const ptrdiff_t other = near[k];
             const quad apart = quad_sub(centre, quad_load(positions + other));
-            const quad both_slopes = quad_add(own_slope, quad_set(slopes[other >> 2]));
+            const quad both_slopes = quad_add(own_slope, quad_set(slope_of(slopes, other)));
             const quad scale = quad_mul(both_slopes, quad_set(density_slopes[k]));
-            const quad term = quad_sub(quad_fma(scale, apart, rounder), rounder);
-            sum = quad_add(sum, term);
-            if (mutual)
-                quad_store(forces + other, quad_sub(quad_load(forces + other), term));
+            sum = add_term(sum, scale, apart, bias, forces + other, mutual);
         }
-        quad_store(forces + row->atom, quad_add(quad_load(forces + row->atom), sum));
+        double *const own = forces + row->atom;
+        quad_store(own, quad_add(quad_sub(sum, bias), quad_load(own)));
     }
 }
 

@@ -50,7 +50,7 @@ typedef struct {
     double *forces;
     double *scratch; /* COMD_SCRATCH_ARRAYS arrays of `scratch_length` */
     size_t scratch_length;
-    double force_rounder, density_rounder;
+    double force_bias, density_bias; /* what `forces` holds before any term is added */
 } comd_pass;
 
 /* With `mutual` a pair acts on both of its atoms; without, only on the row's. */

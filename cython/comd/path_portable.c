@@ -5,6 +5,11 @@
 
 #define TARGET
 #define WIDTH 1
+#ifdef FP_FAST_FMA
+#define HAS_FMA 1
+#else
+#define HAS_FMA 0
+#endif
 
 typedef double wide;
 
@@ -15,13 +20,7 @@ static inline double wide_sum(wide value) { return value; }
 static inline wide wide_if_less(wide a, wide b, wide value) { return a < b ? value : 0; }
 static inline wide wide_first(ptrdiff_t count, wide value) { return count > 0 ? value : 0; }
 
-static inline wide wide_fma(wide a, wide b, wide c) {
-#ifdef FP_FAST_FMA
-    return fma(a, b, c);
-#else
-    return a * b + c;
-#endif
-}
+static inline wide wide_fma(wide a, wide b, wide c) { return HAS_FMA ? fma(a, b, c) : a * b + c; }
 
 static inline void wide_root(wide square, wide *root, wide *per_root) {
     *root = sqrt(square);
@@ -68,6 +67,8 @@ static inline quad quad_fma(quad a, quad b, quad c) {
     return (quad){wide_fma(a.x, b.x, c.x), wide_fma(a.y, b.y, c.y), wide_fma(a.z, b.z, c.z),
                   wide_fma(a.w, b.w, c.w)};
 }
+
+#define quad_fnma(a, b, c) quad_fma(quad_mul(a, quad_set(-1)), b, c)
 
 static int32_t scan(const comd_sorted *sorted, const comd_centre *centre, int32_t runs[][2],
                     int run_count, int32_t *restrict found) {

@@ -1,6 +1,7 @@
 /* An atom's record as one 256-bit vector, for the AVX2 and AVX-512 paths. */
 #include <immintrin.h>
 
+#define HAS_FMA 1
 #define INLINE static inline TARGET
 
 typedef __m256d quad;
@@ -13,3 +14,4 @@ INLINE quad quad_add(quad a, quad b) { return _mm256_add_pd(a, b); }
 INLINE quad quad_sub(quad a, quad b) { return _mm256_sub_pd(a, b); }
 INLINE quad quad_mul(quad a, quad b) { return _mm256_mul_pd(a, b); }
 INLINE quad quad_fma(quad a, quad b, quad c) { return _mm256_fmadd_pd(a, b, c); }
+INLINE quad quad_fnma(quad a, quad b, quad c) { return _mm256_fnmadd_pd(a, b, c); }
