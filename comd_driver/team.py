@@ -1,5 +1,6 @@
 """A rank's OpenMP threads."""
 
+import pyxphi
 from comd_driver import _kernels
 
 
@@ -15,4 +16,4 @@ class Team:
 
     def __exit__(self, *exception: object) -> None:
         if self._is_threaded:
-            self.native.take_times()
+            pyxphi.parallel_region(*self.native.take_times())

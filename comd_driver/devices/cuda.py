@@ -1,6 +1,7 @@
 """An NVIDIA GPU through the driver API, with kernels that NVRTC compiles at run time."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -55,6 +56,7 @@ def open_backend(placement: Placement) -> "Cuda":
         ) from None
 
 
+@functools.cache
 def compile_kernels(architecture: str) -> bytes:
     """A cubin and not PTX, which a driver that is older than NVRTC would refuse."""
     source = source_text("kernels.cl").encode()

@@ -1,0 +1,144 @@
+"""Every accelerator against the original's energies and the definition, and what it copies."""
+
+import ctypes
+import math
+
+import numpy as np
+import pytest
+
+from comd_driver.parameters import SKIN_A
+from tests.support.all_pairs import assert_forces_are_right
+from tests.support.comd import (
+    COMD,
+    assert_matches_golden,
+    crowded,
+    golden_cases,
+    launcher,
+    parse,
+    simulate_all,
+)
+from tests.support.launch import report_json, run
+from tests.support.needs import need
+
+HARD = (
+    "-x 5 -y 5 -z 5 -l 2.0 -r 0.05 -N 2 -n 2",  # past the table's end
+    "-x 3 -y 3 -z 3 -T 200000 -D 0.2 -N 50",  # the lists outgrow their first size
+    "-x 2 -y 2 -z 2 -l 12 -T 50000 -r 3 -N 50 --lj",
+    "-x 1 -y 1 -z 1 -l 900 -N 10",  # no neighbours and no ghosts
+)
+
+
+def hot_golden_cases():
+    """One for EAM and one for Lennard-Jones, with the rank grid left open."""
+    cases = golden_cases()
+    eam = next(case for case in cases if case.atoms == 960 and case.ranks == 1)
+    lennard_jones = next(case for case in cases if case.atoms == 720)
+    lennard_jones.line = lennard_jones.line.replace("-k 2", "")
+    return eam, lennard_jones
+
+
+def assert_golden_energies(flags, ranks, env):
+    eam, lennard_jones = hot_golden_cases()
+    if ranks == 4:  # the only Lennard-Jones case that four ranks fit is large, so it is cut short
+        lennard_jones = golden_cases()[-1]
+        lennard_jones.line = lennard_jones.line.replace("-i 2", "-N 10")
+        lennard_jones.rows = lennard_jones.rows[:2]
+    cases = eam, lennard_jones
+    results = simulate_all([f"{case.line} {flags}" for case in cases], ranks, env)
+    for result, case in zip(results, cases, strict=True):
+        assert_matches_golden(result, case)
+    return results
+
+
+def assert_definition_is_followed(device, env):
+    results = simulate_all([f"{line} --device {device}" for line in HARD], env=env)
+    for result, line in zip(results, HARD, strict=True):
+        assert_forces_are_right(result, parse(line))
+    assert [result.rows[0]["has_left_table"] for result in results] == [1, 0, 0, 0]
+
+
+@pytest.mark.multirank
+@pytest.mark.parametrize("ranks", [1, 2, 4])
+@pytest.mark.parametrize("device", ["omp", "opencl"])
+def test_a_device_matches_the_original(request, device, ranks):
+    assert_golden_energies(f"--device {device}", ranks, request.getfixturevalue(device))
+
+
+@pytest.mark.multirank
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_symmetric_run_matches_the_original(opencl, ranks):
+    eam, _ = assert_golden_energies("--device opencl,host --weights 5,3", ranks, opencl)
+    assert eam.atoms_by_rank == [1200 // ranks, 720 // ranks] * (ranks // 2)
+
+
+@pytest.mark.parametrize("device", ["omp", "opencl", "cuda"])
+def test_dense_hot_and_thin_systems_follow_the_definition(request, device):
+    assert_definition_is_followed(device, request.getfixturevalue(device))
+
+
+def sites_within(cells, low_a, high_a):
+    """Of the endless lattice, in a box from low_a to high_a beyond `cells` unit cells."""
+    planes = [np.arange(-8, 2 * count + 8) for count in cells]
+    kept = [
+        along[(low_a <= (along / 2 + 0.25) * 3.615) & ((along / 2 + 0.25 - count) * 3.615 < high_a)]
+        for along, count in zip(planes, cells, strict=True)
+    ]
+    return int(np.sum(sum(np.ix_(*kept)) % 2 == 0))
+
+
+@pytest.mark.multirank
+@pytest.mark.parametrize(
+    ("devices", "force"), [("omp", "-e"), ("opencl", "--lj"), ("opencl,host", "-e"), ("cuda", "-e")]
+)
+def test_exactly_what_changes_is_copied(request, tmp_path, devices, force):
+    """At 0 K the lists are built once. A rank has 4 x 4 x 4 cells."""
+    env = {**crowded(2), **request.getfixturevalue(devices.partition(",")[0])}
+    flags = f"-x 4 -y 4 -z 8 -T 0 -N 3 -n 3 {force} --device {devices} -o run".split()
+    run(*launcher(2), *COMD, *flags, cwd=tmp_path, env=env)
+    reach_a = (4.95 if force == "-e" else 5.7875) + SKIN_A
+    owned, total = 256, sites_within((4, 4, 4), -reach_a, reach_a)
+    lines_of_cells = int(4 * 3.615 / reach_a + 2) ** 2
+    cell_starts = lines_of_cells * math.floor(4 * (4 * 3.615 / reach_a + 2)) + 1
+    # The first listing only counts. The first pass finds the positions there already.
+    expected = {"neighbourList": (36 * total + 4 * cell_starts + 2 * 160, 2 * 8 * owned)}
+    if force == "-e":
+        expected["eamTables"] = (2002 * 64 + 4002 * 32 + 4, 0)
+        expected["eamDensity"] = (3 * 32 * total, 4 * 8 * owned)
+        expected["eamForce"] = (4 * 8 * (total - owned), 4 * (32 * owned + 4))
+    else:
+        expected["ljForce"] = (3 * 32 * total, 4 * 32 * owned)
+    offloads = report_json(tmp_path / "run")["offloads"]
+    ranks = 1 if "host" in devices else 2
+    assert {
+        name: (offload["bytes_to_device"], offload["bytes_from_device"])
+        for name, offload in offloads.items()
+    } == {name: (ranks * to, ranks * back) for name, (to, back) in expected.items()}
+    timed = offloads["eamForce" if force == "-e" else "ljForce"]
+    assert min(timed["device_s"], timed["transfer_s"]) > 0
+    assert timed["device_s"] + timed["transfer_s"] < timed["host_s"]
+
+
+def test_omp_counts_inside_its_target_regions(tmp_path, omp):
+    flags = "-x 6 -y 6 -z 6 -N 10 --device omp --threads 1 --offload-counters task-clock -o run"
+    run(*COMD, *flags.split(), cwd=tmp_path, env=omp)
+    force = report_json(tmp_path / "run")["regions"]["eamForce"]
+    need(force["counters"]["task-clock"], "perf_event_open is not allowed")
+    # The compiler's host device lives in the host's process, whose count therefore includes it.
+    assert 0 < force["device_counters"]["task-clock"] < force["counters"]["task-clock"]
+
+
+def has_gpu():
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+@pytest.mark.multirank
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_real_gpu_matches_the_original_and_the_definition(request, ranks):
+    if not has_gpu():
+        pytest.skip("there is no NVIDIA GPU")
+    request.getfixturevalue("nvrtc")
+    assert_golden_energies("--device cuda", ranks, {})
+    assert_definition_is_followed("cuda", {})
