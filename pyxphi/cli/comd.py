@@ -64,6 +64,9 @@ def _recording_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 def _start_mpi() -> "Ranks":
     # CoMD calls no BLAS, whose idle threads would spin on the cores that the kernels need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # By default libgomp spins for up to 20 ms, which is ruinous as soon as threads share a core.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     prepare_mpi()
     try:
         from comd_driver.parallel import Ranks
