@@ -45,7 +45,9 @@ def bytes_needed(brick: Brick, reach: float, lattice_a: float) -> float:
             f"the box is too large for memory: a rank would hold {with_ghosts:.3g} atoms with its "
             f"halo, and the limit is {MOST_ATOMS_PER_RANK:,}; use a smaller box or more ranks"
         )
-    return owned * (130 + 8 * neighbours) + with_ghosts * 80
+    # A pair is listed once, at 16 bytes, but on both sides if it leaves the brick.
+    inside = math.prod(1 - 3 / 8 * reach / (span.high - span.low) for span in brick)
+    return owned * (130 + 8 * neighbours * (2 - inside)) + with_ghosts * 80
 
 
 def check_memory(own_bytes: float, node_bytes: float) -> None:

@@ -10,7 +10,7 @@ from comd_driver.work import Counts, PassCost
 
 # Counted from passes.h and host_force.c; see work.py for the rules.
 _DENSITY_COST = PassCost(
-    listed_flops=8, near_flops=31, atom_flops=10, listed_bytes=4, near_bytes=12, atom_bytes=84
+    listed_flops=8, near_flops=29, atom_flops=10, listed_bytes=4, near_bytes=12, atom_bytes=84
 )
 _EMBEDDING_COST = PassCost(near_flops=14, near_bytes=12, atom_bytes=116)
 _LENNARD_JONES_COST = PassCost(listed_flops=8, near_flops=25, listed_bytes=4, atom_bytes=76)

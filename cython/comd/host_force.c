@@ -274,7 +274,7 @@ static comd_pass pass_of(const pass_job *job, const share_state *state) {
 }
 
 static void set_to_bias(const comd_pass *pass, comd_share share) {
-    const double bias[4] = {pass->force_bias, pass->force_bias, pass->force_bias, pass->density_bias};
+    const double force = pass->force_bias, bias[4] = {force, force, force, pass->density_bias};
     for (ptrdiff_t i = share.first; i < share.end; i++)
         memcpy(pass->forces + 4 * i, bias, sizeof bias);
 }
@@ -289,7 +289,7 @@ static void embed(const pass_job *job, comd_share share, share_state *state, dou
     const comd_table table = job->host->potential.embedding;
     double energy = 0, highest = 0;
     for (ptrdiff_t i = share.first; i < share.end; i++) {
-        const double steps = (job->forces[4 * i + 3] - bias) * table.per_step;
+        const double density = job->forces[4 * i + 3] - bias, steps = density * table.per_step;
         const double bounded = steps >= table.last ? table.last : steps > 0 ? steps : 0;
         const int32_t interval = (int32_t)bounded;
         const double u = bounded - interval, *row = table.rows + 4 * (ptrdiff_t)interval;

@@ -19,7 +19,8 @@ ALWAYS_INLINE void prefetch_ahead(const void *pairs, size_t pair_bytes, int cach
 }
 
 /* Adds scale × apart to the row's sum, and with `mutual` takes it from the other atom's. */
-ALWAYS_INLINE quad add_term(quad sum, quad scale, quad apart, quad bias, double *other, int mutual) {
+ALWAYS_INLINE quad add_term(quad sum, quad scale, quad apart, quad bias, double *other,
+                            int mutual) {
 #if HAS_FMA
     if (mutual)
         quad_store(other, quad_fnma(scale, apart, quad_load(other)));
@@ -82,7 +83,7 @@ ALWAYS_INLINE ptrdiff_t keep_near(double cutoff, comd_row *row, const comd_row *
         first = row_end;
         prefetch_ahead(near + kept, sizeof *near, 2);
     }
-    wide_store(pairs.distance2 + kept, cutoff2); /* harmless work for the last vector's idle lanes */
+    wide_store(pairs.distance2 + kept, cutoff2); /* harmless for the last vector's idle lanes */
     *listed += first;
     return kept;
 }

@@ -26,7 +26,7 @@ typedef struct {
     comd_row *rows;
     int32_t *listed; /* the neighbours of each row in turn */
     int32_t *near;   /* those of them within the cutoff, left by the pair pass */
-    double *density_slopes; /* -ρ'(r)/r of each near pair: the second pass needs no table or root */
+    double *density_slopes; /* -ρ'(r)/r of each near pair: the second pass needs no table */
     size_t row_count, listed_count, near_count;
     size_t row_capacity, listed_capacity, near_capacity;
     int32_t longest_row;

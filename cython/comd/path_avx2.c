@@ -42,8 +42,8 @@ INLINE wide wide_if_less(wide a, wide b, wide value) {
 }
 
 INLINE wide wide_first(ptrdiff_t count, wide value) {
-    return count >= WIDTH ? value
-                          : wide_if_less(_mm256_setr_pd(0, 1, 2, 3), wide_set((double)count), value);
+    const wide lanes = _mm256_setr_pd(0, 1, 2, 3);
+    return count >= WIDTH ? value : wide_if_less(lanes, wide_set((double)count), value);
 }
 
 INLINE void wide_root(wide square, wide *root, wide *per_root) {
@@ -101,9 +101,11 @@ static TARGET int32_t scan(const comd_sorted *all, const comd_centre *centre, in
                 _mm256_cmpgt_epi32(others, atom) | _mm256_cmpgt_epi32(share_first, others);
             const __m256 wanted =
                 _mm256_and_ps(_mm256_cmp_ps(r2, reach2, _CMP_LE_OQ), _mm256_castsi256_ps(ours));
-            const int mask = _mm256_movemask_ps(wanted) & (end - k >= 8 ? 255 : (1 << (end - k)) - 1);
+            const int in_run = end - k >= 8 ? 255 : (1 << (end - k)) - 1;
+            const int mask = _mm256_movemask_ps(wanted) & in_run;
+            const __m256i kept = load_eight(front_of_eight[mask]);
             _mm256_storeu_si256((__m256i *)(found + count),
-                                _mm256_permutevar8x32_epi32(others, load_eight(front_of_eight[mask])));
+                                _mm256_permutevar8x32_epi32(others, kept));
             count += __builtin_popcount(mask);
         }
     return (int32_t)count;

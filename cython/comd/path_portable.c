@@ -54,10 +54,22 @@ typedef struct {
 
 static inline quad quad_of(double xyz, double w) { return (quad){xyz, xyz, xyz, w}; }
 static inline quad quad_set(double value) { return quad_of(value, value); }
-static inline quad quad_load(const double *from) { return (quad){from[0], from[1], from[2], from[3]}; }
-static inline quad quad_add(quad a, quad b) { return (quad){a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
-static inline quad quad_sub(quad a, quad b) { return (quad){a.x - b.x, a.y - b.y, a.z - b.z, a.w - b.w}; }
-static inline quad quad_mul(quad a, quad b) { return (quad){a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
+
+static inline quad quad_load(const double *from) {
+    return (quad){from[0], from[1], from[2], from[3]};
+}
+
+static inline quad quad_add(quad a, quad b) {
+    return (quad){a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
+}
+
+static inline quad quad_sub(quad a, quad b) {
+    return (quad){a.x - b.x, a.y - b.y, a.z - b.z, a.w - b.w};
+}
+
+static inline quad quad_mul(quad a, quad b) {
+    return (quad){a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w};
+}
 
 static inline void quad_store(double *to, quad value) {
     to[0] = value.x, to[1] = value.y, to[2] = value.z, to[3] = value.w;
@@ -68,7 +80,9 @@ static inline quad quad_fma(quad a, quad b, quad c) {
                   wide_fma(a.w, b.w, c.w)};
 }
 
-#define quad_fnma(a, b, c) quad_fma(quad_mul(a, quad_set(-1)), b, c)
+static inline quad quad_fnma(quad a, quad b, quad c) {
+    return quad_fma(quad_mul(a, quad_set(-1)), b, c);
+}
 
 static int32_t scan(const comd_sorted *sorted, const comd_centre *centre, int32_t runs[][2],
                     int run_count, int32_t *restrict found) {

@@ -1,4 +1,4 @@
-/* The OpenMP threads of one rank. Each takes the same contiguous share of the atoms in every loop. */
+/* The OpenMP threads of one rank. Each takes the same range of atoms in every loop. */
 #ifndef COMD_TEAM_H
 #define COMD_TEAM_H
 

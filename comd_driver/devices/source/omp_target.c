@@ -136,7 +136,7 @@ void comd_omp_copy(int device, char *part, size_t bytes, int to_device) {
     }
 }
 
-/* All arrays are held, so naming their first elements finds them on the device and copies nothing. */
+/* All arrays are held, so naming a first element finds one on the device and copies nothing. */
 #define HELD_ARRAYS                                                                                \
     settings[0 : 1], pair_rows[0 : 1], embedding_rows[0 : 1], positions[0 : 1],                    \
         cell_starts[0 : 1], cell_order[0 : 1], neighbours[0 : 1], counts[0 : 1], slopes[0 : 1],    \

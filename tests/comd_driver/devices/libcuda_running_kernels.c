@@ -86,7 +86,8 @@ int cuStreamSynchronize(stream *s) {
 }
 
 int cuModuleLoadData(range **module, const Elf64_Ehdr *image) {
-    if (memcmp(image->e_ident, ELFMAG, SELFMAG) || image->e_machine != EM_CUDA) return INVALID_IMAGE;
+    if (memcmp(image->e_ident, ELFMAG, SELFMAG) || image->e_machine != EM_CUDA)
+        return INVALID_IMAGE;
     *module = malloc(sizeof **module);
     **module = (range){memcpy(malloc(image->e_shoff), image, image->e_shoff), image->e_shoff};
     return 0;
@@ -104,7 +105,8 @@ int cuLaunchKernel(kernel function, unsigned blocks, unsigned blocks_y, unsigned
     if (!blocks || threads > 1024 || blocks_y * blocks_z * threads_y * threads_z != 1 || extra)
         return INVALID_VALUE;
     Arrays arrays;
-#define TAKE(type, name) if (!holding(allocated, (char *)(arrays.name = **arguments++), 1)) return INVALID_VALUE
+#define TAKE(type, name) \
+    if (!holding(allocated, (char *)(arrays.name = **arguments++), 1)) return INVALID_VALUE
     EACH_ARRAY(TAKE, SEMICOLON);
     for (unsigned atom = 0; atom < blocks * threads && atom < arrays.settings->owned; atom++)
         function(&arrays, atom);
@@ -116,7 +118,8 @@ static int retain_context(context **c, int device) {
     return *c = &contexts[device], contexts[device].references++, 0;
 }
 
-int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *found) {
+int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags,
+                        int *found) {
     void *self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
     char versioned[256];
     snprintf(versioned, sizeof versioned, "%s_v2", name);
