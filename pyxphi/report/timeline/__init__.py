@@ -1,0 +1,1 @@
+"""The aligned timeline, cut down to what a page or a figure can hold."""

@@ -1,0 +1,112 @@
+"""The timeline as the page's script reads it: templates/timeline_data.js is the other half."""
+
+import base64
+import json
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.window import Window
+from pyxphi.report.timeline.build import Lane, Limits, Timeline, build_timeline
+from pyxphi.report.timeline.power import Curve
+from pyxphi.report.timeline.reduction import Span
+
+PAGE_LIMITS = Limits(slices=600_000, bins=4096, bins_in_all=500_000, power_steps=20_000)
+MOST_BYTES = 7_500_000  # with Plotly's 5 MB and the tables, a page stays under 15 MB
+
+_FEWEST_SLICES = 1000
+_LONGEST_NAME = 200
+
+
+def packed_timeline(logs: RunLogs, window: Window, span_ns: Span) -> tuple[Timeline, str]:
+    """How well a run compresses is known only afterwards, so one that does badly is cut again."""
+    limits = PAGE_LIMITS
+    while True:
+        timeline = build_timeline(logs, window, span_ns, limits)
+        packed = _pack(timeline)
+        if len(packed) <= MOST_BYTES or limits.slices < _FEWEST_SLICES:
+            return timeline, packed
+        factor = 0.85 * MOST_BYTES / len(packed)
+        limits = Limits(*(int(factor * limit) + 1 for limit in limits))
+
+
+def _pack(timeline: Timeline) -> str:
+    """Base 64 of deflated JSON, a zero byte, and the columns that the JSON gives the lengths of."""
+    used = np.unique(np.concatenate([lane.slices["label"] for lane in timeline.lanes]))
+    labels = [timeline.labels[number] for number in used]
+    levels = np.array([label.level for label in labels], np.intp)
+    columns: dict[str, list[Any]] = {
+        name: [] for name in ("starts", "lengths", "labels", "percent", "edges", "milliwatts")
+    }
+    choice = timeline.choice
+    description = {
+        "span": timeline.span_ns,
+        "bins": timeline.bins,
+        "stretches": choice and choice.stretches_ns,
+        "groups": [group._replace(name=_cut(group.name))._asdict() for group in timeline.groups],
+        "usedGroups": timeline.used_groups(),
+        "labels": [label._replace(name=_cut(label.name)) for label in labels],
+        "lanes": [_lane(lane, used, levels, columns) for lane in timeline.lanes],
+        "panels": [
+            {"title": panel.title, "curves": [_curve(curve, columns) for curve in panel.curves]}
+            for panel in timeline.panels
+        ],
+    }
+    planes = {name: _byte_planes(parts) for name, parts in columns.items()}
+    description["columns"] = [(name, *each.shape) for name, each in planes.items()]
+    whole = b"".join([json.dumps(description).encode(), b"\0", *map(bytes, planes.values())])
+    return base64.b64encode(zlib.compress(whole)).decode()
+
+
+def _cut(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
+
+
+def _lane(lane: Lane, used: Any, levels: Any, columns: dict[str, list[Any]]) -> dict[str, Any]:
+    labels = used.searchsorted(lane.slices["label"])
+    order = np.lexsort((lane.slices["start_ns"], levels[labels]))
+    slices, labels = lane.slices[order], labels[order]
+    columns["starts"].append(_folded(np.diff(slices["start_ns"], prepend=0)))
+    columns["lengths"].append(np.maximum(slices["end_ns"] - slices["start_ns"], 0))
+    columns["labels"].append(labels)
+    binned = []
+    if lane.percent is not None:
+        binned = np.flatnonzero(lane.percent.any(axis=1)).tolist()
+        columns["percent"].append(lane.percent[binned].ravel())
+    return {
+        "rank": lane.rank,
+        "node": lane.node,
+        "kind": lane.kind,
+        "name": _cut(lane.name),
+        "shortName": _cut(lane.short_name),
+        "cut": lane.cut_ns,
+        "rows": np.column_stack(np.unique(levels[labels], return_counts=True)).tolist(),
+        "binned": binned,
+    }
+
+
+def _curve(curve: Curve, columns: dict[str, list[Any]]) -> dict[str, Any]:
+    columns["edges"].append(_folded(np.diff(curve.edges_ns, prepend=0)))
+    milliwatts = _folded(np.rint(1000 * np.nan_to_num(curve.watts)))
+    columns["milliwatts"].append(np.where(np.isnan(curve.watts), 0, milliwatts + 1))
+    return {
+        "name": curve.name,
+        "colour": curve.colour,
+        "steps": len(curve.watts),
+    }
+
+
+def _folded(numbers: ArrayLike) -> Any:
+    """0, -1, 1, -2 become 0, 1, 2, 3, so that small numbers of either sign have few bytes."""
+    whole = np.asarray(numbers).astype(np.int64)
+    return (whole << 1) ^ (whole >> 63)
+
+
+def _byte_planes(parts: list[Any]) -> Any:
+    """[byte, number]: all lowest bytes come first, since like bytes compress well together."""
+    numbers = np.concatenate([np.empty(0, np.int64), *parts]).astype("<u8")
+    width = (int(numbers.max(initial=0)).bit_length() + 7) // 8
+    return np.ascontiguousarray(numbers.view(np.uint8).reshape(-1, 8).T[:width])
