@@ -21,15 +21,14 @@ PRELUDE = """
 """
 
 
-def lines_of(folder, source, ranks=2):
-    result = run(*mpirun(ranks), PYTHON, write_script(folder, PRELUDE + source))
+def lines_of(folder, source):
+    result = run(*mpirun(2), PYTHON, write_script(folder, PRELUDE + source))
     return sorted(result.stdout.splitlines())
 
 
 def test_loading_imports_neither_mpi_nor_numpy(tmp_path):
     source = """
-    pmpi.load()
-    pmpi.load()
+    pmpi.load()  # a second time: importing pyxphi was the first
     say([name for name in ("mpi4py.MPI", "numpy") if name in sys.modules])
     say(pmpi.status())
     """
@@ -44,7 +43,6 @@ def test_loading_imports_neither_mpi_nor_numpy(tmp_path):
 )  # fmt: skip
 def test_hooks_can_use_mpi(tmp_path, start):
     source = f"""
-    pmpi.load()
     {start}
     MPI.Finalize()
     assert pmpi.status() is None
@@ -55,18 +53,6 @@ def test_hooks_can_use_mpi(tmp_path, start):
 @pytest.mark.multirank
 def test_no_hook_runs_once_the_interpreter_has_gone(tmp_path):
     source = """
-    pmpi.load()
     from mpi4py import MPI
     """
     assert lines_of(tmp_path, source) == ["after_init 2"] * 2
-
-
-@pytest.mark.multirank
-def test_loading_too_late_says_so(tmp_path):
-    source = """
-    from mpi4py import MPI
-    pmpi.load()
-    say(pmpi.status())
-    """
-    (line,) = lines_of(tmp_path, source, ranks=1)
-    assert "import pyxphi first" in line
