@@ -69,5 +69,5 @@ def _all_series(logs: RunLogs) -> list[PowerSeries]:
     for rank in logs.ranks:
         by_node.setdefault(rank.node, []).append(rank)
     program = window_of(logs)
-    span_ns = int(program.starts_ns[0]), int(program.ends_ns[0])
+    span_ns = int(program.starts_ns[0]), int(program.ends_ns[-1])
     return [series for ranks in by_node.values() for series in node_series(ranks, span_ns)]

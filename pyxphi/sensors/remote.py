@@ -9,7 +9,7 @@ from pyxphi.log.schema import Table
 from pyxphi.sensors import command_line, hwmon, phi
 from pyxphi.sensors._sampler import agent_source
 from pyxphi.sensors.description import Covers, Description
-from pyxphi.sensors.sensor import MS, OpenTable, Reader, Sensor, Settings, integer_columns
+from pyxphi.sensors.sensor import OpenTable, Reader, Sensor, Settings, integer_columns, period_ns_of
 from pyxphi.sensors.supervisor import Supervisor
 
 AGENT_SOURCE = Path(__file__).with_name("agent.c")
@@ -24,7 +24,7 @@ def find(settings: Settings) -> list[Sensor]:
             f"build {AGENT_SOURCE} for the other machine, and start it with "
             "--power-remote 'ssh mic0 ./pyxphi-agent'",
         )
-    period_ns = round(settings.power_period_ms * MS)
+    period_ns = period_ns_of(settings)
     return [_sensor(number, text, period_ns) for number, text in enumerate(settings.power_remote)]
 
 

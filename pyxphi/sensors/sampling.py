@@ -7,15 +7,12 @@ import time
 from pyxphi.sensors._sampler import Sampler
 from pyxphi.sensors.description import STANDS_FOR_HOST, Description
 from pyxphi.sensors.nvml_library import status_text
-from pyxphi.sensors.sensor import MS, OpenTable, Reader, Sensor, Settings
+from pyxphi.sensors.sensor import MS, OpenTable, Reader, Sensor, Settings, period_ns_of
 
 _READ_LIMIT_NS = 1000 * MS
 _RETRY_LIMIT_NS = 50 * MS
 _COMMAND_START_LIMIT_NS = 10_000 * MS  # ssh may need that long
 _COMMAND_LINE_LIMIT_NS = 2000 * MS
-# A period just short of a round number drifts past a sensor's updates and a loop's phases. One in
-# step with them would never show when, between two readings, the sensor updates.
-_OUT_OF_STEP = 0.9882
 _UPDATE_WAIT_LIMIT_NS = 150 * MS
 _COMMAND_ENDED = (errno.EPIPE, errno.ENOLINK)
 _STATUS_TEXTS = {
@@ -119,8 +116,7 @@ class Sampling:
         self.readers.clear()
 
     def _add(self, sensor: Sensor) -> None:
-        period_ns = round(self._settings.power_period_ms * MS * _OUT_OF_STEP)
-        self._sampler = self._sampler or Sampler(period_ns)
+        self._sampler = self._sampler or Sampler(period_ns_of(self._settings))
         table_address = self._open_table(sensor.table)
         reader = self.readers[sensor.description] = sensor.open(self._open_table)
         self._sampler.add(reader.source, table_address)

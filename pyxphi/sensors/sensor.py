@@ -12,6 +12,10 @@ from pyxphi.sensors.description import Description
 
 MS = 1_000_000  # nanoseconds
 
+# A period just short of a round number drifts past a sensor's updates and a loop's phases. One in
+# step with them would never show when, between two readings, the sensor updates.
+_OUT_OF_STEP = 0.9882
+
 _LEADING_COLUMNS = (
     Column("time_ns", "i8", "ns"),
     Column("read_ns", "i4", "ns"),
@@ -85,6 +89,10 @@ class Sensor:
         return sum(
             v for column, v in zip(self.columns, values, strict=True) if column.name in summed
         )
+
+
+def period_ns_of(settings: Settings) -> int:
+    return round(settings.power_period_ms * MS * _OUT_OF_STEP)
 
 
 def integer_columns(*names: str) -> tuple[Column, ...]:

@@ -14,7 +14,7 @@ from pyxphi.sensors.live import Meter
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run, started, write_script
 from tests.support.needs import PROJECT_ROOT, need
 from tests.support.power import by_name, counted, energy_of, wait_until, window_s
-from tests.support.simulated_node import Cray, Phi, Rapl, program_span_ns, simulated_node
+from tests.support.simulated_node import Cray, Phi, Rapl, simulated_node
 from tests.support.sysfs_tree import rapl_zone, write
 
 WRAPPING_NODE = [
@@ -73,9 +73,9 @@ def files_with(folder, sensor):
 
 
 def assert_matches_truth(node, folder):
-    energy, span_ns = energy_of(folder), program_span_ns(folder)
-    assert energy["host_j"] == pytest.approx(1.2 * node.energy_j("host", *span_ns), rel=0.01)
-    assert energy["accelerator_j"] == pytest.approx(node.energy_j("card", *span_ns), rel=0.01)
+    energy = energy_of(folder)
+    assert energy["host_j"] == pytest.approx(1.2 * node.window_energy_j("host", folder), rel=0.01)
+    assert energy["accelerator_j"] == pytest.approx(node.window_energy_j("card", folder), rel=0.01)
     assert energy["source"] == "measured"
     assert counted(energy) == ["package-0", "package-0-dram", "phi"]
 
@@ -131,21 +131,21 @@ def as_rank(rank, size=2):
     return {"SLURM_PROCID": rank, "SLURM_STEP_NUM_TASKS": size, "SLURM_JOB_ID": os.getpid()}
 
 
-def test_another_rank_takes_over_from_an_owner_that_is_killed(node, command, folder):
-    words = command(
-        "say(rank)\nprint(flush=True)\nwhile not (rank and owns()): time.sleep(0.01)\nwork(1)"
-    )
-    with started(*words, env={**node.env, **as_rank(0)}) as first:
+def test_another_rank_takes_over_from_an_owner_that_is_killed(command, folder, tmp_path):
+    words = command("print(flush=True)\nwhile not (rank and owns()): time.sleep(0.01)\nwork(1)")
+    with (
+        simulated_node(tmp_path / "sys", host=20) as node,
+        started(*words, env={**node.env, **as_rank(0)}) as first,
+    ):
         first.stdout.readline()
         with started(*words, env={**node.env, **as_rank(1)}) as second:
             second.stdout.readline()
             first.send_signal(signal.SIGKILL)
             assert second.wait(60) == 0
     assert files_with(folder, "package-0") == [0, 1]
-    logs = open_run(folder)
-    span_ns = logs.ranks[0].log.attrs()["begin_ns"], logs.ranks[1].log.attrs()["end_ns"]
-    truth_j = 1.2 * node.energy_j("host", *span_ns)
-    assert energy_of(folder)["host_j"] == pytest.approx(truth_j, rel=0.01)
+    energy = energy_of(folder)
+    assert energy["host_j"] == pytest.approx(node.window_energy_j("host", folder), rel=0.01)
+    assert energy["complete"]
 
 
 def test_an_owner_that_another_rank_waits_for_hands_its_sensors_over(node, tmp_path, folder):
@@ -172,8 +172,7 @@ say("left")
 def test_a_killed_run_keeps_its_energy(node, command, folder):
     program = "with pyxphi.region('work'): work(1)\nos.kill(os.getpid(), 9)"
     run(*command(program), env=node.env, status=-signal.SIGKILL)
-    start_ns = open_run(folder).ranks[0].log.attrs()["begin_ns"]
-    truth_j = 1.2 * node.energy_j("host", start_ns, start_ns + 1e9 * window_s(folder))
+    truth_j = 1.2 * node.window_energy_j("host", folder)
     assert energy_of(folder)["host_j"] == pytest.approx(truth_j, rel=0.01)
 
 

@@ -2,7 +2,7 @@
 
     with simulated_node(tmp_path / "sys", [Rapl(), Phi()], host=60, card=100) as node:
         run(*PYXPHI, "record", "-o", folder, script, env=node.env)
-    truth_j = node.energy_j("host", *program_span_ns(folder))
+    truth_j = node.window_energy_j("host", folder)
 
 Each sensor follows a channel of power. The measured program, or the test, changes a channel with
 `set_power(host=200)`. The changes are stamped where they are made, so the truth is exact.
@@ -82,14 +82,6 @@ def set_power(root=None, **watts):
     os.close(descriptor)
 
 
-def program_span_ns(folder):
-    """On this machine's monotonic clock, which the truth also uses."""
-    from pyxphi.analysis.logs import open_run
-
-    attributes = [rank.log.attrs() for rank in open_run(folder).ranks]
-    return min(each["begin_ns"] for each in attributes), max(each["end_ns"] for each in attributes)
-
-
 class Node:
     def __init__(self, root):
         self.root = Path(root)
@@ -104,6 +96,17 @@ class Node:
     def energy_j(self, channel, start_ns, end_ns):
         self.read_changes()
         return self.joules_until(channel, end_ns) - self.joules_until(channel, start_ns)
+
+    def window_energy_j(self, channel, folder):
+        """The truth for a run on this machine, whose aligned clock is only shifted from ours."""
+        from pyxphi.analysis.logs import open_run  # the simulated hardware starts without numpy
+        from pyxphi.analysis.window import window_of
+
+        logs = open_run(folder)
+        shift_ns = logs.ranks[0].log.attrs()["begin_ns"] - logs.ranks[0].begin_ns
+        window = window_of(logs)
+        pieces_ns = zip(window.starts_ns + shift_ns, window.ends_ns + shift_ns, strict=True)
+        return sum(self.energy_j(channel, *piece_ns) for piece_ns in pieces_ns)
 
     def joules_until(self, channel, time_ns):
         """`channel` may be a sum, such as "host+card"."""
