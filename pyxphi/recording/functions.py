@@ -56,7 +56,7 @@ class FunctionTracing:
 
     def stop(self) -> None:
         threading.setprofile(None)
-        if sys.getprofile() is self._regions:
+        if id(sys.getprofile()) == id(self._regions):
             sys.setprofile(None)
 
     after_fork = stop

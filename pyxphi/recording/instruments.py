@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -44,8 +43,6 @@ class Instruments:
     def __init__(self, context: Context) -> None:
         self._running: dict[str, Instrument] = {}
         for name in MODULES:
-            if importlib.util.find_spec(f"pyxphi.recording.{name}") is None:
-                continue
             with surviving(name):
                 if instrument := importlib.import_module(f"pyxphi.recording.{name}").start(context):
                     self._running[name] = instrument

@@ -1,7 +1,6 @@
 """The terminal report: its sections, and their order."""
 
 import importlib
-import importlib.util
 import os
 import shlex
 from collections.abc import Mapping, Sequence
@@ -14,24 +13,20 @@ from pyxphi.analysis.window import window_of
 from pyxphi.report.terminal import line, print_blocks
 
 # Modules of report/sections.
-SECTIONS = tuple(
-    name
-    for name in (
-        "run",
-        "findings",
-        "profile",
-        "butterfly",
-        "offloads",
-        "sensors",
-        "energy",
-        "procedure",
-        "pop",
-        "mpi",
-        "counters",
-        "roofline",
-        "lines",
-    )
-    if importlib.util.find_spec(f"pyxphi.report.sections.{name}")
+SECTIONS = (
+    "run",
+    "findings",
+    "profile",
+    "butterfly",
+    "offloads",
+    "sensors",
+    "energy",
+    "procedure",
+    "pop",
+    "mpi",
+    "counters",
+    "roofline",
+    "lines",
 )
 
 

@@ -1,6 +1,6 @@
 """Records regions back to back, and shows that all are kept and in how much memory and disk.
 
-    .venv/bin/python scripts/bench/burst.py
+.venv/bin/python scripts/bench/burst.py
 """
 
 import argparse

@@ -27,7 +27,9 @@ def record_on_tmpfs(tmp_path, mount_options, source, before="true"):
     shell = f'mount -t tmpfs -o {mount_options} none disk && {before}; "$@" && cp -r disk kept'
     command = (*PYXPHI, "record", "-o", "disk/run", write_script(tmp_path, source))
     environment = {"TMPDIR": tmp_path / "temporary"}
-    done = run(*unshare("--mount"), "sh", "-c", shell, "sh", *command, cwd=tmp_path, env=environment)
+    done = run(
+        *unshare("--mount"), "sh", "-c", shell, "sh", *command, cwd=tmp_path, env=environment
+    )
     assert done.stdout == "the answer\n"
     assert done.stderr.count("\n") == done.stderr.count("pyxphi: warning") == 1
     return done.stderr

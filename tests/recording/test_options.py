@@ -45,7 +45,8 @@ def test_bad_values_name_their_source(keywords, variables, cause):
 
 def test_the_manual_lists_every_option():
     manual = (PROJECT_ROOT / "docs" / "reference.md").read_text()
-    assert [f.name for f in dataclasses.fields(options.Options) if f"`{f.name}`" not in manual] == []
+    names = [option.name for option in dataclasses.fields(options.Options)]
+    assert [name for name in names if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ DESCRIBE_ITSELF = """
 
     atexit.register(at_exit)
     print(sys.argv, sys.path[0], __name__, __file__, __package__, __spec__ and __spec__.name)
-    print(sorted(globals()), [name for name in ("numpy", "h5py", "mpi4py.MPI") if name in sys.modules])
+    print(sorted(globals()), {"numpy", "h5py", "mpi4py.MPI"} & set(sys.modules))
     print([thread.name for thread in threading.enumerate()])
 """
 
@@ -162,6 +162,6 @@ def test_bad_usage_gets_one_line_and_leaves_nothing(tmp_path, words, cause):
 
 
 def test_importing_pyxphi_loads_nothing_heavy():
-    heavy = "scipy pandas rich jinja2 plotly numpy h5py mpi4py.MPI".split()
+    heavy = ["scipy", "pandas", "rich", "jinja2", "plotly", "numpy", "h5py", "mpi4py.MPI"]
     check = f"import sys, pyxphi; print([name for name in {heavy} if name in sys.modules])"
     assert run(PYTHON, "-c", check).stdout == "[]\n"
