@@ -158,9 +158,8 @@ class Session:
 
     def _meet_other_ranks(self, is_well: bool, stays_in_mpi: bool = True) -> bool:
         """Whether waiting for them later is safe: none has failed or sits in MPI_Finalize."""
-        mpi = running_mpi()
-        if mpi is None or self._world is None:
-            return is_well and (mpi is None or mpi.COMM_WORLD.size == 1 or self.size == 1)
+        if self._world is None or not running_mpi():
+            return is_well
         with surviving("the clock exchange"), pmpi.own_messages():
             if not self._world.all_agree(is_well, wait=is_well):
                 return False

@@ -34,7 +34,8 @@ def events_and_paths(regions):
             paths.append(row)
         stack.append((end, path_ids[row]))
         rows.append((start, end, path_ids[row], more.get("thread", 0), more.get("flags", 0)))
-    return np.array(sorted(rows[::-1], key=lambda row: row[1]), EVENTS.fields), paths
+    rows.reverse()  # so that a child that ends with its parent comes first
+    return np.array(sorted(rows, key=lambda row: row[1]), EVENTS.fields), paths
 
 
 def write_rank(
