@@ -38,7 +38,7 @@ class Sharers:
             nodes = tree.node_of_path[rank.number]
             for events in self.events_of(rank):
                 _add_events(
-                    tallies, tree, events["start_ns"], events["end_ns"], nodes[events["path"]]
+                    tallies, tree, events["start_ns"], events["end_ns"], nodes.take(events["path"])
                 )
         return [tally.finish(tree.state_parents) for tally in tallies]
 
@@ -142,11 +142,13 @@ def _add_events(
         kept = ~tree.is_pooled[node]
         start_ns, end_ns, node = start_ns[kept], end_ns[kept], node[kept]
     start_ns, end_ns = np.ascontiguousarray(start_ns), np.ascontiguousarray(end_ns)
-    state, column = tree.state[node], tree.pace_column[node]
-    paced = np.flatnonzero(column >= 0)
+    state, column = tree.state.take(node), tree.pace_column.take(node)
+    paced = slice(None) if column.min(initial=0) >= 0 else np.flatnonzero(column >= 0)
     for tally in tallies:
         tally.add(start_ns, end_ns, state)
-        tally.add_pace(start_ns[paced], end_ns[paced], tree.usual_ns[node[paced]], column[paced])
+        tally.add_pace(
+            start_ns[paced], end_ns[paced], tree.usual_ns.take(node[paced]), column[paced]
+        )
 
 
 def _busy_or_resting(host: Floats, busy: Floats, owners: Ints) -> Floats:

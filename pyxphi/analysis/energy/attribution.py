@@ -13,8 +13,9 @@ from pyxphi.analysis.energy import sharing
 from pyxphi.analysis.energy.arrays import NS_PER_S, Bools, Floats
 from pyxphi.analysis.energy.estimate import Estimate
 from pyxphi.analysis.energy.occupancy import OUTSIDE, Curves, Occupancy
+from pyxphi.analysis.energy.quantiles import Z95
 from pyxphi.analysis.energy.readings import Readings
-from pyxphi.analysis.energy.regression import Z95, Fit, Regression, envelope
+from pyxphi.analysis.energy.regression import Fit, Regression, envelope
 from pyxphi.analysis.energy.response import (
     Expectation,
     Response,

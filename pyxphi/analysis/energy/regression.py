@@ -8,15 +8,14 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
 
 from pyxphi.analysis.energy.arrays import Floats
 from pyxphi.analysis.energy.noise import Filter, filter_for
 from pyxphi.analysis.energy.occupancy import Occupancy
+from pyxphi.analysis.energy.quantiles import Z95, student_95
 from pyxphi.analysis.energy.readings import Readings
 from pyxphi.analysis.energy.response import Response, loads_seen, with_beyond
 
-Z95 = 1.96
 _SEGMENTS = 16
 _LONGEST_FILTER = 10
 
@@ -151,7 +150,7 @@ class Regression:
         shrinkage = np.linalg.solve(fit.precision + np.diag(misread), np.diag(misread))
         bias = shrinkage * self.prior_w
         powers = slice(len(fit.watts))
-        return np.asarray(_student(self.free) ** 2 * (covariance + bias @ bias.T)[powers, powers])
+        return np.asarray(student_95(self.free) ** 2 * (covariance + bias @ bias.T)[powers, powers])
 
     def spread(self, fit: Fit) -> Floats:
         """The widest of the model's spread and two that leave out each part of the run in turn.
@@ -179,12 +178,8 @@ class Regression:
             (np.array(shifts).T @ np.array(shifts))[powers, powers],
             lost[powers, powers],
         )
-        student = _student(segments - 1)
+        student = student_95(segments - 1)
         return envelope(envelope(self.model_spread(fit), student**2 * jackknife), Z95**2 * lost)
-
-
-def _student(free: float) -> float:
-    return float(stdtrit(max(free, 3), 0.975))
 
 
 def envelope(first: Floats, second: Floats) -> Floats:

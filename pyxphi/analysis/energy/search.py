@@ -9,10 +9,10 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri
 
 from pyxphi.analysis.energy.arrays import Floats
-from pyxphi.analysis.energy.regression import Z95, Doubt, Fit, Regression
+from pyxphi.analysis.energy.quantiles import Z95, chi_square_above
+from pyxphi.analysis.energy.regression import Doubt, Fit, Regression
 from pyxphi.analysis.energy.response import Expectation, Response, with_delay
 
 RULED_OUT = 6.0  # a rise in deviance; 3.84 would do for one parameter and exactly normal noise
@@ -298,7 +298,11 @@ class _Search:
         seeds = [best.response, *wider._dips(line, 1)]
         fit = wider.polish(min(map(wider.regression.fit, seeds), key=self._score).response)
         added = wider.regression.fitted_parameters(fit) - self.regression.fitted_parameters(best)
-        strength = self._score(best) - self._score(fit) - chdtri(max(added, 1.0) + 1, _FALSE_ALARMS)
+        strength = (
+            self._score(best)
+            - self._score(fit)
+            - chi_square_above(max(added, 1.0) + 1, _FALSE_ALARMS)
+        )
         return _Evidence(fit.response, float(strength)) if strength > 0 else None
 
     def rivals(self, best: Fit, minima: list[Response]) -> list[tuple[Response, float]]:

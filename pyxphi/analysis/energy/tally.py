@@ -114,6 +114,17 @@ class Tally:
 
         That is the change in its power if its energy is the same whatever its length.
         """
+        length_ns = end_ns - start_ns
+        # A call far shorter than a cell is put in one cell whole, which is quicker.
+        is_brief = length_ns < self._grid.cell_ns // 16
+        if is_brief.any() and not self._grid.stride_ns:
+            index = self._grid.place(end_ns) >> self._grid.shift
+            index *= self._paced
+            index += column
+            np.add.at(self._pace.imag, index, (length_ns - usual_ns) * is_brief)
+            rest = np.flatnonzero(~is_brief)
+            start_ns, end_ns = start_ns[rest], end_ns[rest]
+            usual_ns, column = usual_ns[rest], column[rest]
         end_ns = np.maximum(end_ns, start_ns + 1)
         weight = usual_ns / (end_ns - start_ns) - 1
         for time_ns, operation in ((start_ns, np.add), (end_ns, np.subtract)):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 from pyxphi.analysis.energy.occupancy import occupancy_of
+from pyxphi.analysis.energy.quantiles import chi_square_above, student_95
 from pyxphi.analysis.energy.readings import readings_of
 from pyxphi.analysis.energy.regression import envelope
 from pyxphi.analysis.energy.sensor_clock import update_times_s
@@ -92,3 +94,18 @@ def test_a_meter_that_flips_with_the_program_is_not_taken_for_a_slow_one():
     program = scripted(*((start_s, start_s + 0.2, 100) for start_s in np.arange(0, 8, 0.4)))
     sensor = Sensor(1, 0.001, noise=0, whole_watts=True, announced=False)
     assert readings_of(watch(sensor, program, np.random.default_rng(0))).spacing_s < 0.011
+
+
+@pytest.mark.parametrize("free", [3, 4, 7.5, 15, 300])
+def test_the_quantiles_agree_with_scipy(free):
+    assert student_95(free) == pytest.approx(stats.t.ppf(0.975, free), rel=0.005)
+    assert chi_square_above(free, 0.002) == pytest.approx(stats.chi2.isf(0.002, free), rel=0.02)
+
+
+def test_a_call_that_overruns_lowers_the_pace_by_its_excess_however_brief():
+    tally = Tally(Grid(0, LENGTH_NS, 14), 1, paced=1)
+    start_ns, end_ns = np.array([100, 5 * CELL_NS]), np.array([400, 7 * CELL_NS])
+    tally.add_pace(start_ns, end_ns, np.array([200.0, CELL_NS]), np.zeros(2, int))
+    expected_ns = np.zeros(41)
+    expected_ns[[0, 5, 6]] = -100, -CELL_NS / 2, -CELL_NS / 2
+    assert tally.finish().pace[:, 0] * CELL_NS == pytest.approx(expected_ns)
