@@ -1,6 +1,7 @@
 """Where the time and the joules of a Python + MPI + accelerator program went."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyxphi.errors import InputError, LogError, PyxphiError
@@ -15,6 +16,8 @@ from pyxphi.sensors.custom import add_sensor
 from pyxphi.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
     from pyxphi.analysis.run import Run
 
 __all__ = [
@@ -26,6 +29,7 @@ __all__ = [
     "add_sensor",
     "begin",
     "end",
+    "figures",
     "kernel",
     "load",
     "metadata",
@@ -37,6 +41,7 @@ __all__ = [
     "record_device_counts",
     "region",
     "resume",
+    "scaling_figures",
     "transfer",
 ]
 
@@ -46,6 +51,27 @@ def load(folder: str | os.PathLike[str]) -> "Run":
     from pyxphi.analysis.run import Run  # a thousand recording ranks need none of this
 
     return Run(folder)
+
+
+def figures(
+    run: "Run | str | os.PathLike[str]",
+    region: str | None = None,
+    *,
+    span_s: tuple[float, float] | None = None,
+) -> "dict[str, Figure]":
+    """The page's figures for Plotly, by name. `span_s` is the seconds that the timeline covers."""
+    from pyxphi.report.run_page.figures import run_figures
+
+    return run_figures(run, region, span_s)
+
+
+def scaling_figures(
+    runs: "Sequence[Run | str | os.PathLike[str]]", region: str | None = None, *, weak: bool = False
+) -> "dict[str, Figure]":
+    """The figures of `pyxphi compare --html`, by name. The first run is the reference."""
+    from pyxphi.report.run_page.figures import comparison_figures
+
+    return comparison_figures(runs, region, weak)
 
 
 # MPI calls can be intercepted only if this comes before mpi4py.MPI is imported.

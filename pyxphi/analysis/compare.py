@@ -6,6 +6,7 @@ from typing import Any
 
 from pyxphi.analysis.breakdown import breakdown_of
 from pyxphi.analysis.energy.summary import energy_summary
+from pyxphi.analysis.energy.summary import window_totals
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.overview import caveats
 from pyxphi.analysis.pop import FROM_REPLAY, FROM_USEFUL_TIME, explanation, pop
@@ -65,6 +66,7 @@ def compare(
 
 def _measure(logs: RunLogs, window: Window) -> Entry:
     figures, energy = pop(logs, window), energy_summary(logs, window)
+    figures, energy = pop(logs, window), window_totals(logs, window)
     hybrid = figures["hybrid"] or {}
     tree = hybrid.get("multiplicative", {})
     efficiency = None if "hybrid" in figures["unavailable"] else figures["parallel_efficiency"]

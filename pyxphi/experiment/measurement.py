@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pyxphi.analysis.energy.summary import window_totals
 from pyxphi.analysis.logs import RunLogs, open_run
 from pyxphi.analysis.overview import dropped_rows
-from pyxphi.analysis.power import energy_totals
 from pyxphi.analysis.window import window_of
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.experiment.execution import Execution
@@ -33,7 +33,7 @@ def measured(
         if not window.length_ns:
             raise InputError("the time to compare has no length")
         time_s = int(window.length_ns) / 1e9
-        energy = _energy(energy_totals(logs, window), time_s)
+        energy = _energy(window_totals(logs, window), time_s)
     except PyxphiError as error:
         return replace(execution, status="failed", reason=str(error))
     return replace(execution, time_s=time_s, node_names=nodes, **energy)

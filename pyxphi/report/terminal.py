@@ -8,6 +8,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from pyxphi.recording.launcher import current_launch
 from pyxphi.report.cells import terminal_text
 
 UNAVAILABLE = "n/a"
@@ -16,8 +17,15 @@ _PIPE_COLUMNS = 80
 
 def print_blocks(blocks: Iterable[RenderableType]) -> None:
     """Written at once and in whole lines, which a launcher's rank labels cannot split."""
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_COLUMNS
-    console = Console(width=width, markup=False, emoji=False, highlight=False)
+    # Open MPI gives its ranks a terminal even when its own output goes to a file.
+    is_terminal = sys.stdout.isatty() and not current_launch().size_variable
+    console = Console(
+        width=shutil.get_terminal_size().columns if is_terminal else _PIPE_COLUMNS,
+        force_terminal=is_terminal,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
     with console.capture() as capture:
         for block in blocks:
             console.print(block)
