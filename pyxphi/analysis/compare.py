@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyxphi.analysis.breakdown import breakdown_of
-from pyxphi.analysis.energy.summary import energy_summary
-from pyxphi.analysis.energy.summary import window_totals
+from pyxphi.analysis.energy.summary import energy_summary, window_totals
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.overview import caveats
 from pyxphi.analysis.pop import FROM_REPLAY, FROM_USEFUL_TIME, explanation, pop
