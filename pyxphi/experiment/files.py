@@ -3,9 +3,12 @@
 import fcntl
 import json
 import os
+import re
 import time
 from pathlib import Path
 from typing import IO, Any
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # Open MPI gives its ranks a terminal
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -27,9 +30,10 @@ def last_lines(path: Path, count: int = 20) -> list[str]:
     try:
         with path.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 8192))
-            lines = file.read().decode(errors="replace").splitlines()
+            text = file.read().decode(errors="replace")
     except OSError:
         return []
+    lines = _COLOUR_CODE.sub("", text).splitlines()
     return [line for line in lines if line.strip()][-count:]
 
 

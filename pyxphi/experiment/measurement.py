@@ -68,5 +68,7 @@ def _energy(totals: dict[str, Any], time_s: float) -> dict[str, Any]:
         "host_j": totals["host_j"],
         "accelerator_j": totals["accelerator_j"],
         "source": totals["source"],
-        "below_resolution": any(sensor["below_resolution"] for sensor in counted),
+        "below_resolution": any(
+            sensor["below_resolution"] and sensor["method"] != "regression" for sensor in counted
+        ),
     }
