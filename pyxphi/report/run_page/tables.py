@@ -29,7 +29,7 @@ def energy_table(energy: dict[str, Any]) -> Table:
             f"{title}. {energy_words._balance_line(balance)} "
             f"{energy_words._baseline_line(balance)}",
             *map(str, list(energy_words._unresolved_lines(shown))[:_MOST_NOTES]),
-            *map(str, energy_words._marks(shown)),
+            *map(str, energy_words._marks(list(shown.values()))),
             *cells.left_out(len(regions) - len(shown), "regions"),
         ]
     headings = ("J", "95 % low", "95 % high", "own J", "dynamic J", "mean W")
