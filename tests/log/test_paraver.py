@@ -116,6 +116,8 @@ def test_line_ends_marks_and_chunk_sizes_change_nothing(tmp_path, monkeypatch):
     ("text", "words"),
     [
         ("", "Paraver header"),
+        (NON_BLOCKING.replace("\n", "\r"), "line feed"),
+        (NON_BLOCKING.removesuffix("1:1:1:1:1:80:100:1\n"), "cut short"),
         (NON_BLOCKING + "1:1:1:1:1:100", "line 27 of"),
         (NON_BLOCKING + "2:1:1:1:1:100:50000001\n", "line 27 of"),
         (NON_BLOCKING + "1:1:1:3:1:0:1:1\n", "task 3, thread 1"),

@@ -22,6 +22,7 @@ MOST_THREADS = 1 << 20
 LONGEST_LINE_BYTES = 16 << 20
 _CHUNK_BYTES = 8 << 20
 _SHORTEST_LINE_BYTES = 12
+_LEAST_SHARE_WITH_RECORDS = 0.99
 _NS_PER_UNIT = {"ns": 1, "us": 1000, "ms": 1000_000, None: 1000}
 _HEADER = re.compile(
     r"#Paraver \(.*?\):(?P<end>\d+)(?:_(?P<unit>[num]s))?:\d+(?:\([\d,]*\))?:(?P<programs>\d+)"
@@ -47,7 +48,7 @@ class Trace:
         self.communicators: dict[int, list[int]] = {}
         self._scratch = scratch
         self._lines_read = 1
-        self._messages_read = 0
+        self._messages_read = self._latest_ns = 0
         try:
             with self._open() as stream:
                 self._read_header(stream.readline(LONGEST_LINE_BYTES))
@@ -59,6 +60,12 @@ class Trace:
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"cannot read the trace {path}: {cause}") from None
+        # The ranks would otherwise seem to idle for the rest of the run.
+        if self._latest_ns < _LEAST_SHARE_WITH_RECORDS * self.end_ns:
+            raise InputError(
+                f"the records of {path} end at {self._latest_ns} ns, but its header says "
+                f"{self.end_ns} ns; the file is cut short, or its lines do not end in a line feed"
+            )
 
     def records_of(self, task: int) -> TaskRecords:
         places = self._places[task]
@@ -141,6 +148,7 @@ class Trace:
             return
         self._check(records, time_columns)
         records[:, time_columns] *= self._unit_ns
+        self._latest_ns = max(self._latest_ns, int(records[:, time_columns].max()))
         records = records[np.argsort(records[:, 0], kind="stable")]
         tasks, firsts = np.unique(records[:, 0], return_index=True)
         for task, own in zip(tasks, np.split(records[:, 1:], firsts[1:]), strict=True):
