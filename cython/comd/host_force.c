@@ -258,7 +258,7 @@ static double bias_for(double bound) {
 }
 
 static comd_pass pass_of(const pass_job *job, const share_state *state) {
-    static const double LARGEST_EXACT_FORCE = 63; /* eV/Å; that of two copper atoms at about 1 Å */
+    static const double LARGEST_EXACT_FORCE = 63; /* eV/Å; two copper atoms at about 1 Å */
     const comd_potential *potential = &job->host->potential;
     const comd_table *embedding = &potential->embedding;
     return (comd_pass){

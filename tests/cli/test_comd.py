@@ -44,9 +44,12 @@ def test_the_main_job_prints_its_table_and_leaves_its_logs(tmp_path):
         "eamForce": 40,
     }
     assert report["offloads"]["eamForce"]["devices"] == ["host"]
-    with h5py.File(tmp_path / "run/rank-00000.h5") as log:
-        assert len(log["events"]) > 0
-        assert len(log["power"]) > 0
+    with (
+        h5py.File(tmp_path / "run/rank-00000.h5") as first,
+        h5py.File(tmp_path / "run/rank-00001.h5") as second,
+    ):
+        assert len(first["events"]) == len(second["events"]) > 0
+        assert len(first["power"]) + len(second["power"]) > 0  # either rank may own a sensor
 
 
 def test_flags_have_the_meanings_of_the_original():

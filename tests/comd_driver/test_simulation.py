@@ -59,6 +59,13 @@ def test_forces_of_dense_hot_and_thin_systems_follow_the_definition(path):
     assert [row["has_left_table"] for row in (results[0].rows[0], results[2].rows[-1])] == [1, 0]
 
 
+def test_every_vector_path_is_exact_in_any_order():
+    line = "-x 4 -y 4 -z 4 -T 8000 -D 3 -N 30"
+    results = on_host([f"{line} --simd {path} --threads {n}" for path in PATHS for n in (1, 3)])
+    for alone, threaded in zip(results[::2], results[1::2], strict=True):
+        np.testing.assert_array_equal(threaded.positions, alone.positions)
+
+
 @functools.cache
 def hot_runs_on_one_core():
     return on_host([f"{line} --threads 1" for line in HOT])
