@@ -11,8 +11,9 @@ from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
 from pyxphi.recording.options import Options
 
-# They start in this order and stop in reverse.
-MODULES = ("ceilings", "power", "sampling", "counting", "mpi_tracing", "offload_log", "functions")
+# They start in this order and stop in reverse. The first group needs a node's ranks all at once.
+MODULES_IN_STEP = ("ceilings",)
+MODULES = ("power", "sampling", "counting", "mpi_tracing", "offload_log", "functions")
 
 
 @dataclass
@@ -40,9 +41,11 @@ class Instrument(Protocol):
 
 
 class Instruments:
-    def __init__(self, context: Context) -> None:
+    def __init__(self) -> None:
         self._running: dict[str, Instrument] = {}
-        for name in MODULES:
+
+    def start(self, modules: tuple[str, ...], context: Context) -> None:
+        for name in modules:
             with surviving(name):
                 if instrument := importlib.import_module(f"pyxphi.recording.{name}").start(context):
                     self._running[name] = instrument

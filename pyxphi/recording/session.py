@@ -13,7 +13,7 @@ from pyxphi.recording import _recorder, claims, pmpi, provenance
 from pyxphi.recording.clock_exchange import ClockExchange, clock_domain, wall_minus_monotonic_ns
 from pyxphi.recording.cost import measure_costs
 from pyxphi.recording.finishing import write_log
-from pyxphi.recording.instruments import Context, Instruments, surviving
+from pyxphi.recording.instruments import MODULES, MODULES_IN_STEP, Context, Instruments, surviving
 from pyxphi.recording.options import Options
 from pyxphi.recording.placement import launch_mismatch, open_journal, place
 from pyxphi.recording.registry import Registry
@@ -42,7 +42,7 @@ class Session:
         self._options = replace(options, mpi_tracing=False) if self._placement.is_alone else options
         self._world = self._placement.world
         self._clocks: ClockExchange | None = None
-        self._instruments: Instruments | None = None
+        self._instruments = Instruments()
         self._pause_depth = 0
         self.context: Context | None = None
         self.folder: Path | None = None
@@ -50,8 +50,7 @@ class Session:
             self.folder = journal.path.parent
             self.context = self._open_context(journal)
         _current = self
-        if self.context:
-            self._instruments = Instruments(self.context)
+        self._start_instruments()
         if running_mpi():
             self._join_mpi()
         if not self._placement.is_alone:
@@ -77,7 +76,7 @@ class Session:
             if failure is None:
                 self._idle("after", self._options.idle_after_s)
         finally:
-            if self.context and self._instruments:
+            if self.context:
                 self.context.failing = not may_wait
                 self._instruments.tell("stop")
             _recorder.stop()
@@ -85,8 +84,8 @@ class Session:
             if self.context:
                 self._write_log(self.context.journal)
         if may_wait and self._world and running_mpi():
-            with surviving("waiting for the other ranks' logs"), pmpi.own_messages():
-                self._world.all_agree()
+            self._wait_for_all_ranks()  # whose logs the program may read next
+            with pmpi.own_messages():
                 self._world.free()
 
     def note_exit(self, failure: str) -> None:
@@ -98,7 +97,7 @@ class Session:
         was_paused = self._pause_depth > 0
         self._pause_depth = max(self._pause_depth + change, 0)
         is_paused = self._pause_depth > 0
-        if self.context and self._instruments and is_paused != was_paused:
+        if self.context and is_paused != was_paused:
             _recorder.set_paused(is_paused)
             self.context.journal.open_table(PAUSES).append(_recorder.ticks(), is_paused)
             self._instruments.tell("pause" if is_paused else "resume")
@@ -107,7 +106,7 @@ class Session:
         """In a forked child, whose copy of the recording belongs to the parent."""
         global _current
         _current = None
-        if self.context and self._instruments:
+        if self.context:
             self._instruments.tell("after_fork")
             self.context.journal.release()
 
@@ -128,6 +127,22 @@ class Session:
         with journal.frames() as frames:
             _recorder.start(events.address, work.address, frames, Registry(journal))
         return Context(journal, self._options, rank, size, node, token)
+
+    def _start_instruments(self) -> None:
+        """Rank 0 goes first if it can, so that its log is the one with its node's power."""
+        if self.context:
+            self._instruments.start(MODULES_IN_STEP, self.context)
+        if self._placement.rank != 0:
+            self._wait_for_all_ranks()
+        if self.context:
+            self._instruments.start(MODULES, self.context)
+        if self._placement.rank == 0:
+            self._wait_for_all_ranks()
+
+    def _wait_for_all_ranks(self) -> None:
+        if self._world:
+            with surviving("waiting for the other ranks"), pmpi.own_messages():
+                self._world.all_agree()
 
     def _join_mpi(self) -> None:
         mpi = running_mpi()

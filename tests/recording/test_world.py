@@ -3,6 +3,7 @@
 import pytest
 
 import pyxphi
+from pyxphi.analysis.logs import open_run
 from pyxphi.recording.world import World
 
 pytestmark = pytest.mark.mpi
@@ -33,5 +34,8 @@ def test_every_rank_can_read_the_whole_run_right_after_it(world, mpi_tmp_path):
         for _ in range(world.rank + 1):
             with pyxphi.region("work"):
                 pass
+    assert [bool(rank.log.tables("power/")) for rank in open_run(mpi_tmp_path / "run").ranks] == [
+        rank == 0 for rank in range(world.size)
+    ]
     by_rank = pyxphi.load(mpi_tmp_path / "run").profile(by_rank=True)
     assert by_rank.calls.tolist() == list(range(1, world.size + 1))
