@@ -14,19 +14,19 @@ _Atomic uint64_t handles_version = 1;
 static _Atomic uint32_t communicators_made;
 
 static void *locked_get(const map *table, uint64_t key) {
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     uint64_t value = map_get(table, key);
-    unlock(&tables_lock);
+    unlock(held);
     return (void *)value;
 }
 
 /* A null `comm` forgets the handle. */
 static void bind_handle(map *table, word handle, const communicator *comm) {
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     map_take(table, handle);
     if (comm) map_put(table, handle, (uint64_t)comm);
     handles_version++;
-    unlock(&tables_lock);
+    unlock(held);
 }
 
 /* Programs make the same groups over and over; one copy of each is kept. */
@@ -39,10 +39,10 @@ static const group *intern(group *members) {
         members->hash_of_set += combine(0, *rank);
         hash_in_order = combine(hash_in_order, *rank);
     }
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     group *known = (group *)map_get(&groups, hash_in_order);
     if (!known) map_put(&groups, hash_in_order, (uint64_t)members);
-    unlock(&tables_lock);
+    unlock(held);
     if (known) free(members);
     return known ? known : members;
 }
@@ -85,10 +85,10 @@ static communicator *make(uint64_t lineage, const group *local, const group *pee
     communicator *comm = local && peers ? malloc(sizeof *comm) : NULL;
     if (!comm) return NULL;
     uint64_t family = combine(lineage, local->hash_of_set + peers->hash_of_set);
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     uint64_t sibling = lineage == WORLD_LINEAGE ? 1 : map_get(&sibling_counts, family) + 1;
     map_put(&sibling_counts, family, sibling);
-    unlock(&tables_lock);
+    unlock(held);
     *comm = (communicator){combine(family, sibling), ++communicators_made, rank, local, peers, 0};
     return comm;
 }

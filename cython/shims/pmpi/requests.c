@@ -45,13 +45,13 @@ static void drop_oldest(map *table, word handle) {
 }
 
 static int take_oldest(map *table, word handle, request *taken) {
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     request *found = oldest(table, handle);
     if (found) {
         *taken = *found;
         drop_oldest(table, handle);
     }
-    unlock(&tables_lock);
+    unlock(held);
     return found != NULL;
 }
 
@@ -76,7 +76,7 @@ void record_in_mode(mpi_call *call, operation *parts, int part_count, int index)
     int is_persistent = !!(call->detail & PERSISTENT);
     request made = {.part_count = part_count, .is_persistent = is_persistent,
                     .is_active = !is_persistent};
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     for (int part = 0; part < part_count; part++) {
         made.parts[part] = parts[part];
         made.parts[part].action = started_form(parts[part].action);
@@ -84,7 +84,7 @@ void record_in_mode(mpi_call *call, operation *parts, int part_count, int index)
         if (!parts[part].request) made.parts[part].request = next_number();
     }
     enqueue(&requests, handle_in(call, index, 0), &made);
-    unlock(&tables_lock);
+    unlock(held);
     if (is_persistent)
         record_action(call, NOTHING);
     else
@@ -92,22 +92,22 @@ void record_in_mode(mpi_call *call, operation *parts, int part_count, int index)
 }
 
 int end_request(word handle, request *ended) {
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     request *found = oldest(&requests, handle);
     if (found) {
         *ended = *found;
         found->is_active = found->is_cancel_requested = 0;
         if (!found->is_persistent) drop_oldest(&requests, handle);
     }
-    unlock(&tables_lock);
+    unlock(held);
     return found != NULL;
 }
 
 void remember_claim(word message, operation *claim) {
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     claim->request = next_number();
     enqueue(&claims, message, &(request){.parts = {*claim}});
-    unlock(&tables_lock);
+    unlock(held);
 }
 
 int take_claim(word message, operation *claim) {
@@ -119,23 +119,23 @@ int take_claim(word message, operation *claim) {
 
 static operation activate(word handle) {
     operation started = {.action = UNKNOWN, .peer = NO_PEER};
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     request *found = oldest(&requests, handle);
     if (found) {
         found->is_active = 1;
         found->parts[0].request = next_number();
         started = found->parts[0];
     }
-    unlock(&tables_lock);
+    unlock(held);
     return started;
 }
 
 static void move_request(word from, word to) {
     request moved;
     if (!take_oldest(&requests, from, &moved)) return;
-    lock(&tables_lock);
+    atomic_flag *held = lock(&tables_lock);
     enqueue(&requests, to, &moved);
-    unlock(&tables_lock);
+    unlock(held);
 }
 
 int on_start(mpi_call *call) {
@@ -160,10 +160,10 @@ int on_start(mpi_call *call) {
 int on_cancel(mpi_call *call) {
     /* Beforehand, because another thread may be waiting for this request. */
     if (call->arguments[0]) {
-        lock(&tables_lock);
+        atomic_flag *held = lock(&tables_lock);
         request *found = oldest(&requests, handle_in(call, 0, 0));
         if (found) found->is_cancel_requested = 1;
-        unlock(&tables_lock);
+        unlock(held);
     }
     return on_plain(call);
 }

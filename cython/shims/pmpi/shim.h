@@ -2,10 +2,8 @@
 #ifndef XPHI_PMPI_SHIM_H
 #define XPHI_PMPI_SHIM_H
 
-#include <pthread.h>
-#include <sched.h>
-
 #include "library.h"
+#include "lock.h"
 #include "recorder/table.h"
 #include "row.h"
 
@@ -121,17 +119,7 @@ static inline int64_t bytes_of(const mpi_call *call, int64_t count, word datatyp
     return count * size;
 }
 
-/* The shim's tables are held for a few instructions, and never across a call into MPI. */
-static inline void lock(atomic_flag *flag) {
-    while (atomic_flag_test_and_set_explicit(flag, memory_order_acquire)) sched_yield();
-}
-
-static inline void unlock(atomic_flag *flag) {
-    atomic_flag_clear_explicit(flag, memory_order_release);
-}
-
 /* trace.c */
-extern pthread_t home_thread;
 extern thread_state home_state;
 extern _Thread_local thread_state guest_state;
 extern _Atomic(xphi_table *) calls_table;
@@ -143,7 +131,7 @@ int on_inquiry(mpi_call *call); /* detail: which argument is the flag */
 
 /* Thread-local storage is slow in a library loaded at run time, so the loading thread has none. */
 static inline thread_state *this_thread(void) {
-    return pthread_equal(pthread_self(), home_thread) ? &home_state : &guest_state;
+    return is_home_thread() ? &home_state : &guest_state;
 }
 
 /* Passes the call on between two stamps. If it fails, that is recorded. */

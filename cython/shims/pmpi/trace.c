@@ -21,11 +21,10 @@ typedef struct {
     uint32_t thread, native_id;
 } thread_row;
 
-pthread_t home_thread;
 thread_state home_state;
 _Thread_local thread_state guest_state;
 _Atomic(xphi_table *) calls_table;
-/* Makes its holder the ring's sole producer, at half the cost of the table's own mutex. */
+/* Makes its holder the ring's sole producer, for less than the table's own mutex costs. */
 static atomic_flag ring_lock = ATOMIC_FLAG_INIT;
 static xphi_table *communicators_table, *threads_table;
 static _Atomic uint32_t recording, threads_seen;
@@ -34,10 +33,8 @@ static _Atomic int is_paused;
 static int64_t pause_start_ticks;
 static _Atomic int64_t paused_calls, paused_ticks;
 
-__attribute__((constructor)) static void note_home_thread(void) { home_thread = pthread_self(); }
-
 static inline void write_row(xphi_table *table, const call_row *row) {
-    lock(&ring_lock);
+    atomic_flag *held = lock(&ring_lock);
     /* The recording may have ended while this thread was inside MPI. */
     if (table == calls_table) {
         call_row *place = xphi_ring_reserve((xphi_ring *)table, sizeof *row);
@@ -47,7 +44,7 @@ static inline void write_row(xphi_table *table, const call_row *row) {
             xphi_ring_commit((xphi_ring *)table);
         }
     }
-    unlock(&ring_lock);
+    unlock(held);
 }
 
 static void join_recording(thread_state *thread) {
@@ -179,7 +176,7 @@ static int64_t ticks_in(const xphi_table *table, int64_t span_ns) {
 /* The child shares the ring's mapping, and the lock's holder may not have come along. */
 static void leave_to_parent(void) {
     calls_table = NULL;
-    unlock(&ring_lock);
+    atomic_flag_clear(&ring_lock);
 }
 
 void start_tracing(xphi_table *calls, xphi_table *communicators, xphi_table *threads) {
@@ -197,9 +194,9 @@ void start_tracing(xphi_table *calls, xphi_table *communicators, xphi_table *thr
 void stop_tracing(void) {
     xphi_table *table = calls_table;
     if (table) end_spin(this_thread(), table);
-    lock(&ring_lock);
+    atomic_flag *held = lock(&ring_lock);
     calls_table = NULL;
-    unlock(&ring_lock);
+    unlock(held);
 }
 
 void pause_tracing(void) {

@@ -1,0 +1,38 @@
+/* Locks for the shim's tables, held for a few instructions and never across a call into MPI.
+ *
+ * Most programs call MPI from one thread, for which an atomic exchange would be a sixth of the cost
+ * of tracing. So the thread that loaded the shim takes no lock until a second one turns up. */
+#ifndef XPHI_PMPI_LOCK_H
+#define XPHI_PMPI_LOCK_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+extern pthread_t home_thread;
+extern _Atomic int locks_are_shared, home_is_inside;
+
+static inline int is_home_thread(void) { return pthread_equal(pthread_self(), home_thread); }
+
+void take_shared_lock(atomic_flag *flag);
+
+/* Returns what `unlock` needs. Locks do not nest. */
+static inline atomic_flag *lock(atomic_flag *flag) {
+    if (is_home_thread()) {
+        atomic_store_explicit(&home_is_inside, 1, memory_order_relaxed);
+        /* The newcomer's membarrier() makes this a real fence. */
+        atomic_signal_fence(memory_order_seq_cst);
+        if (!atomic_load_explicit(&locks_are_shared, memory_order_relaxed)) return NULL;
+        atomic_store_explicit(&home_is_inside, 0, memory_order_release);
+    }
+    take_shared_lock(flag);
+    return flag;
+}
+
+static inline void unlock(atomic_flag *held) {
+    if (held)
+        atomic_flag_clear_explicit(held, memory_order_release);
+    else
+        atomic_store_explicit(&home_is_inside, 0, memory_order_release);
+}
+
+#endif
