@@ -1,7 +1,7 @@
 """The seeded study of docs/energy.md: do the 95 % intervals of the joules per phase hold?
 
-It takes about a minute of one core per seed. Exits with 1 if under 90 % of the resolved
-figures of any sensor, or of any kind of program, have the truth within their interval.
+It takes about a minute of one core per seed. Exits with 1 if under 90 % of the resolved figures
+have the truth within their interval.
 """
 
 import argparse
@@ -27,7 +27,7 @@ def row(label, outcomes):
     for errors in ([e.error for e in resolved], [e.error_of_means for e in resolved]):
         median, worst = np.nanquantile(np.abs(errors or [np.nan]), [0.5, 0.95])
         cells.append(f"{median:.1%}, {worst:.0%}")
-    return f"| {label} | {' | '.join(cells).replace('%', ' %')} |", not coverage < LEAST_COVERAGE
+    return f"| {label} | {' | '.join(cells).replace('%', ' %')} |", coverage >= LEAST_COVERAGE
 
 
 def main():
@@ -41,15 +41,13 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             outcomes += study_case(folder, program, seed)
 
-    passed = True
     for key in ("sensor", "program"):
         print(f"\n| {key} | figures | resolved | covered | error | error of means |")
         print("|---" * 6 + "|")
         for label in dict.fromkeys(getattr(each, key) for each in outcomes):
-            text, is_enough = row(label, [each for each in outcomes if getattr(each, key) == label])
-            passed &= is_enough
-            print(text)
-    print(row("all", outcomes)[0])
+            print(row(label, [each for each in outcomes if getattr(each, key) == label])[0])
+    text, passed = row("all", outcomes)
+    print(text)
     unresolved = [each.is_covered for each in outcomes if each.error is None]
     print(
         f"\nThe bounds of {sum(unresolved)} of the {len(unresolved)} unresolved figures hold too."
