@@ -37,7 +37,8 @@ def comparison_page(comparison: Mapping[str, Any]) -> str:
     return render_page(
         "comparison.html",
         title=f"{comparison['scaling'].capitalize()} scaling",
-        subtitle=f"Against {names[0]}" + ("" if region is None else f", inside {region}"),
+        subtitle=f"The reference run is {names[0]}"
+        + ("" if region is None else f"; only the time inside {region}"),
         caveats=[
             f"{name}: {note}"
             for name, run in zip(names, runs, strict=True)

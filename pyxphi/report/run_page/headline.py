@@ -43,7 +43,7 @@ def _energy_cards(energy: Figures, window_s: float) -> list[Card]:
         host = f"{figure(energy['host_j'])} J" + " (modelled)" * (energy["source"] == "modelled")
         parts = f"host {host}, accelerators {figure(energy['accelerator_j'])} J"
     found = [(f"Energy ({label})", f"{figure(energy['total_j'])} J", parts)]
-    if window_s:
+    if window_s and energy["complete"]:
         found.append((f"Mean power ({label})", f"{figure(energy['total_j'] / window_s)} W", ""))
     return found
 

@@ -21,7 +21,7 @@ def timeline_notes(timeline: Timeline, logs: RunLogs, window: Window, narrowing:
             f"{duration_text(timeline.bin_ns)}. Of {timeline.slice_count:,} calls, {kept:,} are "
             f"also kept as they were: all that last {duration_text(choice.shortest_ns)} or more"
             + (f", and all from {', '.join(stretches)}" if stretches else "")
-            + f". For every call of another stretch, use {narrowing}."
+            + f". To see every call elsewhere, use {narrowing}."
         )
     if timeline.span_ns[1] - timeline.span_ns[0] < window.ends_ns[-1] - window.starts_ns[0]:
         notes.append(

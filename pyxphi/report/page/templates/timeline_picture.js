@@ -43,7 +43,7 @@ class Picture {
     if (fits(text)) return text;
     const characters = Array.from(text).slice(0, Math.floor(width / 4));
     while (characters.length && !fits(`${characters.join("")}…`)) characters.pop();
-    return characters.length > 2 ? `${characters.join("")}…` : "";
+    return characters.length > 6 ? `${characters.join("")}…` : "";
   }
 
   // Places the entries of a legend like words in a paragraph.
@@ -65,7 +65,7 @@ class Picture {
     for (const lane of this.lanes) {
       if (bands.length) y += lane.kind === "rank" ? gap : gap / 2;
       const rows = lane.rows.filter((row) => row.level !== STRIP);
-      place(lane, "own", rows, lane.kind === "device" ? 26 : 36);
+      place(lane, "own", rows, lane.kind === "device" ? 30 : 42);
       if (lane.hasStrip) place(lane, "strip", lane.rows.filter((row) => row.level === STRIP), 8);
       if (!this.view.isNested || lane.kind === "device") continue;
       for (const row of rows.slice(0, MOST_NESTED_ROWS)) {

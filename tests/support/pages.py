@@ -1,0 +1,55 @@
+"""Runs for the pages to show."""
+
+import numpy as np
+
+from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.log.contents import ROOT_PATH, PathRow
+from pyxphi.log.schema import EVENTS
+from tests.support.phases import power_log, to_ns
+from tests.support.synthetic import write_rank
+from tests.support.synthetic_devices import KERNEL, TO_DEVICE, write_rank_with_devices
+
+AWKWARD = "</script><img src=x onerror=alert(1)> %{x} \"'=1+1/晕"
+
+
+def steady_sensor(watts, end_s):
+    time_s = np.arange(-0.1, end_s + 0.1, 0.01)
+    identity = ("package-0", "node0", "host", "measured", True, (0,), None)
+    readings = (to_ns(time_s), watts * (time_s + 1), np.ones(len(time_s) - 1, bool))
+    return PowerSeries(*identity, "energy", 10**6, None, *readings)
+
+
+def write_small_run(folder):
+    """Ten seconds on two ranks at 120 W. Rank 1 was killed after eight."""
+    for rank, end_s in enumerate((10, 8)):
+        regions = [
+            ("loop", 0, end_s),
+            (AWKWARD, 0, 4 + rank),
+            ("force", 6, 8, {"offload": True}),
+            ("1e3", 5.5, 5.501),
+        ]
+        work = [(TO_DEVICE, 6, 6, 6.5, {"bytes": 10**9}), (KERNEL, 6.5, 6.5, 7.75)]
+        more = (
+            {"attrs": {"/": {"complete": False}}} if rank else power_log([steady_sensor(120, 10)])
+        )
+        write_rank_with_devices(folder, rank, size=2, regions=regions, work=work, **more)
+    return folder
+
+
+def write_steps(folder, steps, ranks=1):
+    """Each step of 10 µs holds `a` and `b`, of random lengths. A `stall` ends the run."""
+    names = ((0, "step"), (1, "a"), (1, "b"), (0, "stall"))
+    paths = [ROOT_PATH, *(PathRow(parent, name, "compute", False) for parent, name in names)]
+    written = []
+    for rank in range(ranks):
+        lengths_ns = np.random.default_rng(rank).integers(2000, 4000, (steps, 2))
+        begin_ns = 10_000 * np.arange(steps)
+        middle_ns, end_ns = (begin_ns[:, None] + lengths_ns.cumsum(axis=1)).T
+        events = np.zeros((steps, 3), EVENTS.fields)
+        events["start_ns"] = np.column_stack([begin_ns, middle_ns, begin_ns])
+        events["end_ns"] = np.column_stack([middle_ns, end_ns, end_ns + 1000])
+        events["path"] = 2, 3, 1
+        stall = np.array([(10_000 * steps, 11_000 * steps, 4, 0, 0)], EVENTS.fields)
+        written.append(np.append(events, stall))
+        write_rank(folder, rank, size=ranks, events=written[-1], paths=paths)
+    return written
