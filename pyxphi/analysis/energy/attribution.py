@@ -58,7 +58,7 @@ def attribute(
     found = find_response(regression, expected, like)
     if "pace" in found.doubts:
         regression = regression.doubting("pace")
-    for _ in range(2):
+    for _ in range(3):
         regression = regression.with_noise_of(regression.fit(found.best))
 
     ledger = _Ledger(readings, activity, is_mistimed=regression.filter.carry > 0.9)

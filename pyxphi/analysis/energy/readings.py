@@ -48,6 +48,14 @@ class Readings:
     def mean_w(self) -> float:
         return float(np.average(self.watts, weights=self.length_s))
 
+    @property
+    def may_be_stale(self) -> Bools:
+        """The repeated values of a power sensor that mostly changes, and the value after them."""
+        repeats = np.append(False, np.diff(self.watts) == 0)
+        if self.is_counter or repeats.mean() > 0.5:
+            return np.zeros(len(self), dtype=bool)
+        return np.asarray(repeats | np.append(False, repeats[:-1]))
+
     def rows(self, chosen: Bools | Ints, moved_s: Floats | float = 0.0) -> "Readings":
         return replace(
             self,
@@ -85,10 +93,7 @@ def readings_of(series: PowerSeries) -> Readings | None:
         seen = changed
         update_s = known_update_s or sampling_s
         if update_s < sampling_s / 2 and len(changed) > len(time_s) / 2:
-            # A quick counter that then stood still was already stale, by no one knows how much.
-            seen = changed[
-                np.append(np.diff(changed) == 1, True) | ~np.append(series.known, False)[changed]
-            ]
+            seen = _fresh(changed, series.known, time_s, sampling_s)
         jitter_s = min(update_s, sampling_s)
         at_s = time_s[seen] - np.minimum(time_s[seen] - time_s[seen - 1], update_s) / 2
     else:  # every sample counts, and is up to one update old
@@ -118,6 +123,17 @@ def readings_of(series: PowerSeries) -> Readings | None:
         step_w=1.0 if is_whole else 0.0,
         gaps_s=_gaps_s(series),
     )
+
+
+def _fresh(changed: Ints, known: Bools, time_s: Floats, sampling_s: float) -> Ints:
+    """Leaves out the values of a quick counter that may be stale, by no one knows how much.
+
+    Those are one after which it stood still, and one read just after the whole node had stalled.
+    """
+    moved_on = np.append(np.diff(changed) == 1, True)
+    on_time = time_s[changed] - time_s[changed - 1] < 2.5 * sampling_s
+    ends_a_stretch = ~np.append(known, False)[changed]
+    return np.asarray(changed[moved_on & on_time | ends_a_stretch])
 
 
 def _stretches(series: PowerSeries) -> list[tuple[int, int]]:

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import Floats
+from pyxphi.analysis.energy.arrays import Bools, Floats
 from pyxphi.analysis.energy.noise import Filter, filter_for
 from pyxphi.analysis.energy.occupancy import Occupancy
 from pyxphi.analysis.energy.quantiles import Z95, student_95
@@ -56,6 +56,7 @@ class Regression:
     filter: Filter = field(default_factory=Filter)
     free: float = 1.0  # the degrees of freedom behind `noise_w`
     doubts: tuple[Doubt, ...] = ()
+    stale: Bools | None = None  # the readings that are left out
 
     @cached_property
     def mean_w(self) -> float:
@@ -69,7 +70,7 @@ class Regression:
     def _weight(self) -> Floats:
         # A counter's rows stay in joules, so that the errors at their shared edges cancel.
         if not self.readings.is_counter:
-            return np.ones(len(self.readings))
+            return np.ones(len(self.readings)) * (True if self.stale is None else ~self.stale)
         relative = self.readings.length_s / self.readings.spacing_s
         return np.asarray(np.minimum(relative, np.sqrt(30 * relative)))
 
@@ -121,7 +122,11 @@ class Regression:
     def with_noise_of(self, fit: Fit, order: int = _LONGEST_FILTER) -> "Regression":
         """The same problem, with the noise that the residuals of `fit` show."""
         columns = self._columns(fit.response)
-        residual = (self.readings.watts - self.mean_w - columns @ fit.coefficients) * self._weight
+        residual = self.readings.watts - self.mean_w - columns @ fit.coefficients
+        usual_w = max(float(np.quantile(np.abs(residual), 0.75)), self.readings.step_w / 2)
+        stale = self.readings.may_be_stale & (np.abs(residual) > 4 * usual_w)
+        weight = replace(self, stale=stale)._weight
+        residual *= weight
         # The quiet readings before and after the program would make the noise look too small.
         during = len(residual) - np.sum(columns[:, self.occupancy.states] > 0.5)
         free = max(during - self.fitted_parameters(fit) - 2, 0.0)
@@ -130,11 +135,11 @@ class Regression:
         floor_w = max(
             self.peak_w * max(5e-4, 0.3 / (1 + free) ** 2), self.readings.step_w / 12**0.5
         )
-        weighted = columns * self._weight[:, None]
+        weighted = columns * weight[:, None]
         chosen, squares = filter_for(residual, weighted, floor_w, self.readings.is_counter, order)
         free = max(free - 2 * len(chosen.memory), 1.0)
         noise_w = max(float(np.sqrt(squares / free)), floor_w)
-        return replace(self, filter=chosen, noise_w=noise_w, free=free)
+        return replace(self, filter=chosen, noise_w=noise_w, free=free, stale=stale)
 
     def fitted_parameters(self, fit: Fit) -> float:
         return float(np.sum(1 - np.diag(np.linalg.inv(fit.precision)) / self.prior_w**2))

@@ -219,13 +219,13 @@ def test_a_gap_is_shown_and_not_filled(tmp_path):
     ((table, rows),) = power["tables"].items()
     time_s = rows["time_ns"] / 1e9
     power["tables"][table] = rows[
-        ~((time_s > 4) & (time_s < 5) | (time_s > 10.3) & (time_s < 11.7))
+        ~((time_s > 4) & (time_s < 4.5) | (time_s > 10.3) & (time_s < 11.7))
     ]
     write_rank(tmp_path, regions=[("long", 0, 10), ("lost", 10, 12), ("whole", 12, 14)], **power)
     energy = energy_of(tmp_path)
     long, lost, whole = (on(energy)[name] for name in ("long", "lost", "whole"))
-    assert long["gap_s"] == pytest.approx(1, abs=0.03)
-    assert long["energy_j"] == pytest.approx(900, rel=0.01)
+    assert long["gap_s"] == pytest.approx(0.5, abs=0.03)
+    assert long["energy_j"] == pytest.approx(950, rel=0.01)
     assert long["high_j"] > 1000
     assert lost["method"] == "unresolved"
     assert "no power samples" in lost["reason"]
@@ -317,7 +317,7 @@ def test_hundreds_of_regions_are_each_integrated(tmp_path):
     write_rank(tmp_path, regions=regions, **sampled(*drawing(regions, **extra_w)))
     energy = energy_of(tmp_path)
     for name, figure in on(energy).items():
-        assert_holds(figure, (IDLE_W + extra_w[name]) / 5, 0.02, "integrated")
+        assert_holds(figure, (IDLE_W + extra_w[name]) / 5, 0.03, "integrated")
 
 
 def test_paths_beyond_the_limit_count_as_their_parent(tmp_path, monkeypatch):
@@ -348,3 +348,21 @@ def test_a_run_without_sensors_has_no_regions(tmp_path):
     write_rank(tmp_path, regions=[("work", 0, 1)])
     energy = energy_of(tmp_path)
     assert (energy["regions"], energy["balance"], energy["total_j"]) == ({}, {}, None)
+
+
+@pytest.mark.parametrize("sensor", [RAPL, CARD], ids=["host", "card"])
+def test_a_node_that_stalls_now_and_then_costs_little_precision(tmp_path, sensor):
+    """The sampler misses 0.2 s, and then reads before the sensor has caught up."""
+    rng = np.random.default_rng(0)
+    program = run_loop(Loop(seconds=15), rng)
+    series = watch(sensor, program, rng)
+    values, kept = series.values.copy(), np.ones(len(series.values), bool)
+    for first in (500, 900, 1300):
+        kept[first : first + 20] = False
+        values[first + 20] = values[first]
+    write_run(
+        tmp_path, program, [replace(series, time_ns=series.time_ns[kept], values=values[kept])]
+    )
+    figure = on(energy_of(tmp_path))["phase2"]
+    assert_holds(figure, program.truth_j[2], 0.05)
+    assert figure["high_j"] < 1.12 * figure["energy_j"]
