@@ -1,6 +1,6 @@
 """The seeded study of docs/energy.md: do the 95 % intervals of the joules per phase hold?
 
-It takes about a minute of one core per seed. Exits with 1 if under 90 % of the resolved figures
+It takes under a minute of one core per seed. Exits with 1 if under 90 % of the resolved figures
 have the truth within their interval.
 """
 
