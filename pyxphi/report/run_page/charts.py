@@ -243,7 +243,8 @@ def _add_roof(plot: go.Figure, roof: Mapping[str, Any], intensities: list[float]
         y=[min(peak, bandwidth * intensity) for intensity in corners],
         mode="lines",
         line={"color": colours.INK},
-        name=f"host's roof: {figure(bandwidth, 3)} GB/s, {figure(peak, 3)} GFLOP/s",
+        name=f"host's roof: {figure(bandwidth, 3)} GB/s, {figure(peak, 3)} GFLOP/s"
+        + ", measured beside other work and so too low" * roof["disturbed"],
         hoverinfo="name",
     )
 

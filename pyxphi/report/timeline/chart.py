@@ -9,7 +9,6 @@ import plotly.graph_objects as go
 
 from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.log.reader import Rows
-from pyxphi.report.page import colours
 from pyxphi.report.page.figures import new_figure, plot_text
 from pyxphi.report.run_page.charts import label
 from pyxphi.report.timeline.build import Limits, Timeline
@@ -20,6 +19,7 @@ FIGURE_LIMITS = Limits(slices=20_000, bins=400, bins_in_all=20_000, power_steps=
 
 _LANE_PIXELS, _MOST_LANES_PIXELS, _PANEL_PIXELS, _GAP_PIXELS = 46, 560, 115, 34
 _MOST_TICKS = 32
+_CUT_COLOUR = "#b2182b"
 # Where a lane's two bands begin, and their heights, in lanes. The axis points down.
 _BANDS = {False: (-0.42, 0.68), True: (0.26, 0.16)}
 
@@ -34,7 +34,11 @@ def timeline_figure(timeline: Timeline) -> go.Figure:
             **bars,
             orientation="h",
             name=label(name),
-            marker={"color": colour, "line": {"width": 0}},
+            # An outline closes the seams between bins.
+            marker={
+                "color": colour,
+                "line": {"color": colour, "width": 0.5 * bool(timeline.choice)},
+            },
             legendgroup=f"group {group}",
             legendrank=group,
             showlegend=group not in named,
@@ -99,7 +103,7 @@ def _cut_marks(timeline: Timeline) -> Iterator[dict[str, Any]]:
         if lane.cut_ns is not None:
             ends = {"x0": lane.cut_ns / NS_PER_S, "x1": lane.cut_ns / NS_PER_S}
             ends |= {"y0": number - 0.5, "y1": number + 0.5}
-            yield {"type": "line", "line": {"color": colours.VERMILION, "width": 3}, **ends}
+            yield {"type": "line", "line": {"color": _CUT_COLOUR, "width": 3}, **ends}
 
 
 def _exact_bars(timeline: Timeline) -> Iterator[tuple[int, dict[str, Any]]]:

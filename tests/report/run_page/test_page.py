@@ -10,6 +10,7 @@ import pytest
 
 import pyxphi
 from pyxphi.cli.main import main
+from tests.support.launch import PYXPHI, run, write_script
 from tests.support.mpi_logs import exchange, startup, write_programs
 from tests.support.pages import write_small_run, write_steps
 from tests.support.synthetic import write_rank
@@ -50,6 +51,24 @@ def test_modelled_energy_is_labelled_wherever_it_appears(tmp_path):
     figures = pyxphi.figures(tmp_path)
     assert figures["timeline"].data[-1].name.endswith("(modelled)")
     assert figures["energy"].data[0].name == "host (modelled)"
+
+
+def test_the_roofline_and_the_hot_lines_of_a_real_program(tmp_path):
+    program = """
+        import time, pyxphi
+        until_s = time.process_time() + 0.3
+        with pyxphi.region("sum", flops=4e6, bytes=2e6):
+            while time.process_time() < until_s:
+                sum(range(10_000))  # <b>hot
+    """
+    script, folder = write_script(tmp_path, program), tmp_path / "run"
+    run(*PYXPHI, "record", "--roofline", "--sample", "-o", folder, script)
+    sections = sections_of(folder)
+    assert "# &lt;b&gt;hot" in sections["lines"]
+    assert "roofline-plot" in sections["roofline"]
+    roof, point = pyxphi.figures(folder)["roofline"].data
+    assert roof.y[0] < roof.y[1] == pytest.approx(roof.y[2])
+    assert point.x == (2,)
 
 
 def test_json_and_a_page_come_from_one_command(tmp_path, capsys):

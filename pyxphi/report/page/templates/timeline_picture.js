@@ -2,6 +2,11 @@
 const [INK, MUTED, GRID, ALARM] = ["#1c2430", "#5b6675", "#e4e8ed", "#b2182b"];
 const FONT = getComputedStyle(document.body).fontFamily;
 const [LINE_HEIGHT, PANEL_HEIGHT, MOST_LANES_HEIGHT, MOST_NESTED_ROWS] = [20, 112, 560, 24];
+const [THINNEST_STACK, POOL_HEIGHT, FEW_LANES] = [5, 24, 20];
+
+const rangeName = (first, last) => (
+  first.rank === last.rank ? `rank ${first.rank}` : `ranks ${first.rank}–${last.rank}`
+);
 
 function roundStep(range, count) {
   const power = 10 ** Math.floor(Math.log10(range / count));
@@ -14,12 +19,15 @@ class Picture {
     this.lanes = data.lanes.slice(view.firstLane, view.firstLane + view.laneCount);
     this.setFont();
     const widths = data.lanes.map((lane) => context.measureText(lane.shortName).width);
+    const { rank } = data.lanes.at(-1);
+    if (data.lanes.length > FEW_LANES) widths.push(context.measureText(`ranks ${rank}–${rank}`).width);
     this.left = Math.round(Math.min(widths.reduce((a, b) => Math.max(a, b), 52) + 16, width / 6));
     this.right = width - 18;
     const groups = data.usedGroups.map((group) => data.groups[group]);
     this.legend = this.flow(groups, this.left, 10);
     this.top = (this.legend.at(-1)?.y ?? 0) + 16 + (data.stretches ? LINE_HEIGHT : 0);
     this.layOutLanes();
+    this.pools = this.poolLanes();
     this.layOutPanels();
     this.height = this.bottom + 46;
   }
@@ -79,6 +87,16 @@ class Picture {
     this.lanesHeight = Math.round(Math.min(natural, MOST_LANES_HEIGHT * (this.view.isNested ? 1.4 : 1)));
     const scale = this.lanesHeight / y;
     this.bands = bands.map((band) => ({ ...band, top: band.top * scale, bottom: band.bottom * scale }));
+  }
+
+  // Where lanes are thin, the bands of each round number of ranks.
+  poolLanes() {
+    if (this.bands[0].bottom - this.bands[0].top >= THINNEST_STACK) return [];
+    const ranks = this.lanes.at(-1).rank - this.lanes[0].rank + 1;
+    const size = Math.max(roundStep(ranks, this.lanesHeight / POOL_HEIGHT), 1);
+    const pools = [];
+    for (const band of this.bands) (pools[Math.floor(band.lane.rank / size)] ??= []).push(band);
+    return pools.filter(Boolean);
   }
 
   layOutPanels() {
@@ -141,25 +159,34 @@ class Picture {
   drawLanes(ratio) {
     const { from, to } = this.view;
     const [width, height] = [this.right - this.left, this.lanesHeight].map((n) => Math.round(n * ratio));
-    const image = paintBands(this.data, this.bands, from, to, width, height, ratio);
+    const image = paintBands(this.data, this.bands, this.pools, from, to, width, height, ratio);
     this.context.putImageData(image, Math.round(this.left * ratio), Math.round(this.top * ratio));
-    const own = this.bands.filter((band) => band.kind === "own");
-    const isRoomy = this.lanesHeight / own.length >= 13;
-    const ranks = own.filter((band) => band.lane.kind === "rank").length;
-    const every = isRoomy ? 1 : Math.max(roundStep(Math.max(ranks, 1), this.lanesHeight / 22), 1);
-    for (const { lane, top, bottom } of own) {
-      const isRank = lane.kind === "rank";
-      if (isRoomy || (isRank && lane.rank % every === 0)) {
-        const name = this.shortened(lane.shortName, this.left - 12);
-        this.text(name, this.left - 8, this.top + (top + bottom) / 2, "right", isRank ? INK : MUTED);
-      }
-    }
+    this.nameLanes();
     this.setFont(11.5);
     for (const band of this.bands) {
       if (band.bottom - band.top >= 12 && band.kind !== "strip") this.nameSlices(band);
       this.markCut(band);
     }
     this.setFont();
+  }
+
+  nameLanes() {
+    const write = (name, top, bottom, colour) => {
+      const y = this.top + (top + bottom) / 2;
+      this.text(this.shortened(name, this.left - 12), this.left - 8, y, "right", colour);
+    };
+    for (const pool of this.pools) {
+      const [first, last] = [pool[0], pool.at(-1)];
+      if (last.bottom - first.top >= 8) write(rangeName(first.lane, last.lane), first.top, last.bottom, INK);
+    }
+    const own = this.pools.length ? [] : this.bands.filter((band) => band.kind === "own");
+    const isRoomy = this.lanesHeight / own.length >= 13;
+    const ranks = own.filter((band) => band.lane.kind === "rank").length;
+    const every = Math.max(roundStep(Math.max(ranks, 1), this.lanesHeight / 22), 1);
+    for (const { lane, top, bottom } of own) {
+      const isRank = lane.kind === "rank";
+      if (isRoomy || (isRank && lane.rank % every === 0)) write(lane.shortName, top, bottom, isRank ? INK : MUTED);
+    }
   }
 
   nameSlices(band) {
