@@ -32,6 +32,7 @@ def charges(load_s: Floats, share_s: Floats) -> Floats:
 
 def side_by_side(instant: Floats, ranks: int) -> Floats:
     """Columns of changes to the states' powers that would not alter the sum at any moment."""
+    instant = np.round(instant, 12)  # sevenths do not add up to exactly 1
     size = np.abs(instant).sum(axis=0)
     # A state that was seen only a few times may share all those moments by chance.
     common = np.flatnonzero(np.count_nonzero(instant, axis=0) >= 8)

@@ -366,3 +366,10 @@ def test_a_node_that_stalls_now_and_then_costs_little_precision(tmp_path, sensor
     figure = on(energy_of(tmp_path))["phase2"]
     assert_holds(figure, program.truth_j[2], 0.05)
     assert figure["high_j"] < 1.12 * figure["energy_j"]
+
+
+def test_rounding_in_the_shares_of_seven_ranks_does_not_look_like_running_side_by_side(tmp_path):
+    truth_j = looped(tmp_path, Loop((28.4, 6.5, 3), (72, 199, 68), seconds=10, ranks=7), RAPL)
+    for name, figure in on(energy_of(tmp_path)).items():
+        assert not figure["split_equally"]
+        assert_holds(figure, truth_j[name], 0.03)
