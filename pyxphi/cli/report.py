@@ -17,11 +17,10 @@ from pyxphi.analysis.summary import summarise
 from pyxphi.analysis.window import Window, window_of
 from pyxphi.errors import InputError
 from pyxphi.notices import say
-from pyxphi.report import text
 from pyxphi.report.json_text import json_text
 from pyxphi.report.output_file import replacing
 from pyxphi.report.progress import showing_progress
-from pyxphi.report.terminal import print_blocks
+from pyxphi.report.sections import SECTIONS
 from pyxphi.report.timeline.build import span_of
 
 # Each keeps its result, so running them ahead costs nothing and tells how far the work is.
@@ -65,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=_sections,
         default=[],
-        help=f"print in full: all, or some of {','.join(text.SECTIONS)}",
+        help=f"print in full: all, or some of {','.join(SECTIONS)}",
     )
 
 
@@ -85,6 +84,8 @@ def run(arguments: argparse.Namespace) -> int:
         if page_file:
             page_file.write(report.page)
     if report.blocks:
+        from pyxphi.report.terminal import print_blocks
+
         print_blocks(report.blocks)
         return 0
     if arguments.json:
@@ -111,7 +112,9 @@ def _analyse(logs: RunLogs, arguments: argparse.Namespace, now: Callable[[str], 
         now("drawing the page")
         report.page = run_page(logs, window, report.summary, span_ns)
     if not arguments.json and (arguments.show or not has_summary):
-        report.blocks = text.report_blocks(logs, arguments.region, arguments.show)
+        from pyxphi.report.text import report_blocks  # --json does without rich
+
+        report.blocks = report_blocks(logs, arguments.region, arguments.show)
     return report
 
 
@@ -123,10 +126,10 @@ def _span(words: str) -> tuple[float, float]:
 
 
 def _sections(names: str) -> list[str]:
-    sections = list(text.SECTIONS) if names == "all" else names.split(",")
+    sections = list(SECTIONS) if names == "all" else names.split(",")
     for name in sections:
-        if name not in text.SECTIONS:
+        if name not in SECTIONS:
             raise argparse.ArgumentTypeError(
-                f"there is no section {name!r}; use all, or some of {','.join(text.SECTIONS)}"
+                f"there is no section {name!r}; use all, or some of {','.join(SECTIONS)}"
             )
     return sections

@@ -28,7 +28,7 @@ _SCALING_ROWS: Sequence[Row] = (
 
 
 def comparison_blocks(comparison: Mapping[str, Any]) -> Iterator[RenderableType]:
-    runs, rows = comparison["runs"], _rows(comparison["runs"])
+    runs, rows = comparison["runs"], figure_rows(comparison["runs"])
     region = "" if comparison["region"] is None else f" of region {comparison['region']}"
     yield line(f"{comparison['scaling'].capitalize()} scaling{region}, against run 1", "bold")
     for number, run in enumerate(runs, start=1):
@@ -44,7 +44,7 @@ def comparison_blocks(comparison: Mapping[str, Any]) -> Iterator[RenderableType]
     yield from _differences(comparison["differences"])
 
 
-def _rows(runs: Sequence[Run]) -> list[Row]:
+def figure_rows(runs: Sequence[Run]) -> list[Row]:
     rows = list(_SIZE_ROWS)
     sources = {run["energy_source"] for run in runs if run["energy_j"] is not None}
     if sources:

@@ -10,24 +10,8 @@ from rich.console import RenderableType
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.procedure.given import give
 from pyxphi.analysis.window import window_of
+from pyxphi.report.sections import SECTIONS
 from pyxphi.report.terminal import line, print_blocks
-
-# Modules of report/sections.
-SECTIONS = (
-    "run",
-    "findings",
-    "profile",
-    "butterfly",
-    "offloads",
-    "sensors",
-    "energy",
-    "procedure",
-    "pop",
-    "mpi",
-    "counters",
-    "roofline",
-    "lines",
-)
 
 
 def print_report(

@@ -94,7 +94,7 @@ def _runs_table(runs: Sequence[Run], names: Sequence[str]) -> Table:
 
 
 def _pop_table(runs: Sequence[Run], names: Sequence[str]) -> Table:
-    tree = [(text, key) for text, key, show in words._rows(runs) if show is percent]
+    tree = [(text, key) for text, key, show in words.figure_rows(runs) if show is percent]
     rows = [[tree_label(text), *(cells.efficiency(run[key]) for run in runs)] for text, key in tree]
     notes = _reasons(runs, [key for _, key in tree])
     return Table(cells.columns(("efficiency, %",), names), rows, notes)

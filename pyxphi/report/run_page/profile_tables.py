@@ -88,7 +88,7 @@ def _seconds(time_ns: float | None) -> Cell:
 def lines_table(samples: Mapping[str, Any]) -> Table:
     rows = [
         [
-            cells.name(f"{lines._base_name(row)}:{row['line']}"),
+            cells.name(f"{lines.base_name(row)}:{row['line']}"),
             cells.name(row["function"]),
             cells.name((row["text"] or "").strip()),
             *_shares(row),
@@ -96,7 +96,7 @@ def lines_table(samples: Mapping[str, Any]) -> Table:
         for row in samples["lines"][:_MOST_SAMPLED_ROWS]
         if row["self_share"] >= LISTED_SHARE
     ]
-    notes = list(map(str, lines._basis(dict(samples))))
+    notes = list(map(str, lines.basis_lines(dict(samples))))
     if (unplaced := samples["share_without_line"] or 0) >= LISTED_SHARE:
         notes.append(
             f"{percent(unplaced)} % fell on native threads, in code without debug information."
@@ -106,7 +106,7 @@ def lines_table(samples: Mapping[str, Any]) -> Table:
 
 def functions_table(samples: Mapping[str, Any]) -> Table:
     rows = [
-        [cells.name(row["function"]), cells.name(lines._base_name(row)), *_shares(row)]
+        [cells.name(row["function"]), cells.name(lines.base_name(row)), *_shares(row)]
         for row in samples["functions"]
         if row["total_share"] >= LISTED_SHARE
     ]

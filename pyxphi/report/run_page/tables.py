@@ -21,15 +21,14 @@ _MOST_ENERGY_ROWS = 150
 def energy_table(energy: dict[str, Any]) -> Table:
     rows, notes = [], []
     for scope, balance in energy["balance"].items():
-        title = energy_words._title(scope, balance)
-        regions = energy_words._largest_first(energy, scope)
+        title = energy_words.scope_title(scope, balance)
+        regions = energy_words.largest_first(energy, scope)
         shown = dict(list(regions.items())[:_MOST_ENERGY_ROWS])
         rows += [_energy_row(region, scope, each) for region, each in shown.items()]
         notes += [
-            f"{title}. {energy_words._balance_line(balance)} "
-            f"{energy_words._baseline_line(balance)}",
-            *map(str, list(energy_words._unresolved_lines(shown))[:_MOST_NOTES]),
-            *map(str, energy_words._marks(list(shown.values()))),
+            f"{title}. {energy_words.balance_line(balance)} {energy_words.baseline_line(balance)}",
+            *map(str, list(energy_words.unresolved_lines(shown))[:_MOST_NOTES]),
+            *map(str, energy_words.mark_lines(list(shown.values()))),
             *cells.left_out(len(regions) - len(shown), "regions"),
         ]
     headings = ("J", "95 % low", "95 % high", "own J", "dynamic J", "mean W")
@@ -41,7 +40,7 @@ def _energy_row(region: str, scope: str, each: dict[str, Any]) -> list[Cell]:
     return [
         cells.name(region),
         Cell(scope + " (modelled)" * (each["source"] == "modelled")),
-        Cell(energy_words._method(each)),
+        Cell(energy_words.method_text(each)),
         *(cells.number(each[key]) for key in keys),
     ]
 
@@ -70,7 +69,7 @@ def offloads_table(offloads: dict[str, dict[str, Any]]) -> Table:
                 cells.name(offload),
                 cells.count(each["calls"]),
                 cells.number(each["host_s"]),
-                device._replace(text=device.text + "*" * offload_words._is_host_side(each)),
+                device._replace(text=device.text + "*" * offload_words.is_host_side(each)),
                 cells.number(each["transfer_s"]),
                 cells.number(each["bytes_to_device"], unit=1e6),
                 cells.number(each["bytes_from_device"], unit=1e6),
@@ -80,7 +79,7 @@ def offloads_table(offloads: dict[str, dict[str, Any]]) -> Table:
     headings = ("calls", "host s", "device s", "transfer s", "MB to", "MB from", "GB/s")
     notes = [
         "Summed over ranks.",
-        *offload_words._notes(shown),
+        *offload_words.remarks(shown),
         *cells.left_out(len(offloads) - len(shown), "offloads"),
     ]
     return Table(cells.columns(("offload",), headings), rows, notes)
@@ -89,9 +88,9 @@ def offloads_table(offloads: dict[str, dict[str, Any]]) -> Table:
 def pop_table(pop: Figures) -> Table:
     trees = [(pop_words.MPI_TREE, pop)]
     if pop["hybrid"]:
-        trees.append((pop_words._MULTIPLICATIVE_TREE, pop["hybrid"]["multiplicative"]))
+        trees.append((pop_words.MULTIPLICATIVE_TREE, pop["hybrid"]["multiplicative"]))
     if pop["devices"]:
-        trees.append((pop_words._DEVICE_TREE, pop["devices"]))
+        trees.append((pop_words.DEVICE_TREE, pop["devices"]))
     rows = [
         [tree_label(label), cells.efficiency(figures[key])]
         for tree, figures in trees
@@ -133,7 +132,7 @@ def roofline_table(roofline: Figures) -> Table:
     def rate(point: Figures, what: str) -> Cell:
         cell = cells.number(point[f"{what}_per_s"], unit=1e9)
         return cell._replace(
-            text=roofline_words._SOURCE_MARKS.get(point[f"{what}_source"], "") + cell.text
+            text=roofline_words.SOURCE_MARKS.get(point[f"{what}_source"], "") + cell.text
         )
 
     rows = [
@@ -148,6 +147,6 @@ def roofline_table(roofline: Figures) -> Table:
         for region, point in points.items()
     ]
     notes = [] if roofline["ceilings"] else [cells.sentence(roofline)]
-    notes += roofline_words._notes(points)
+    notes += roofline_words.remarks(points)
     headings = ("FLOP/B", "GFLOP/s", "GB/s", "% of roof")
     return Table(cells.columns(("region", "bound by"), headings), rows, notes)

@@ -42,7 +42,7 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
         ),
     )
     figures = [each for by_scope in shown.values() for each in by_scope.values()]
-    yield from _marks(figures)
+    yield from mark_lines(figures)
     if any(each["method"] == "unresolved" for each in figures):
         yield line("For the unresolved, --show energy gives joint figures and what would help.")
 
@@ -54,9 +54,9 @@ def _joules(by_scope: dict[str, Figure], *keys: str) -> float:
 def _brief_cells(each: Figure) -> list[str]:
     energy_j = each["energy_j"]
     if energy_j is None:
-        return [_interval(each), "", _method(each)]
+        return [_interval(each), "", method_text(each)]
     doubt_j = max(each["high_j"] - energy_j, energy_j - each["low_j"])
-    return [figure(energy_j), percent(doubt_j / energy_j) if energy_j else "", _method(each)]
+    return [figure(energy_j), percent(doubt_j / energy_j) if energy_j else "", method_text(each)]
 
 
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
@@ -65,8 +65,8 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
         yield heading("Energy by region")
         yield line(f"Unavailable: {energy['reason']}; {energy['remedy']}.")
     for scope, balance in energy["balance"].items():
-        figures = _largest_first(energy, scope)
-        yield heading(f"{_title(scope, balance)} by region")
+        figures = largest_first(energy, scope)
+        yield heading(f"{scope_title(scope, balance)} by region")
         yield table(
             ("region", "J", "95 % interval", "own J", "dynamic J", "method"),
             (
@@ -75,25 +75,25 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
                     *_cells(each),
                     figure(each["self_energy_j"]),
                     figure(each["dynamic_j"]),
-                    _method(each),
+                    method_text(each),
                 ]
                 for name, each in figures.items()
             ),
         )
-        yield _balance_line(balance)
-        yield _baseline_line(balance)
-        yield from _unresolved_lines(figures)
-        yield from _marks(list(figures.values()))
+        yield balance_line(balance)
+        yield baseline_line(balance)
+        yield from unresolved_lines(figures)
+        yield from mark_lines(list(figures.values()))
     yield from _responses([each for each in energy["sensors"] if each["response"]])
 
 
-def _title(scope: str, balance: Figure) -> str:
+def scope_title(scope: str, balance: Figure) -> str:
     return (
         f"Modelled {scope} energy" if balance["source"] == "modelled" else f"{scope.title()} energy"
     )
 
 
-def _largest_first(energy: dict[str, Any], scope: str) -> dict[str, Figure]:
+def largest_first(energy: dict[str, Any], scope: str) -> dict[str, Figure]:
     figures = [(name, each[scope]) for name, each in energy["regions"].items()]
     outside = energy["balance"][scope]["outside"]
     figures += [(OUTSIDE_NAME, outside)] if outside["high_j"] > 0 else []
@@ -109,18 +109,18 @@ def _interval(each: Figure) -> str:
     return f"{figure(each['low_j'], digits)} to {figure(each['high_j'], digits)}"
 
 
-def _method(each: Figure) -> str:
+def method_text(each: Figure) -> str:
     return str(each["method"] + "=" * each["split_equally"] + "!" * (each["gap_s"] > 0))
 
 
-def _marks(figures: list[Figure]) -> Iterator[RenderableType]:
+def mark_lines(figures: list[Figure]) -> Iterator[RenderableType]:
     if any(each["split_equally"] for each in figures):
         yield line("= always ran beside another region, so the two split their joules equally.")
     if gap_s := max((each["gap_s"] for each in figures), default=0):
         yield line(f"! lacks up to {gap_s:.3g} s of samples, which only its interval allows for.")
 
 
-def _unresolved_lines(figures: dict[str, Figure]) -> Iterator[RenderableType]:
+def unresolved_lines(figures: dict[str, Figure]) -> Iterator[RenderableType]:
     """A paragraph for each set of regions that are unresolved for the same reason."""
     groups: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for name, each in figures.items():
@@ -141,7 +141,7 @@ def _some(names: list[str] | tuple[str, ...]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _balance_line(balance: Figure) -> RenderableType:
+def balance_line(balance: Figure) -> RenderableType:
     terms = {
         "in regions' own figures": balance["regions_j"],
         "outside them": balance["outside"]["self_energy_j"],
@@ -151,7 +151,7 @@ def _balance_line(balance: Figure) -> RenderableType:
     return line(f"In all {figure(balance['energy_j'])} J: {', '.join(shown) or UNAVAILABLE}.")
 
 
-def _baseline_line(balance: Figure) -> RenderableType:
+def baseline_line(balance: Figure) -> RenderableType:
     if balance["baseline_j"] is None:
         return line(
             "For baseline and dynamic energy, record with --idle-before-s or --idle-after-s."

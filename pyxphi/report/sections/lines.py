@@ -21,20 +21,20 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     if profile["event"] is None:
         return
     yield heading("Hot lines (--show lines)")
-    yield from _basis(profile)
+    yield from basis_lines(profile)
     yield from _hot_lines(profile, _MOST_ESSENTIAL_LINES)
 
 
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     profile = sampled_profile(logs, window)
     yield heading("Sampled functions")
-    yield from _basis(profile)
+    yield from basis_lines(profile)
     if profile["reason"]:
         return
     yield table(
         ("function", "in", "self %", "total %"),
         (
-            [row["function"], _base_name(row), *map(percent, _shares(row))]
+            [row["function"], base_name(row), *map(percent, _shares(row))]
             for row in profile["functions"][:_MOST_ROWS]
             if row["total_share"] >= LISTED_SHARE
         ),
@@ -48,7 +48,7 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
             yield from _listing(listing)
 
 
-def _basis(profile: dict[str, Any]) -> Iterator[RenderableType]:
+def basis_lines(profile: dict[str, Any]) -> Iterator[RenderableType]:
     if profile["reason"]:
         yield line(f"None: {profile['reason']}; {profile['remedy']}.")
     else:
@@ -66,7 +66,7 @@ def _basis(profile: dict[str, Any]) -> Iterator[RenderableType]:
 def _hot_lines(profile: dict[str, Any], most: int) -> Iterator[RenderableType]:
     for row in profile["lines"][:most]:
         if row["self_share"] >= LISTED_SHARE:
-            place = f"{_base_name(row)}:{row['line']}"
+            place = f"{base_name(row)}:{row['line']}"
             text = (row["text"] or row["function"]).strip()
             yield _cut(f"{percent(row['self_share']):>5} %  {place:<22} {text}")
     if (unplaced := profile["share_without_line"] or 0) >= LISTED_SHARE:
@@ -99,5 +99,5 @@ def _shares(row: dict[str, Any]) -> tuple[float, float]:
     return row["self_share"], row["total_share"]
 
 
-def _base_name(row: dict[str, Any]) -> str:
+def base_name(row: dict[str, Any]) -> str:
     return str(row["file"]).rpartition("/")[2]

@@ -37,7 +37,7 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     yield heading("Offloads, summed over ranks")
     yield table(_HEADERS, (_row(name, figures) for name, figures in shown.items()))
     notes = [f"{len(found) - len(shown)} more"] if len(found) > len(shown) else []
-    if any(map(_is_host_side, shown.values())):
+    if any(map(is_host_side, shown.values())):
         notes.append("* host-side time")
     if any(figures["unavailable"] for figures in shown.values()):
         notes.append(f"why {UNAVAILABLE}")
@@ -52,7 +52,7 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
         yield line("No offloads: mark the calls that use a device with pyxphi.offload.")
     else:
         yield table(_HEADERS, (_row(name, figures) for name, figures in found.items()))
-        yield from map(line, _notes(found))
+        yield from map(line, remarks(found))
     problems = {rank.log.attrs("offload").get("openmp_problem") for rank in logs.ranks}
     yield from (line(f"{problem}.") for problem in sorted(filter(None, problems)))
     if len(logs.ranks) > 1 and found:
@@ -60,7 +60,7 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
         yield table(("offload", "ranks", "min s", "mean s", "max s"), _spread_rows(logs, window))
 
 
-def _is_host_side(figures: dict[str, Any]) -> bool:
+def is_host_side(figures: dict[str, Any]) -> bool:
     return figures["device_s"] is not None and not _HOST_SIDE.isdisjoint(figures["device_timing"])
 
 
@@ -71,14 +71,14 @@ def _row(name: str, figures: dict[str, Any]) -> list[str]:
         name,
         f"{figures['calls']:,}",
         figure(figures["host_s"], 3),
-        figure(figures["device_s"], 3) + ("*" if _is_host_side(figures) else ""),
+        figure(figures["device_s"], 3) + ("*" if is_host_side(figures) else ""),
         figure(figures["transfer_s"], 3),
         *(figure(size and size / 1e6, 3) for size in sizes),
         "-" if sizes == (0, 0) else figure(bandwidth and bandwidth / 1e9, 3),
     ]
 
 
-def _notes(found: Offloads) -> Iterator[str]:
+def remarks(found: Offloads) -> Iterator[str]:
     """Offloads of which the same is true share a line."""
     names_by_note = defaultdict(list)
     for name, figures in found.items():
@@ -93,7 +93,7 @@ def _notes(found: Offloads) -> Iterator[str]:
             lacking[f"{why['reason']}; {why['remedy']}"][_FIGURE_WORDS[key]] = None
         for why, words in lacking.items():
             names_by_note[f"no {' or '.join(words)}, as {why}"].append(name)
-    if any(map(_is_host_side, found.values())):
+    if any(map(is_host_side, found.values())):
         yield "* Taken on the host's side, and so with the cost of launching and waiting."
     for note, names in names_by_note.items():
         yield f"{', '.join(names)}: {note}."

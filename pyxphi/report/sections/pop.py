@@ -23,7 +23,7 @@ MPI_TREE: Tree = (
     ("    Serialisation (modelled)", "serialisation_efficiency"),
     ("    Transfer (modelled)", "transfer_efficiency"),
 )
-_MULTIPLICATIVE_TREE: Tree = (
+MULTIPLICATIVE_TREE: Tree = (
     ("Hybrid parallel efficiency", "parallel_efficiency"),
     ("  MPI parallel efficiency", "mpi_parallel_efficiency"),
     ("  OpenMP parallel efficiency", "openmp_parallel_efficiency"),
@@ -46,7 +46,7 @@ _TALP_TREE: Tree = (
     ("    Load balance", "openmp_load_balance"),
     ("    Scheduling", "openmp_scheduling_efficiency"),
 )
-_DEVICE_TREE: Tree = (
+DEVICE_TREE: Tree = (
     ("Device parallel efficiency", "parallel_efficiency"),
     ("  Load balance", "load_balance"),
     ("  Communication", "communication_efficiency"),
@@ -60,9 +60,9 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     figures = pop(logs, window)
     trees = [_tree(MPI_TREE, figures)] if logs.size > 1 else []
     if figures["hybrid"]:
-        trees.append(_tree(_MULTIPLICATIVE_TREE, figures["hybrid"]["multiplicative"]))
+        trees.append(_tree(MULTIPLICATIVE_TREE, figures["hybrid"]["multiplicative"]))
     if figures["devices"]:
-        trees.append(_tree(_DEVICE_TREE, figures["devices"]))
+        trees.append(_tree(DEVICE_TREE, figures["devices"]))
     if not trees:
         return
     yield heading("POP efficiencies, %")
@@ -134,7 +134,7 @@ def _by_region(regions: Figures | None) -> Iterator[RenderableType]:
 
 def _hybrid_details(hybrid: Figures | None) -> Iterator[RenderableType]:
     for title, key, tree in (
-        ("multiplicative", "multiplicative", _MULTIPLICATIVE_TREE),
+        ("multiplicative", "multiplicative", MULTIPLICATIVE_TREE),
         ("additive", "additive", _ADDITIVE_TREE),
         ("as TALP counts", "talp", _TALP_TREE),
     ):
@@ -147,7 +147,7 @@ def _device_details(devices: Figures | None) -> Iterator[RenderableType]:
     if not devices:
         return
     yield heading("Devices, %")
-    yield _tree(_DEVICE_TREE, devices)
+    yield _tree(DEVICE_TREE, devices)
     yield table(
         ("node", "device", "kernels s", "exposed copies s"),
         (

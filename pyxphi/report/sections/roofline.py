@@ -11,7 +11,7 @@ from pyxphi.analysis.window import Window
 from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, percent, table
 
 _MOST_ESSENTIAL_ROWS = 4
-_SOURCE_MARKS = {"counted": "*", "estimated from counters": "~"}
+SOURCE_MARKS = {"counted": "*", "estimated from counters": "~"}
 
 
 def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
@@ -47,23 +47,23 @@ def _section(result: dict[str, Any], most_rows: int | None) -> Iterator[Renderab
         return
     headers = ("region", "FLOP/B", "GFLOP/s", "GB/s", "bound by", "% of roof")
     yield table(headers, (_row(name, point) for name, point in points.items()))
-    yield from map(line, _notes(points))
+    yield from map(line, remarks(points))
 
 
 def _row(name: str, point: dict[str, Any]) -> list[str]:
     return [
         name,
         figure(point["flops_per_byte"], 3),
-        _SOURCE_MARKS.get(point["flops_source"], "") + _giga(point["flops_per_s"]),
-        _SOURCE_MARKS.get(point["bytes_source"], "") + _giga(point["bytes_per_s"]),
+        SOURCE_MARKS.get(point["flops_source"], "") + _giga(point["flops_per_s"]),
+        SOURCE_MARKS.get(point["bytes_source"], "") + _giga(point["bytes_per_s"]),
         point["bound"] or UNAVAILABLE,
         percent(point["share_of_roof"]),
     ]
 
 
-def _notes(points: dict[str, dict[str, Any]]) -> Iterator[str]:
+def remarks(points: dict[str, dict[str, Any]]) -> Iterator[str]:
     sources = {point[key] for point in points.values() for key in ("flops_source", "bytes_source")}
-    if sources & _SOURCE_MARKS.keys():
+    if sources & SOURCE_MARKS.keys():
         yield "* counted, ~ estimated from counters (bytes are a lower bound); else declared"
     if any((point["share_of_roof"] or 0) > 1 for point in points.values()):
         yield "Above the roof: the data fit in a cache, or the work is in single precision."
