@@ -23,7 +23,7 @@ from pyxphi.report.timeline.legend import Legend
 _MOST_ENERGY_BARS = 14
 _MOST_RANK_BARS = 2048
 _MOST_MATRIX_CELLS = 256  # along one side
-_MOST_FLAMES = 1500
+_MOST_FLAMES = 400  # Plotly takes ten seconds to draw four times as many
 _MOST_ROOFLINE_POINTS = 9
 _LONGEST_LABEL = 48
 _SCOPE_COLOURS = {"host": "#8fa3b8", "accelerator": "#d98c5f"}
