@@ -127,7 +127,7 @@ class SweepFolder:
 
 
 def _flat(plan: Plan) -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in asdict(plan).items():
         if isinstance(value, dict):
             flat |= {f"{name}.{inner}": repr(item) for inner, item in value.items()}

@@ -54,7 +54,7 @@ class _Belief:
     @property
     def loss(self) -> Floats:
         """Near 0 within the tolerance and near 1 outside it, where less excess is still better."""
-        return 1 - np.exp(-((self.excess / _TOLERANCE) ** 2)) + 2 * self.excess
+        return np.asarray(1 - np.exp(-((self.excess / _TOLERANCE) ** 2)) + 2 * self.excess)
 
     def leader(self, eligible: NDArray[np.bool_]) -> int:
         return int(np.where(eligible, self.loss.mean(axis=0), np.inf).argmin())
@@ -222,7 +222,7 @@ class ModelSearch:
         return np.column_stack([axis.positions[0, levels] for axis, levels in pairs])
 
     def _numbers(self, points: Points) -> NDArray[np.intp]:
-        return np.ravel_multi_index(tuple(points.T), self._shape)
+        return np.asarray(np.ravel_multi_index(tuple(points.T), self._shape))
 
     def _points(self, configs: Sequence[Values]) -> Points:
         return np.array([

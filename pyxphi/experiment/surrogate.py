@@ -132,7 +132,7 @@ class _Settings:
         for axis, positions, levels in zip(self._axes, self._positions, points.T, strict=True):
             if axis.is_ordered:
                 bowl += (2 * positions[:, levels] - 1) ** 2
-        return _BOWL * self._share * self._sizes["quadratic"][:, None] * bowl
+        return np.asarray(_BOWL * self._share * self._sizes["quadratic"][:, None] * bowl)
 
     def covariance(self, points: Points) -> Floats:
         shape = (len(self.noise), len(points), len(points))
