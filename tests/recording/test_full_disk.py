@@ -20,12 +20,12 @@ PROGRAM = f"""
 """
 
 
-def record_on_tmpfs(tmp_path, mount_options, source, before="true"):
+def record_on_tmpfs(tmp_path, mount_options, source, before="true", flags=()):
     """The mount goes with its namespace, so what is on it is copied out to `kept`."""
     (tmp_path / "disk").mkdir()
     (tmp_path / "temporary").mkdir()
     shell = f'mount -t tmpfs -o {mount_options} none disk && {before}; "$@" && cp -r disk kept'
-    command = (*PYXPHI, "record", "-o", "disk/run", write_script(tmp_path, source))
+    command = (*PYXPHI, "record", "-o", "disk/run", *flags, write_script(tmp_path, source))
     environment = {"TMPDIR": tmp_path / "temporary"}
     done = run(
         *unshare("--mount"), "sh", "-c", shell, "sh", *command, cwd=tmp_path, env=environment
@@ -37,7 +37,8 @@ def record_on_tmpfs(tmp_path, mount_options, source, before="true"):
 
 @pytest.mark.parametrize("size", ["200k", "2m"])
 def test_a_disk_that_fills_costs_one_warning_and_counted_drops(tmp_path, size):
-    assert "No space left" in record_on_tmpfs(tmp_path, f"size={size}", PROGRAM)
+    flags = ("--power", "off")  # fitting joules to 2,000 names would take most of the time
+    assert "No space left" in record_on_tmpfs(tmp_path, f"size={size}", PROGRAM, flags=flags)
     for _ in ("as it is", "recovered"):
         summary = pyxphi.load(tmp_path / "kept" / "run").summary()
         kept = sum(region["calls"] for region in summary["regions"].values())

@@ -182,7 +182,9 @@ def test_otf2_replaces_nothing(device_run):
 def test_an_archive_that_did_not_fit_is_an_error_and_is_removed(tmp_path):
     write_rank(tmp_path / "run", regions=[("a", n, n + 1) for n in range(1000)])
     command = (*PYXPHI, "export", tmp_path / "run", "--format", "otf2", "-o", tmp_path / "out")
-    assert "cut short" in run("sh", "-c", 'ulimit -f 4; "$@"', "sh", *command, status=2).stderr
+    # Under the limit, Python would leave cut .pyc files for later tests to trip over.
+    limited = ("sh", "-c", 'ulimit -f 4; PYTHONDONTWRITEBYTECODE=1 "$@"', "sh")
+    assert "cut short" in run(*limited, *command, status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
