@@ -145,7 +145,7 @@ def main() -> None:
         ("pyxphi decorator", "nvtx decorator", 0.5),
     ):
         ratios = [own / other for own, other in zip(costs_ns[name], costs_ns[peer], strict=True)]
-        print(f"{name} / {peer}: {statistics.median(ratios):.2f} (target {target})")
+        print(f"{name} / {peer}: {statistics.median(ratios):.3f} (target {target})")
 
 
 if __name__ == "__main__":
