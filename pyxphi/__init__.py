@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyxphi.errors import InputError, LogError, PyxphiError
-from pyxphi.recording import prepare_mpi as _prepare_mpi
+from pyxphi.recording import pmpi as _pmpi
 from pyxphi.recording.api import metadata, pause, paused, record, resume
 from pyxphi.recording.device_counts import DeviceCounters, record_device_counts
 from pyxphi.recording.offload_pieces import kernel, transfer
@@ -75,4 +75,4 @@ def scaling_figures(
 
 
 # MPI calls can be intercepted only if this comes before mpi4py.MPI is imported.
-_prepare_mpi()
+_pmpi.load()

@@ -14,7 +14,7 @@ from comd_driver.errors import ComdError, DeviceError
 from pyxphi.cli.command import Parser, run_command
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.notices import say, warn_once
-from pyxphi.recording import options, prepare_mpi
+from pyxphi.recording import options
 from pyxphi.recording.placement import launch_mismatch
 
 if TYPE_CHECKING:
@@ -67,7 +67,6 @@ def _start_mpi() -> "Ranks":
     # By default libgomp spins for up to 20 ms, which is ruinous as soon as threads share a core.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
-    prepare_mpi()
     try:
         from comd_driver.parallel import Ranks
     except RuntimeError as error:
