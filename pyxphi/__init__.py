@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from pyxphi.errors import InputError, LogError, PyxphiError
 from pyxphi.recording import pmpi as _pmpi
 from pyxphi.recording.api import metadata, pause, paused, record, resume
-from pyxphi.recording.device_counts import DeviceCounters, record_device_counts
-from pyxphi.recording.offload_pieces import kernel, transfer
-from pyxphi.recording.offloads import offload
+from pyxphi.recording.offload.api import offload
+from pyxphi.recording.offload.device_counts import DeviceCounters, record_device_counts
+from pyxphi.recording.offload.pieces import kernel, transfer
 from pyxphi.recording.parallel_regions import parallel_region
 from pyxphi.recording.regions import begin, end, region
 from pyxphi.sensors.custom import add_sensor

@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 from pyxphi.analysis._sums import add_overlaps
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.mpi_time import (
+from pyxphi.analysis.mpi.call_time import (
     NEGLIGIBLE_SHARE,
     MpiTime,
     empty_function_sums,
     paused_mpi_ns,
     require_known_useful_time,
 )
-from pyxphi.analysis.mpi_trace import Catalogue, MpiTrace, require_tracing, scratch_array, trace_of
-from pyxphi.analysis.mpi_waits import Waits, critical_path, find_waits
+from pyxphi.analysis.mpi.trace import Catalogue, MpiTrace, require_tracing, scratch_array, trace_of
+from pyxphi.analysis.mpi.waits import Waits, critical_path, find_waits
+from pyxphi.analysis.pop.thread_time import ThreadTime, thread_time
 from pyxphi.analysis.profile import path_times
 from pyxphi.analysis.spans import Spans, Times
-from pyxphi.analysis.thread_time import ThreadTime, thread_time
 from pyxphi.analysis.window import Window
 from pyxphi.errors import UnavailableError
 from pyxphi.log.schema import KINDS, NO_PATH

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyxphi.analysis.breakdown import breakdown_of
+from pyxphi.analysis.counters.useful import useful_counts
 from pyxphi.analysis.energy.summary import energy_summary, window_totals
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.overview import caveats
-from pyxphi.analysis.pop import FROM_REPLAY, FROM_USEFUL_TIME, explanation, pop
-from pyxphi.analysis.pop_hybrid import ratio
+from pyxphi.analysis.pop.efficiencies import FROM_REPLAY, FROM_USEFUL_TIME, explanation, pop
+from pyxphi.analysis.pop.hybrid import ratio
 from pyxphi.analysis.profile import flat_profile
-from pyxphi.analysis.useful_counts import useful_counts
 from pyxphi.analysis.window import Window, window_of
 from pyxphi.errors import InputError, UnavailableError
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi_activity import OUTSIDE_REGIONS, mpi_activity
+from pyxphi.analysis.mpi.activity import OUTSIDE_REGIONS, mpi_activity
 from pyxphi.analysis.offloads import offloads
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.analysis.profile import flat_profile
 from pyxphi.analysis.window import Window
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyxphi.analysis.counters import RegionCounts, region_counts
+from pyxphi.analysis.counters.by_region import RegionCounts, region_counts
 from pyxphi.analysis.device_work import device_tracks
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.offloads import rank_offloads

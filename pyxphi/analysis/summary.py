@@ -3,16 +3,16 @@
 from typing import Any
 
 from pyxphi.analysis import overview
-from pyxphi.analysis.counter_figures import counter_figures
-from pyxphi.analysis.counters import region_counter_fields
+from pyxphi.analysis.counters.by_region import region_counter_fields
+from pyxphi.analysis.counters.figures import counter_figures
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.findings import findings
 from pyxphi.analysis.hot_lines import sampled_profile
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi_activity import mpi_activity
-from pyxphi.analysis.mpi_setup import setup_spans
+from pyxphi.analysis.mpi.activity import mpi_activity
+from pyxphi.analysis.mpi.setup import setup_spans
 from pyxphi.analysis.offloads import offloads
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.analysis.procedure.summary import procedure_summary
 from pyxphi.analysis.profile import NS_PER_S, RegionTimes, flat_profile
 from pyxphi.analysis.roofline import roofline

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi_setup import setup_spans
+from pyxphi.analysis.mpi.setup import setup_spans
 from pyxphi.errors import InputError
 
 Times = NDArray[np.int64]

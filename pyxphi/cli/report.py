@@ -10,7 +10,7 @@ from typing import Any
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.offloads import offloads
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.analysis.procedure import given
 from pyxphi.analysis.profile import flat_profile
 from pyxphi.analysis.summary import summarise

@@ -18,7 +18,7 @@ _CALL_THE_PROGRAM = (
     "pyxphi.cli",
     "pyxphi.run",
     "pyxphi.recording.decorating",
-    "pyxphi.recording.offloads",
+    "pyxphi.recording.offload.api",
     "pyxphi.recording.program",
 )
 _RESUME = dis.opmap["RESUME"]

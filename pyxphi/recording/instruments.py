@@ -13,7 +13,7 @@ from pyxphi.recording.options import Options
 
 # They start in this order and stop in reverse. The first group needs a node's ranks all at once.
 MODULES_IN_STEP = ("ceilings",)
-MODULES = ("power", "sampling", "counting", "mpi_tracing", "offload_log", "functions")
+MODULES = ("power", "sampling", "counting", "mpi_tracing", "offload.log", "functions")
 
 
 @dataclass
@@ -46,14 +46,14 @@ class Instruments:
 
     def start(self, modules: tuple[str, ...], context: Context) -> None:
         for name in modules:
-            with surviving(name):
+            with surviving(name.partition(".")[0]):
                 if instrument := importlib.import_module(f"pyxphi.recording.{name}").start(context):
                     self._running[name] = instrument
 
     def tell(self, method: str) -> None:
         for name, instrument in reversed(self._running.items()):
             if hasattr(instrument, method):
-                with surviving(name):
+                with surviving(name.partition(".")[0]):
                     getattr(instrument, method)()
 
 

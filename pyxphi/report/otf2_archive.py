@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi_trace import trace_of
+from pyxphi.analysis.mpi.trace import trace_of
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.report.trace_lanes import NS_PER_S, Lane, MessageEnd, Slice, Trace, sorted_trace
 from pyxphi.report.trace_power import PowerTrack, power_tracks

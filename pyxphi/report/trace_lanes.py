@@ -14,7 +14,7 @@ import numpy as np
 
 from pyxphi.analysis.device_work import device_intervals, device_tracks, site_names
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.mpi_messages import function_names, matched_messages, mpi_calls
+from pyxphi.analysis.mpi.messages import function_names, matched_messages, mpi_calls
 from pyxphi.analysis.offloads import TIMING_WORDS
 from pyxphi.errors import PyxphiError, UnavailableError
 from pyxphi.log.mpi_tables import MPI_CALLS, MPI_THREADS, Action

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power import power_series, watts_of
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.of_run import power_series, watts_of
+from pyxphi.analysis.power.series import PowerSeries
 
 _STEPS_AT_ONCE = 1 << 15
 

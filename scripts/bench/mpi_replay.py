@@ -15,8 +15,8 @@ import h5py
 import numpy as np
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi_trace import trace_of
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.mpi.trace import trace_of
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.analysis.window import window_of
 from pyxphi.log.contents import Description
 from pyxphi.log.folder import log_path

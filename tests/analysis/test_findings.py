@@ -2,7 +2,7 @@ import pytest
 
 import pyxphi
 from pyxphi.analysis.findings import findings
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.cli.main import main
 from pyxphi.errors import InputError, UnavailableError
 from pyxphi.log.offload_tables import DEVICE_WORK, TRACKS, Activity, Timing

@@ -3,7 +3,7 @@ import math
 import pytest
 
 import pyxphi
-from pyxphi.analysis.counter_figures import counter_figures
+from pyxphi.analysis.counters.figures import counter_figures
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.roofline import roofline
 from pyxphi.analysis.window import window_of

@@ -14,7 +14,7 @@ from pyopencl import enqueue_nd_range_kernel
 import pyxphi
 from pyxphi.analysis.device_work import device_tracks, intervals_are_whole
 from pyxphi.devices import opencl
-from pyxphi.recording import offload_backlog
+from pyxphi.recording.offload import backlog
 from tests.support.launch import PYXPHI, started, write_script
 from tests.support.needs import PROJECT_ROOT, need
 from tests.support.recorded_offloads import event_of, intervals_of, offloads_of, rank_of, why_not
@@ -185,8 +185,8 @@ def test_an_outer_offload_takes_no_launch_time_for_device_time(device, folder):
 
 
 def test_backlog_and_final_wait_are_bounded(device, folder, monkeypatch):
-    monkeypatch.setattr(offload_backlog, "MAX_OUTSTANDING", 3)
-    monkeypatch.setattr(offload_backlog, "FINAL_WAIT_S", 0.05)
+    monkeypatch.setattr(backlog, "MAX_OUTSTANDING", 3)
+    monkeypatch.setattr(backlog, "FINAL_WAIT_S", 0.05)
     gate = cl.UserEvent(device.context)
     with pyxphi.record(folder):
         for name in ("stuck", "stuck", "stuck", "beyond"):

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi_activity import mpi_activity
-from pyxphi.analysis.mpi_messages import matched_messages
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.mpi.activity import mpi_activity
+from pyxphi.analysis.mpi.messages import matched_messages
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.errors import InputError
 from pyxphi.log.paraver import trace
 from pyxphi.log.paraver.convert import import_trace

@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from pyxphi.analysis.counter_figures import counter_figures
-from pyxphi.analysis.counters import region_counter_fields
+from pyxphi.analysis.counters.by_region import region_counter_fields
+from pyxphi.analysis.counters.figures import counter_figures
 from pyxphi.counters import papi
 from pyxphi.counters.tables import PROCESS
 from pyxphi.errors import UnavailableError

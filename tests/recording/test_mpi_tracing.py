@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi_activity import mpi_activity
-from pyxphi.analysis.mpi_messages import function_names, matched_messages, mpi_calls
-from pyxphi.analysis.mpi_trace import trace_of
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.mpi.activity import mpi_activity
+from pyxphi.analysis.mpi.messages import function_names, matched_messages, mpi_calls
+from pyxphi.analysis.mpi.trace import trace_of
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.log.mpi_tables import Action
 from tests.support.launch import PYTHON, PYXPHI, is_open_mpi, mpirun, run, write_script
 from tests.support.mpi_logs import analysed

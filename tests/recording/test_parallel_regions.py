@@ -4,7 +4,7 @@ import pytest
 
 import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.recording.parallel_regions import parallel_region
 from tests.support.mpi_logs import analysed
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi_activity import mpi_activity
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.mpi.activity import mpi_activity
+from pyxphi.analysis.pop.efficiencies import pop
 from tests.support.launch import PYXPHI, is_open_mpi, mpirun, run, write_script
 from tests.support.mpi_logs import analysed
 from tests.support.needs import need, need_program

@@ -7,7 +7,7 @@ import h5py
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power import power_frame, power_series
+from pyxphi.analysis.power.of_run import power_frame, power_series
 from pyxphi.analysis.window import window_of
 from pyxphi.recording.options import resolve_options
 from pyxphi.sensors.live import Meter

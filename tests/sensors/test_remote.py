@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power import power_series
+from pyxphi.analysis.power.of_run import power_series
 from pyxphi.sensors.remote import AGENT_SOURCE
 from tests.support.launch import PYXPHI, run, started, write_script
 from tests.support.needs import need, need_program

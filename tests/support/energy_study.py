@@ -6,7 +6,7 @@ import numpy as np
 
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power import watts_of
+from pyxphi.analysis.power.of_run import watts_of
 from pyxphi.analysis.window import window_of
 from tests.support.phases import SENSORS, Loop, run_loop, watch, write_run
 

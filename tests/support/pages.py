@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.log.contents import ROOT_PATH, PathRow
 from pyxphi.log.schema import EVENTS
 from tests.support.phases import power_log, to_ns

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.log.contents import ROOT_PATH, PathRow
 from pyxphi.log.schema import EVENTS
 from pyxphi.sensors.description import Description

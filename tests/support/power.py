@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power import energy_totals
+from pyxphi.analysis.power.of_run import energy_totals
 from pyxphi.analysis.window import window_of
 from pyxphi.sensors import custom
 

@@ -105,7 +105,7 @@ uint32_t site_of(const void *code, int kind) {
 
 long xphi_openmp_next_tag(void) { return next_tag++; }
 
-/* Mirrors pyxphi/recording/offload_report.py, for constructs that no Python code surrounds. */
+/* Mirrors pyxphi/recording/offload/report.py, for constructs that no Python code surrounds. */
 void report_construct(const void *code, int64_t host_ns, const work_totals *totals) {
     int level = report_level, device = (int)totals->device;
     if (!level) return;

@@ -19,8 +19,8 @@ from pyxphi.analysis.energy.search import Found
 from pyxphi.analysis.energy.sensed_device import SensedDevice
 from pyxphi.analysis.energy.tally import plan_grids
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.power import power_series
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.of_run import power_series
+from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.analysis.window import Window, window_of
 
 MOST_STATES = 512

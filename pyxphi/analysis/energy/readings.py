@@ -10,7 +10,7 @@ import numpy as np
 
 from pyxphi.analysis.energy.arrays import NS_PER_S, Bools, Floats, Ints
 from pyxphi.analysis.energy.sensor_clock import update_period_s, update_times_s
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.series import PowerSeries
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pyxphi.analysis.energy.arrays import NS_PER_S, Bools, Floats, Ints
 from pyxphi.analysis.energy.readings import Readings
 from pyxphi.analysis.energy.sensed_device import SensedDevice
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.analysis.window import Window, union
 from pyxphi.log.contents import CallPaths, Rows
 from pyxphi.log.schema import KINDS

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyxphi.analysis.device_work import DeviceTrack, device_intervals, device_tracks
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.log.contents import Rows
 
 

@@ -13,7 +13,7 @@ from pyxphi.analysis.energy.figures import (
 )
 from pyxphi.analysis.energy.of_run import RunEnergy, SensorEnergy, attribute_run, is_in_short_pieces
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power import energy_totals, power_series
+from pyxphi.analysis.power.of_run import energy_totals, power_series
 from pyxphi.analysis.window import Window
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from pyxphi.analysis.energy.figures import OUTSIDE_NAME
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi_activity import mpi_activity
+from pyxphi.analysis.mpi.activity import mpi_activity
 from pyxphi.analysis.profile import NS_PER_S, path_times
 from pyxphi.analysis.roofline import roofline
 from pyxphi.analysis.window import Window

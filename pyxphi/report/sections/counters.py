@@ -5,8 +5,8 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from pyxphi.analysis.counter_figures import FIGURE_GROUPS, SIDES, counter_figures
-from pyxphi.analysis.counters import Count, region_counts
+from pyxphi.analysis.counters.by_region import Count, region_counts
+from pyxphi.analysis.counters.figures import FIGURE_GROUPS, SIDES, counter_figures
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.profile import flat_profile
 from pyxphi.analysis.window import Window

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi_activity import TRAFFIC_COLUMNS, WAIT_COLUMNS, mpi_activity
+from pyxphi.analysis.mpi.activity import TRAFFIC_COLUMNS, WAIT_COLUMNS, mpi_activity
 from pyxphi.analysis.window import Window
 from pyxphi.report.terminal import figure, heading, line, percent, table
 from pyxphi.report.unavailable import reason_lines

@@ -7,8 +7,8 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi_activity import mpi_activity
-from pyxphi.analysis.pop import pop
+from pyxphi.analysis.mpi.activity import mpi_activity
+from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.analysis.window import Window
 from pyxphi.report.terminal import figure, heading, line, percent, table
 from pyxphi.report.unavailable import reason_lines

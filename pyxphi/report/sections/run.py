@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from pyxphi.analysis import overview
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi_setup import setup_spans
+from pyxphi.analysis.mpi.setup import setup_spans
 from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.analysis.window import Window
 from pyxphi.report.terminal import figure, heading, line, table

@@ -2,7 +2,7 @@
 
 from pyxphi.analysis.device_work import intervals_are_whole
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power import energy_totals
+from pyxphi.analysis.power.of_run import energy_totals
 from pyxphi.analysis.window import Window
 from pyxphi.report.terminal import figure
 from pyxphi.report.timeline.build import Timeline

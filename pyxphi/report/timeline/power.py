@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pyxphi.analysis.energy.summary import SCOPES
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power import power_series
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.of_run import power_series
+from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.report.page import colours
 
 # Dark, so that a thin line shows, and led by colours that no region has.

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyxphi.analysis.device_work import device_intervals, device_tracks, site_names
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.mpi_messages import function_names, mpi_calls
+from pyxphi.analysis.mpi.messages import function_names, mpi_calls
 from pyxphi.analysis.offloads import TIMING_WORDS
 from pyxphi.log.mpi_tables import MPI_CALLS, MPI_THREADS, Action
 from pyxphi.log.offload_tables import DEVICE_WORK, Activity, Timing

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power_series import PowerSeries
+from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.analysis.procedure.given import parse_assignments
 from pyxphi.analysis.procedure.summary import procedure_frame, procedure_summary
 from pyxphi.analysis.window import window_of

@@ -1,0 +1,1 @@
+"""Hardware and software counts, and the figures that follow from them."""

@@ -1,0 +1,1 @@
+"""From sensors' raw readings to power over time, and to totals that count each joule once."""

@@ -1,0 +1,131 @@
+"""From an energy counter's raw readings to joules: wraps, resets, glitches and stalls."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyxphi.analysis.power.series import Flaw
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+# A step is believable up to this power, or up to a multiple of what the counter usually shows.
+_BELIEVABLE_W = 500.0
+_BELIEVABLE_MULTIPLE = 4
+_JUMP_MULTIPLE = 10  # of the believable; a rise needs more proof against it than a drop
+_STEPS_THAT_SHOW_A_PACE = 10
+_NEAR_THE_ENDS = 0.02  # of the range
+_PACE_MARGIN = 1.5  # for the power while nobody looked
+_LONG_OUTAGE_S, _POWER_IN_LONG_OUTAGE_W = 10.0, 500.0
+_STALL_S, _STALL_UPDATES = 1.0, 20
+
+
+@dataclass(frozen=True)
+class _Pace:
+    """How a counter usually rises."""
+
+    rise_count: int
+    high_w: float = 0.0
+    low_w: float = 0.0
+    step_j: float = 0.0
+    interval_s: float = 0.0
+
+
+class Counter:
+    """Good readings in order of time. Interval i lies between readings i and i + 1."""
+
+    def __init__(
+        self, time_ns: NDArray[np.int64], raw: NDArray[Any], scale: float, wraps_at: float | None
+    ) -> None:
+        self._time_s = (time_ns - time_ns[:1]) / 1e9
+        self._raw = raw
+        self._range_j = wraps_at * scale if wraps_at else None
+        self._wraps_at = wraps_at or 0
+        self._differences_j: Floats = np.diff(raw) * scale
+        self._changes = np.flatnonzero(self._differences_j)
+        self._pace = self._measure_pace()
+
+    def false_readings(self) -> NDArray[np.bool_]:
+        """Values that the counter left and came back from, and stale ones that it caught up on."""
+        changes, raw = self._changes, self._raw
+        drops = np.flatnonzero((self._differences_j[changes] < 0) & ~self._is_wrap())
+        before = changes[np.maximum(drops - 1, 0)]
+        at = changes[drops]
+        after = changes[np.minimum(drops + 1, len(changes) - 1)]
+        is_dip = (after > at) & (raw[after + 1] >= raw[at])
+        is_spike = ~is_dip & (before < at) & (raw[at + 1] >= raw[before])
+        stall_firsts, stall_lasts, caught_up = self._stalls()
+        return _within(
+            np.concatenate([at[is_dip], before[is_spike], stall_firsts[caught_up]]) + 1,
+            np.concatenate([after[is_dip], at[is_spike], stall_lasts[caught_up]]) + 1,
+            len(raw),
+        )
+
+    def steps(self) -> tuple[Floats, NDArray[np.uint8]]:
+        """The joules of each interval, and the flaw of those whose joules cannot be told."""
+        steps_j = self._differences_j.copy()
+        flaws = np.full(
+            len(steps_j), Flaw.NONE if len(self._changes) else Flaw.STOOD_STILL, np.uint8
+        )
+        steps_j[self._changes[self._is_wrap()]] += self._range_j or 0
+        firsts, lasts, _ = self._stalls()
+        flaws[_within(firsts, lasts, len(flaws))] = Flaw.STOOD_STILL
+        flaws[steps_j < 0] = Flaw.RESET
+        if self._pace.rise_count >= _STEPS_THAT_SHOW_A_PACE:
+            is_jump = steps_j[self._changes] > _JUMP_MULTIPLE * self._believable_j()
+            flaws[self._changes[is_jump]] = Flaw.JUMP
+        if self._range_j:
+            lengths_s = np.diff(self._time_s)
+            unseen_w = np.where(lengths_s > _LONG_OUTAGE_S, _POWER_IN_LONG_OUTAGE_W, 0)
+            could_draw_j = np.maximum(_PACE_MARGIN * self._pace.high_w, unseen_w) * lengths_s
+            flaws[could_draw_j >= steps_j.clip(0) + self._range_j] = Flaw.MAY_HAVE_WRAPPED
+        return np.where(flaws == Flaw.NONE, steps_j, 0.0), flaws
+
+    def _measure_pace(self) -> _Pace:
+        steps_j = self._differences_j[self._changes][1:]
+        intervals_s = np.diff(self._time_s[self._changes + 1])
+        steps_j, intervals_s = steps_j[steps_j > 0], intervals_s[steps_j > 0]
+        if not len(steps_j):
+            return _Pace(0)
+        low_w, high_w = np.quantile(steps_j / intervals_s, [0.1, 0.9], method="lower")
+        step_j = np.quantile(steps_j, 0.5, method="lower")
+        return _Pace(len(steps_j), high_w, low_w, float(step_j), float(np.median(intervals_s)))
+
+    def _believable_j(self) -> Floats:
+        """For each change. Its time reaches two changes back, since a value may be shown late."""
+        two_back = np.concatenate([[0, 0], self._changes])[: len(self._changes)].astype(np.intp)
+        elapsed_s = self._time_s[self._changes + 1] - self._time_s[two_back]
+        watts = max(_BELIEVABLE_W, _BELIEVABLE_MULTIPLE * self._pace.high_w)
+        return np.asarray(np.maximum(watts * elapsed_s, _BELIEVABLE_MULTIPLE * self._pace.step_j))
+
+    def _is_wrap(self) -> NDArray[np.bool_]:
+        """For each change: whether it is a drop that a wrap explains. Any other is a reset."""
+        differences_j = self._differences_j[self._changes]
+        if not self._range_j:
+            return np.zeros(len(differences_j), np.bool_)
+        believable_j = self._believable_j()
+        if self._pace.rise_count < _STEPS_THAT_SHOW_A_PACE:
+            believable_j = np.maximum(believable_j, _NEAR_THE_ENDS * self._range_j)
+        in_range = self._raw[self._changes] <= self._wraps_at
+        return np.asarray(
+            (differences_j < 0) & in_range & (differences_j + self._range_j <= believable_j)
+        )
+
+    def _stalls(self) -> tuple[Indices, Indices, NDArray[np.bool_]]:
+        """The first and last reading of each, and whether the next step made up for it."""
+        firsts = np.append(0, self._changes + 1)
+        lasts = np.append(self._changes, len(self._raw) - 1)
+        if self._pace.rise_count < _STEPS_THAT_SHOW_A_PACE:
+            return firsts[:0], lasts[:0], np.zeros(0, np.bool_)
+        lengths_s = self._time_s[lasts] - self._time_s[firsts]
+        is_stall = lengths_s > max(_STALL_S, _STALL_UPDATES * self._pace.interval_s)
+        next_steps_j = np.append(self._differences_j[self._changes], 0)
+        caught_up = next_steps_j > self._pace.low_w * lengths_s / 2
+        return firsts[is_stall], lasts[is_stall], caught_up[is_stall]
+
+
+def _within(starts: Indices, stops: Indices, length: int) -> NDArray[np.bool_]:
+    depth = np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
+    return np.asarray(np.cumsum(depth)[:length] > 0)

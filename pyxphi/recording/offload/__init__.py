@@ -1,0 +1,1 @@
+"""Recording the work that a program hands to a device."""
