@@ -7,7 +7,9 @@ from pathlib import Path
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.overview import caveats
 from pyxphi.notices import say
+from pyxphi.report.escaping import terminal_text
 from pyxphi.report.events_csv import write_csv
+from pyxphi.report.progress import showing_progress
 
 
 def _write_perfetto(logs: RunLogs, path: Path) -> list[str]:
@@ -37,11 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    def export(logs: RunLogs) -> None:
-        for remark in _WRITERS[arguments.format](logs, arguments.output) or ():
-            say(remark)
-        for caveat in caveats(logs):
-            say(f"warning: {caveat}")
+    def export(logs: RunLogs) -> list[str]:
+        remarks = _WRITERS[arguments.format](logs, arguments.output) or []
+        return remarks + [f"warning: {caveat}" for caveat in caveats(logs)]
 
-    on_readable_ranks(open_run(arguments.folder), export)
+    with showing_progress() as now:
+        now(f"writing {arguments.output}")
+        remarks = on_readable_ranks(open_run(arguments.folder), export)
+    for remark in remarks:
+        say(terminal_text(remark))
     return 0

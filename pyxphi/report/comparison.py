@@ -6,8 +6,8 @@ from typing import Any
 from rich.console import RenderableType
 
 from pyxphi.report.sections.pop import MPI_TREE
-from pyxphi.report.terminal import figure, heading, line, percent, table
-from pyxphi.report.unavailable import reason_lines
+from pyxphi.report.terminal import heading, line, reason_lines, table
+from pyxphi.report.wording import figure, left_out, percent
 
 Run = Mapping[str, Any]
 Row = tuple[str, str, Callable[[Any], str]]  # a label, the figure's key, and its format
@@ -88,8 +88,7 @@ def _regions(runs: Sequence[Run]) -> Iterator[RenderableType]:
     ]
     if cells:
         yield from _tables("own s per rank", cells)
-    if len(names) > len(cells):
-        yield line(f"and {len(names) - len(cells)} more that change less, in --json")
+    yield from map(line, left_out(len(names) - len(cells), "regions", "compare --json"))
 
 
 def _differences(differences: Mapping[str, Sequence[Any]]) -> Iterator[RenderableType]:

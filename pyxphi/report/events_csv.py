@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.log.schema import EVENT_CONTINUES, EVENT_OPEN, KINDS
-from pyxphi.report.cells import spreadsheet_text
+from pyxphi.report.escaping import spreadsheet_text
 from pyxphi.report.output_file import replacing
 
 _HEADER = "rank,thread,region,start_s,end_s,parent,depth,kind,open,continues\n"

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from pyxphi.report.cells import terminal_text
+from pyxphi.report.escaping import terminal_text
 
 _STANDARD_ERROR = 2
 _QUIET_S = 1.0  # an analysis that is over by then shows nothing

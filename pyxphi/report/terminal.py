@@ -1,27 +1,39 @@
 """The look that all terminal output shares. Plain strings are never read as rich's markup."""
 
+import math
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from pyxphi.recording.launcher import current_launch
-from pyxphi.report.cells import terminal_text
+from pyxphi.report.escaping import terminal_text
+from pyxphi.report.wording import UNAVAILABLE, explanation
 
-UNAVAILABLE = "n/a"
 _PIPE_COLUMNS = 80
+
+
+def screen_lines() -> float:
+    return shutil.get_terminal_size().lines if _is_terminal() else math.inf
 
 
 def print_blocks(blocks: Iterable[RenderableType]) -> None:
     """Written at once and in whole lines, which a launcher's rank labels cannot split."""
-    # Open MPI gives its ranks a terminal even when its own output goes to a file.
-    is_terminal = sys.stdout.isatty() and not current_launch().size_variable
+    _write("".join(f"{text}\n" for text in rendered_lines(blocks)))
+
+
+def print_unwrapped(text: str) -> None:
+    """For a command or a path, so that it can be copied."""
+    _write(terminal_text(text) + "\n")
+
+
+def rendered_lines(blocks: Iterable[RenderableType]) -> list[str]:
     console = Console(
-        width=shutil.get_terminal_size().columns if is_terminal else _PIPE_COLUMNS,
-        force_terminal=is_terminal,
+        width=shutil.get_terminal_size().columns if _is_terminal() else _PIPE_COLUMNS,
+        force_terminal=_is_terminal(),
         markup=False,
         emoji=False,
         highlight=False,
@@ -29,7 +41,15 @@ def print_blocks(blocks: Iterable[RenderableType]) -> None:
     with console.capture() as capture:
         for block in blocks:
             console.print(block)
-    text = "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+    return [text.rstrip() for text in capture.get().splitlines()]
+
+
+def _is_terminal() -> bool:
+    """Open MPI gives its ranks a terminal even when its own output goes to a file."""
+    return sys.stdout.isatty() and not current_launch().size_variable
+
+
+def _write(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()
@@ -46,7 +66,7 @@ def line(text: str, style: str = "") -> Text:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Table:
     """The first `text_columns` are left-aligned and may fold; figures are never cut."""
-    grid = Table(box=None, pad_edge=False, header_style="bold")
+    grid = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
     for index, header in enumerate(headers):
         if index < text_columns:
             grid.add_column(line(header), overflow="fold")
@@ -57,14 +77,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: i
     return grid
 
 
-def figure(value: float | None, digits: int = 4) -> str:
-    """To `digits` significant digits, without an exponent where people would not write one."""
-    if value is None or value != value:
-        return UNAVAILABLE
-    if 10**digits <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
-
-
-def percent(fraction: float | None) -> str:
-    return UNAVAILABLE if fraction is None else f"{100 * fraction:.1f}"
+def reason_lines(explanations: Iterable[Mapping[str, str]]) -> Iterator[Text]:
+    """Says why figures are missing, once for each cause."""
+    for text in dict.fromkeys(map(explanation, explanations)):
+        yield line(f"{UNAVAILABLE}: {text}.")

@@ -1,8 +1,12 @@
 import csv
+import sys
 
 import pytest
 
 from pyxphi.cli import main
+from pyxphi.report.wording import figure, with_prefix
+from tests.support.pages import steady_sensor
+from tests.support.phases import power_log
 from tests.support.synthetic import write_rank
 
 NAMES = ["=1+1", " @x", 'a,"b";c', "[bold]力[/bold]", "line\nbreak", "\x1b[2J", "long" * 40]
@@ -38,3 +42,38 @@ def test_the_terminal_report_fits_80_columns_and_names_stay_text(folder, capfd, 
     assert "\x1b" not in text
     for shown in ("[bold]力[/bold]", "line\\nbreak", "\\x1b[2J", "1.000e-09"):
         assert shown in text
+
+
+@pytest.fixture
+def deep_run(tmp_path):
+    """At 120 W: twenty nested regions around a hot one, then twenty short ones."""
+    regions = [(f"level{depth}", 0, 8) for depth in range(20)] + [("hot", 0, 8)]
+    regions += [(f"short{n}", 8 + n / 10, 8.1 + n / 10) for n in range(20)]
+    write_rank(tmp_path, regions=regions, end_s=10, **power_log([steady_sensor(120, 10)]))
+    return str(tmp_path)
+
+
+def test_time_and_energy_share_a_table_that_keeps_the_hot_spot(deep_run, capsys):
+    assert main(["report", deep_run]) == 0
+    text = " ".join(capsys.readouterr().out.split())
+    assert "Energy: 1200 J (measured)" in text
+    assert "(16 of 41) region calls s % host J" in text
+    assert " hot 1 8.000 80.0 960.0 ± " in text
+    assert " level0 1 8.000 80.0 960.0 ± " in text
+
+
+@pytest.mark.parametrize("lines", [16, 20])
+def test_the_essentials_fill_a_terminal_and_leave_a_line_for_the_prompt(
+    deep_run, capsys, monkeypatch, lines
+):
+    monkeypatch.chdir(deep_run)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("LINES", str(lines))
+    assert main(["report", "."]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == lines - 1
+
+
+def test_a_figure_that_rounds_up_gains_no_exponent():
+    assert [figure(9999.6), figure(99.7, 2), figure(0.99996)] == ["10,000", "100", "1.000"]
+    assert [with_prefix(999.6), with_prefix(35e6)] == ["1.00k", "35.0M"]

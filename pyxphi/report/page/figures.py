@@ -1,11 +1,13 @@
 """Plotly figures in the pages' style, which look the same in a notebook."""
 
 import html
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
 from pyxphi.report.page import colours
+from pyxphi.report.wording import shortened
 
 _AXIS = {
     "automargin": True,
@@ -31,6 +33,12 @@ _STYLE = {
     "xaxis": _AXIS,
     "yaxis": _AXIS,
 }
+_LONGEST_LABEL = 48
+
+
+class Chart(NamedTuple):
+    figure: go.Figure
+    caption: str
 
 
 def new_figure(**layout: Any) -> go.Figure:
@@ -40,3 +48,13 @@ def new_figure(**layout: Any) -> go.Figure:
 def plot_text(text: object) -> str:
     """A user's text for any Plotly label, where tags and `%{...}` would otherwise be obeyed."""
     return html.escape(str(text), quote=False).replace("%", "&#37;")
+
+
+def label(name: str) -> str:
+    return plot_text(shortened(name, _LONGEST_LABEL))
+
+
+def named_ticks(names: Iterable[str]) -> dict[str, Any]:
+    """For items at 0, 1, 2 and on. As categories, names such as 1e3 would be taken for numbers."""
+    texts = [label(name) for name in names]
+    return {"tickvals": list(range(len(texts))), "ticktext": texts, "showgrid": False}

@@ -1,13 +1,12 @@
-"""Tables as templates/run_parts.html draws them."""
+"""Tables as templates/parts.html draws them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pyxphi.report.terminal import figure, percent
+from pyxphi.report.wording import explanation, figure, percent, shortened
 
 MOST_ROWS = 500
-NO_REGIONS = "Mark some code with pyxphi.region, or record with --functions."
 
 # Blue against orange, and darker for worse, so that neither hue nor colour is needed to read it.
 _BANDS = (
@@ -17,7 +16,6 @@ _BANDS = (
     (float("-inf"), "below 60 %", "#e8825a"),
 )
 EFFICIENCY_KEY = [(text, colour) for _, text, colour in _BANDS]
-_LONGEST_NAME = 200
 
 Column = str | tuple[str, str]
 
@@ -41,13 +39,6 @@ def columns(texts: Sequence[str], numbers: Iterable[str]) -> list[Column]:
     return [*texts, *((heading, "number") for heading in numbers)]
 
 
-def shortened(text: str, longest: int = _LONGEST_NAME) -> str:
-    """Cut in the middle, since qualified names differ at either end."""
-    if len(text) <= longest:
-        return text
-    return f"{text[: longest // 2]}…{text[len(text) - (longest - 1) // 2 :]}"
-
-
 def name(text: str, colour: str = "") -> Cell:
     return Cell(shortened(text), colour=colour)
 
@@ -67,13 +58,9 @@ def efficiency(fraction: float | None) -> Cell:
     return number(fraction, percent)._replace(colour=colour)
 
 
-def left_out(count: int, things: str, where: str = "report --json") -> list[str]:
-    return [f"{count:,} more {things} are in {where}."] if count > 0 else []
-
-
 def sentence(why: Mapping[str, Any]) -> str:
     """From a `reason` and its `remedy`."""
-    text = "; ".join(filter(None, (why["reason"], why["remedy"])))
+    text = explanation(why)
     return f"{text[0].upper()}{text[1:]}."
 
 

@@ -1,8 +1,8 @@
 """A run's Plotly figures, for the page and for Python alike."""
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -15,23 +15,16 @@ from pyxphi.analysis.profile import NS_PER_S, path_times
 from pyxphi.analysis.roofline import roofline
 from pyxphi.analysis.window import Window
 from pyxphi.report.page import colours
-from pyxphi.report.page.figures import new_figure, plot_text
-from pyxphi.report.run_page.cells import shortened
-from pyxphi.report.terminal import figure
+from pyxphi.report.page.figures import Chart, label, named_ticks, new_figure
+from pyxphi.report.run_page.flame_graph import flame_graph
 from pyxphi.report.timeline.legend import Legend
+from pyxphi.report.wording import figure
 
 _MOST_ENERGY_BARS = 14
 _MOST_RANK_BARS = 2048
 _MOST_MATRIX_CELLS = 256  # along one side
-_MOST_FLAMES = 400  # Plotly takes ten seconds to draw four times as many
 _MOST_ROOFLINE_POINTS = 9
-_LONGEST_LABEL = 48
 _SCOPE_COLOURS = {"host": "#8fa3b8", "accelerator": "#d98c5f"}
-
-
-class Chart(NamedTuple):
-    figure: go.Figure
-    caption: str
 
 
 def run_charts(logs: RunLogs, window: Window) -> dict[str, Chart]:
@@ -42,19 +35,9 @@ def run_charts(logs: RunLogs, window: Window) -> dict[str, Chart]:
         "time_by_rank": _time_by_rank(logs, window, legend),
         "traffic": _traffic(mpi_activity(logs, window)["traffic"], logs.size),
         "roofline": _roofline(roofline(logs, window), legend),
-        "flame_graph": _flame_graph(logs, window, legend),
+        "flame_graph": flame_graph(logs, window, legend),
     }
     return {name: chart for name, chart in charts.items() if chart}
-
-
-def label(text: str) -> str:
-    return plot_text(shortened(text, _LONGEST_LABEL))
-
-
-def named_ticks(names: Iterable[str]) -> dict[str, Any]:
-    """For items at 0, 1, 2 and on. As categories, names such as 1e3 would be taken for numbers."""
-    texts = [label(name) for name in names]
-    return {"tickvals": list(range(len(texts))), "ticktext": texts, "showgrid": False}
 
 
 def _energy(energy: Mapping[str, Any]) -> Chart | None:
@@ -197,18 +180,7 @@ def _roofline(result: Mapping[str, Any], legend: Legend) -> Chart | None:
     points = placed[:_MOST_ROOFLINE_POINTS]
     if not points:
         return None
-    axis = {
-        "type": "log",
-        "dtick": 1,
-        "exponentformat": "none",
-        "minor": {"ticks": "outside", "dtick": "D1"},
-    }
-    plot = new_figure(
-        height=420,
-        showlegend=True,
-        xaxis={**axis, "title": {"text": "Arithmetic intensity (FLOP/B)"}},
-        yaxis={**axis, "title": {"text": "GFLOP/s"}},
-    )
+    plot = new_figure(height=420, showlegend=True)
     if roof:
         _add_roof(plot, roof, [point["flops_per_byte"] for _, point in points])
     for number, (name, point) in enumerate(points):
@@ -229,9 +201,27 @@ def _roofline(result: Mapping[str, Any], legend: Legend) -> Chart | None:
             },
             hovertemplate="%{x:.3g} FLOP/B, %{y:.3g} GFLOP/s",
         )
+    plot.update_layout(
+        xaxis=_decades("Arithmetic intensity (FLOP/B)", [x for each in plot.data for x in each.x]),
+        yaxis=_decades("GFLOP/s", [y for each in plot.data for y in each.y]),
+    )
     return Chart(
         plot, "The whole job's speed in the regions whose work is known, the longest first."
     )
+
+
+def _decades(title: str, values: list[float]) -> dict[str, Any]:
+    """Plotly would zoom in on points that lie close, until the axis had no numbers."""
+    margin = 0.05  # of a decade
+    low, high = math.log10(min(values)) - margin, math.log10(max(values)) + margin
+    return {
+        "title": {"text": title},
+        "type": "log",
+        "range": [math.floor(low), math.ceil(high)],
+        "dtick": 1,
+        "exponentformat": "none",
+        "minor": {"ticks": "outside", "dtick": "D1"},
+    }
 
 
 def _add_roof(plot: go.Figure, roof: Mapping[str, Any], intensities: list[float]) -> None:
@@ -247,53 +237,3 @@ def _add_roof(plot: go.Figure, roof: Mapping[str, Any], intensities: list[float]
         + ", measured beside other work and so too low" * roof["disturbed"],
         hoverinfo="name",
     )
-
-
-def _flame_graph(logs: RunLogs, window: Window, legend: Legend) -> Chart | None:
-    numbers: dict[tuple[int, str], int] = {(-1, "all regions"): 0}
-    self_ns = [0]
-    for rank in logs.ranks:
-        paths, own_ns = rank.log.paths, path_times(rank, window).self_ns.tolist()
-        merged = [0]
-        for path in range(1, len(paths)):
-            merged.append(
-                numbers.setdefault((merged[paths.parent[path]], paths.name[path]), len(numbers))
-            )
-            self_ns += [0] * (len(numbers) - len(self_ns))
-            self_ns[merged[-1]] += own_ns[path]
-    nodes, total_ns, depths = list(numbers), list(self_ns), [0] * len(numbers)
-    for node in range(len(nodes) - 1, 0, -1):
-        total_ns[nodes[node][0]] += total_ns[node]
-    # The sort is stable, so a parent still comes before a child that takes all of its time.
-    ranked = sorted((n for n, time in enumerate(total_ns) if time), key=lambda n: -total_ns[n])
-    if not (shown := ranked[:_MOST_FLAMES]):
-        return None
-    for node in shown[1:]:
-        depths[node] = depths[nodes[node][0]] + 1
-    levels = min(max(depths) + 1, 24)
-    plot = new_figure(
-        height=30 * levels + 30,
-        margin={"l": 0, "r": 0, "t": 26, "b": 4},
-        uniformtext={"minsize": 11, "mode": "hide"},
-    )
-    plot.add_icicle(
-        ids=[f"n{node}" for node in shown],
-        parents=["", *(f"n{nodes[node][0]}" for node in shown[1:])],
-        labels=[label(nodes[node][1]) for node in shown],
-        values=[total_ns[node] for node in shown],
-        customdata=[[total_ns[node] / NS_PER_S, self_ns[node] / NS_PER_S] for node in shown],
-        branchvalues="total",
-        maxdepth=levels,
-        tiling={"orientation": "v", "flip": "y"},
-        leaf={"opacity": 1},
-        marker={
-            "colors": [colours.GRID, *(legend.colour_of(nodes[node][1]) for node in shown[1:])]
-        },
-        textposition="middle center",
-        hovertemplate="%{label}<br>total %{customdata[0]:.4g} s (%{percentRoot:.1%})"
-        "<br>self %{customdata[1]:.4g} s<extra></extra>",
-    )
-    caption = "Width is time, summed over ranks. Click a region to open it out."
-    if len(ranked) > len(shown):
-        caption += f" The {len(ranked) - len(shown):,} shortest call paths are left out."
-    return Chart(plot, caption)

@@ -8,13 +8,12 @@ import plotly.graph_objects as go
 
 from pyxphi.report import comparison as words
 from pyxphi.report.page import colours
-from pyxphi.report.page.figures import new_figure
+from pyxphi.report.page.figures import Chart, label, named_ticks, new_figure
 from pyxphi.report.page.render import render_page
 from pyxphi.report.run_page import cells
 from pyxphi.report.run_page.cells import Cell, Table
-from pyxphi.report.run_page.charts import Chart, label, named_ticks
 from pyxphi.report.run_page.tables import tree_label
-from pyxphi.report.terminal import percent
+from pyxphi.report.wording import NO_REGIONS, left_out, percent
 
 Run = Mapping[str, Any]
 
@@ -52,7 +51,7 @@ def comparison_page(comparison: Mapping[str, Any]) -> str:
         },
         plots=scaling_charts(comparison),
         efficiency_key=cells.EFFICIENCY_KEY,
-        no_regions=cells.NO_REGIONS,
+        no_regions=NO_REGIONS,
     )
 
 
@@ -117,7 +116,7 @@ def _regions_table(runs: Sequence[Run], names: Sequence[str]) -> Table:
     rows = [[cells.name(region), *map(cells.number, seconds)] for region, seconds in shown]
     notes = [
         "Seconds of own time on the mean rank; – is a region that the run did not enter.",
-        *cells.left_out(len(times_s) - len(shown), "regions", "compare --json"),
+        *left_out(len(times_s) - len(shown), "regions", "compare --json"),
     ]
     return Table(cells.columns(("region",), names), rows, notes)
 

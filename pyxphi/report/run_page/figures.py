@@ -12,7 +12,8 @@ from pyxphi.analysis.overview import caveats
 from pyxphi.analysis.run import Run
 from pyxphi.analysis.window import window_of
 from pyxphi.errors import InputError
-from pyxphi.report.run_page.charts import Chart, run_charts
+from pyxphi.report.page.figures import Chart
+from pyxphi.report.run_page.charts import run_charts
 from pyxphi.report.run_page.comparison import scaling_charts
 from pyxphi.report.timeline.build import build_timeline, span_of
 from pyxphi.report.timeline.chart import FIGURE_LIMITS, timeline_figure

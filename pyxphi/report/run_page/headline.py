@@ -3,17 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pyxphi.report.terminal import figure, percent
+from pyxphi.report.wording import figure, left_out, percent, some
 
 Figures = Mapping[str, Any]
 Card = tuple[str, str, str]  # a label, a value and a note
 
 _MOST_NAMED_SENSORS = 6
 _MOST_NOTES = 6
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def cards(summary: Figures) -> list[Card]:
@@ -77,13 +73,13 @@ def sources(summary: Figures, missing: list[str]) -> dict[str, list[str]]:
 
 def energy_notes(energy: Figures) -> list[str]:
     notes: list[str] = energy["notes"]
-    more = len(notes) - _MOST_NOTES
-    return notes[:_MOST_NOTES] + [f"{more} more are in report --show sensors."] * (more > 0)
+    return notes[:_MOST_NOTES] + left_out(
+        len(notes) - _MOST_NOTES, "notes", "report --show sensors"
+    )
 
 
 def _sensor_names(energy: Figures, source: str) -> str:
     sensors = [it for it in energy["sensors"] if it["counted"] and it["energy_j"] is not None]
     key = "name" if source == "measured" else "method"
     names = list(dict.fromkeys(it[key] for it in sensors if it["source"] == source))
-    more = len(names) - _MOST_NAMED_SENSORS
-    return ", ".join(names[:_MOST_NAMED_SENSORS]) + f" and {more:,} more" * (more > 0)
+    return some(names, _MOST_NAMED_SENSORS)

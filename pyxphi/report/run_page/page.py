@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyxphi.analysis import overview
-from pyxphi.analysis.findings import SMALLEST_LOSS
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.window import Window
+from pyxphi.report.page.figures import Chart
 from pyxphi.report.page.render import render_page
 from pyxphi.report.run_page import cells, headline, profile_tables, tables
-from pyxphi.report.run_page.charts import Chart, run_charts
+from pyxphi.report.run_page.charts import run_charts
+from pyxphi.report.sections.findings import NO_FINDINGS
+from pyxphi.report.sections.run import size_text
 from pyxphi.report.timeline.notes import timeline_notes
 from pyxphi.report.timeline.packing import packed_timeline
 from pyxphi.report.timeline.reduction import Span
+from pyxphi.report.wording import NO_OFFLOADS, NO_REGIONS, left_out
 
 _HEADINGS = {
     "findings": "Findings",
@@ -39,7 +42,6 @@ _MISSING_WORDS = {
     "roofline": "the roofline",
     "lines": "hot lines",
 }
-_NO_FINDINGS = f"No loss that could be measured reaches {100 * SMALLEST_LOSS:.0f} % of the time."
 _MOST_CAVEATS = 20
 
 
@@ -56,9 +58,9 @@ def run_page(logs: RunLogs, window: Window, summary: Mapping[str, Any], span_ns:
         subtitle=_subtitle(logs, window),
         headings=_HEADINGS,
         absent=absent,
-        caveats=caveats[:_MOST_CAVEATS] + cells.left_out(len(caveats) - _MOST_CAVEATS, "caveats"),
+        caveats=caveats[:_MOST_CAVEATS] + left_out(len(caveats) - _MOST_CAVEATS, "caveats"),
         findings=[(each["text"], _section_of(each)) for each in summary["findings"]],
-        no_findings=_NO_FINDINGS,
+        no_findings=NO_FINDINGS,
         cards=headline.cards(summary),
         sources=headline.sources(summary, missing),
         energy_notes=headline.energy_notes(summary["energy"]),
@@ -77,7 +79,7 @@ def run_page(logs: RunLogs, window: Window, summary: Mapping[str, Any], span_ns:
 
 def _subtitle(logs: RunLogs, window: Window) -> str:
     parts = [
-        f"{headline.counted(logs.size, 'rank')} on {headline.counted(len(logs.nodes), 'node')}",
+        size_text(logs),
         "" if window.region is None else f"only the time inside {window.region}",
         logs.ranks[0].log.attrs().get("started", ""),
     ]
@@ -109,12 +111,12 @@ def _absent(summary: Mapping[str, Any], plots: Mapping[str, Chart]) -> dict[str,
     if not any(sensor["energy_j"] is not None for sensor in summary["energy"]["sensors"]):
         absent["energy"] = cells.sentence(summary["energy"])
     if not summary["regions"]:
-        absent |= dict.fromkeys(("profile", "butterfly"), cells.NO_REGIONS)
+        absent |= dict.fromkeys(("profile", "butterfly"), NO_REGIONS)
     for section, plot in (("time", "time_by_rank"), ("flame", "flame_graph")):
         if plot not in plots:
-            absent[section] = cells.NO_REGIONS
+            absent[section] = NO_REGIONS
     if not summary["offloads"]:
-        absent["offloads"] = "Mark the calls that use a device with pyxphi.offload."
+        absent["offloads"] = NO_OFFLOADS
     if not summary["roofline"]["regions"]:
         roof = "" if summary["roofline"]["ceilings"] else ", and record with --roofline"
         absent["roofline"] = f"Give regions flops= and bytes=, or count flops,memory{roof}."

@@ -1,19 +1,23 @@
 """The flat profile, the butterfly and the sampled lines."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 from pyxphi.analysis.hot_lines import LISTED_SHARE
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.overview import instrumenting_cost_s
-from pyxphi.analysis.profile import NS_PER_S, CallEdge, RegionTimes, butterfly, flat_profile
+from pyxphi.analysis.profile import NS_PER_S, CallEdge, RegionTimes, flat_profile
 from pyxphi.analysis.window import Window
+from pyxphi.report.call_graph import TOP, butterflies
 from pyxphi.report.run_page import cells
 from pyxphi.report.run_page.cells import MOST_ROWS, Cell, Table
 from pyxphi.report.sections import lines
-from pyxphi.report.terminal import figure, percent
+from pyxphi.report.sections.profile import cost_notes, region_label
 from pyxphi.report.timeline.legend import Legend
+from pyxphi.report.wording import (
+    left_out,
+    percent,
+    shortened,
+)
 
 _MOST_BUTTERFLIES, _MOST_EDGES = 60, 12
 _MOST_LISTINGS, _MOST_LISTED_LINES = 8, 300
@@ -29,9 +33,7 @@ def profile_table(logs: RunLogs, window: Window) -> Table:
         per_call_ns = region.total_ns / outermost if outermost else None
         spread_ns = (float(by_rank_ns.min()), float(by_rank_ns.mean()), float(by_rank_ns.max()))
         return [
-            cells.name(
-                region.name + " (open)" * bool(region.open_calls), legend.colour_of(region.name)
-            ),
+            cells.name(region_label(region), legend.colour_of(region.name)),
             cells.name(region.kind),
             cells.count(region.calls),
             cells.number(region.self_ns / all_self_ns if all_self_ns else None, percent),
@@ -41,10 +43,9 @@ def profile_table(logs: RunLogs, window: Window) -> Table:
     notes = [
         "Summed over ranks. Self time leaves a region's children out; the last three columns are "
         "the ranks' totals.",
-        *cells.left_out(len(regions) - MOST_ROWS, "regions with less self time"),
+        *left_out(len(regions) - MOST_ROWS, "regions with less self time"),
+        *cost_notes(logs, window),
     ]
-    if (cost_s := instrumenting_cost_s(logs, window)) is not None:
-        notes.append(f"Recording these calls took about {figure(cost_s, 2)} s, which is included.")
     headings = ("calls", "self %", "self s", "total s", "s per call", "min s", "mean s", "max s")
     rows = [row(region) for region in regions[:MOST_ROWS]]
     return Table(cells.columns(("region", "kind"), headings), rows, notes)
@@ -52,27 +53,16 @@ def profile_table(logs: RunLogs, window: Window) -> Table:
 
 def butterfly_tables(logs: RunLogs, window: Window) -> tuple[list[tuple[str, Table]], list[str]]:
     """For each region, a row between its callers' and its callees'; and notes on them all."""
-    callers: dict[str, list[CallEdge]] = defaultdict(list)
-    callees: dict[str | None, list[CallEdge]] = defaultdict(list)
-    for edge in butterfly(logs, window):
-        callers[edge.callee].append(edge)
-        callees[edge.caller].append(edge)
-    regions = flat_profile(logs, window)
-    by_total = sorted(regions, key=lambda region: -region.total_ns)[:_MOST_BUTTERFLIES]
     columns = cells.columns(("", "region"), ("calls", "recursive calls", "total s", "self s"))
-    tables = []
-    for region in by_total:
-        calls = (region.calls - region.recursive_calls, region.recursive_calls)
-        above, below = callers[region.name][:_MOST_EDGES], callees[region.name][:_MOST_EDGES]
-        rows = [
-            *(_edge_row("called by", edge.caller or "(top)", edge) for edge in above),
-            _edge_row("", region.name, CallEdge(None, "", *calls, region.total_ns, region.self_ns)),
-            *(_edge_row("calls", edge.callee, edge) for edge in below),
-        ]
-        more = len(callers[region.name]) + len(callees[region.name]) + 1 - len(rows)
-        notes = cells.left_out(more, "callers and callees", "report --show butterfly")
-        tables.append((cells.shortened(region.name), Table(columns, rows, notes, [len(above)])))
-    more_regions = cells.left_out(len(regions) - len(tables), "regions", "report --show butterfly")
+    found, tables = butterflies(logs, window), []
+    for callers, own, callees in found[:_MOST_BUTTERFLIES]:
+        above = [_edge_row("called by", edge.caller or TOP, edge) for edge in callers[:_MOST_EDGES]]
+        below = [_edge_row("calls", edge.callee, edge) for edge in callees[:_MOST_EDGES]]
+        more = len(callers) + len(callees) - len(above) - len(below)
+        notes = left_out(more, "callers and callees", "report --show butterfly")
+        rows = [*above, _edge_row("", own.callee, own), *below]
+        tables.append((shortened(own.callee), Table(columns, rows, notes, [len(above)])))
+    more_regions = left_out(len(found) - len(tables), "regions", "report --show butterfly")
     return tables, ["Summed over ranks, the largest total first.", *more_regions]
 
 
@@ -96,7 +86,7 @@ def lines_table(samples: Mapping[str, Any]) -> Table:
         for row in samples["lines"][:_MOST_SAMPLED_ROWS]
         if row["self_share"] >= LISTED_SHARE
     ]
-    notes = list(map(str, lines.basis_lines(dict(samples))))
+    notes = list(lines.basis_notes(samples))
     if (unplaced := samples["share_without_line"] or 0) >= LISTED_SHARE:
         notes.append(
             f"{percent(unplaced)} % fell on native threads, in code without debug information."

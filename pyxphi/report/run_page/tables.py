@@ -10,7 +10,7 @@ from pyxphi.report.sections import energy as energy_words
 from pyxphi.report.sections import offloads as offload_words
 from pyxphi.report.sections import pop as pop_words
 from pyxphi.report.sections import roofline as roofline_words
-from pyxphi.report.terminal import figure, percent
+from pyxphi.report.wording import figure, left_out, percent
 
 Figures = Mapping[str, Any]
 
@@ -26,10 +26,10 @@ def energy_table(energy: dict[str, Any]) -> Table:
         shown = dict(list(regions.items())[:_MOST_ENERGY_ROWS])
         rows += [_energy_row(region, scope, each) for region, each in shown.items()]
         notes += [
-            f"{title}. {energy_words.balance_line(balance)} {energy_words.baseline_line(balance)}",
-            *map(str, list(energy_words.unresolved_lines(shown))[:_MOST_NOTES]),
-            *map(str, energy_words.mark_lines(list(shown.values()))),
-            *cells.left_out(len(regions) - len(shown), "regions"),
+            f"{title}. {energy_words.balance_text(balance)} {energy_words.baseline_text(balance)}",
+            *list(energy_words.unresolved_notes(shown))[:_MOST_NOTES],
+            *energy_words.mark_notes(list(shown.values())),
+            *left_out(len(regions) - len(shown), "regions"),
         ]
     headings = ("J", "95 % low", "95 % high", "own J", "dynamic J", "mean W")
     return Table(cells.columns(("region", "drawn by", "method"), headings), rows, notes)
@@ -55,7 +55,7 @@ def sensors_table(energy: Figures) -> Table:
         for sensor in energy["sensors"][:MOST_ROWS]
     ]
     texts = ("node", "sensor", "scope", "source", "method", "in the total")
-    notes = cells.left_out(len(energy["sensors"]) - len(rows), "sensors")
+    notes = left_out(len(energy["sensors"]) - len(rows), "sensors")
     return Table(cells.columns(texts, ("J", "mean W", "gaps s")), rows, notes)
 
 
@@ -80,7 +80,7 @@ def offloads_table(offloads: dict[str, dict[str, Any]]) -> Table:
     notes = [
         "Summed over ranks.",
         *offload_words.remarks(shown),
-        *cells.left_out(len(offloads) - len(shown), "offloads"),
+        *left_out(len(offloads) - len(shown), "offloads"),
     ]
     return Table(cells.columns(("offload",), headings), rows, notes)
 

@@ -1,14 +1,15 @@
 """Each region between its callers and its callees."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.console import RenderableType
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.profile import NS_PER_S, CallEdge, butterfly, flat_profile
+from pyxphi.analysis.profile import NS_PER_S, CallEdge
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import figure, heading, line, table
+from pyxphi.report.call_graph import TOP, butterflies
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import figure
 
 
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
@@ -18,24 +19,10 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
 
 
 def _rows(logs: RunLogs, window: Window) -> Iterator[list[str]]:
-    callers: dict[str, list[CallEdge]] = defaultdict(list)
-    callees: dict[str | None, list[CallEdge]] = defaultdict(list)
-    for edge in butterfly(logs, window):
-        callers[edge.callee].append(edge)
-        callees[edge.caller].append(edge)
-    for region in sorted(flat_profile(logs, window), key=lambda region: -region.total_ns):
-        outermost_calls = region.calls - region.recursive_calls
-        own = CallEdge(
-            None,
-            region.name,
-            outermost_calls,
-            region.recursive_calls,
-            region.total_ns,
-            region.self_ns,
-        )
-        yield from (_row(f"  < {edge.caller or '(top)'}", edge) for edge in callers[region.name])
-        yield _row(region.name, own)
-        yield from (_row(f"  > {edge.callee}", edge) for edge in callees[region.name])
+    for callers, own, callees in butterflies(logs, window):
+        yield from (_row(f"  < {edge.caller or TOP}", edge) for edge in callers)
+        yield _row(own.callee, own)
+        yield from (_row(f"  > {edge.callee}", edge) for edge in callees)
         yield []
 
 

@@ -10,7 +10,8 @@ from pyxphi.analysis.counters.figures import FIGURE_GROUPS, SIDES, counter_figur
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.profile import flat_profile
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, table
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import UNAVAILABLE, explanation, figure
 
 # Each figure's column, and the factor that brings it to the column's unit.
 _COLUMNS = {
@@ -139,8 +140,7 @@ def _missing(logs: RunLogs, summary: dict[str, Any]) -> Iterator[RenderableType]
         if event["reason"]:
             some = event["failed_ranks"] < len(logs.ranks)
             where = f"on the {event['side']}" + some * f" of {event['failed_ranks']} rank(s)"
-            cause = "; ".join(filter(None, (event["reason"], event["remedy"])))
-            names_by_cause.setdefault(f"{where}: {cause}", []).append(event["name"])
+            names_by_cause.setdefault(f"{where}: {explanation(event)}", []).append(event["name"])
     if names_by_cause:
         yield heading("Not counted")
     for cause, names in names_by_cause.items():

@@ -9,61 +9,17 @@ from pyxphi.analysis.energy.figures import OUTSIDE_NAME, Figure
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, percent, table
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import UNAVAILABLE, explanation, figure, left_out, some
 
-_MOST_ESSENTIAL_ROWS = 6
-_MOST_NAMED = 4
 _MOST_SENSORS = 16
-_MINOR_SHARE = 0.01  # of the total
-
-
-def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    energy = energy_summary(logs, window)
-    balances = energy["balance"]
-    if not energy["regions"]:
-        return
-    # Regions that are surely minor are left to the details.
-    least_j = _MINOR_SHARE * sum(balance["low_j"] for balance in balances.values())
-    ranked = sorted(energy["regions"].items(), key=lambda row: -_joules(row[1], "low_j", "high_j"))
-    shown = dict(
-        row for row in ranked[:_MOST_ESSENTIAL_ROWS] if _joules(row[1], "high_j") >= least_j
-    )
-    if not shown:
-        return
-    headers = ["region"]
-    for scope, balance in balances.items():
-        headers += [f"{'modelled ' * (balance['source'] == 'modelled')}{scope} J", "± %", "method"]
-    yield heading("Energy, children included, with 95 % intervals")
-    yield table(
-        headers,
-        (
-            [name, *(cell for scope in balances for cell in _brief_cells(each[scope]))]
-            for name, each in shown.items()
-        ),
-    )
-    figures = [each for by_scope in shown.values() for each in by_scope.values()]
-    yield from mark_lines(figures)
-    if any(each["method"] == "unresolved" for each in figures):
-        yield line("For the unresolved, --show energy gives joint figures and what would help.")
-
-
-def _joules(by_scope: dict[str, Figure], *keys: str) -> float:
-    return float(sum(each[key] for each in by_scope.values() for key in keys))
-
-
-def _brief_cells(each: Figure) -> list[str]:
-    energy_j = each["energy_j"]
-    if energy_j is None:
-        return [_interval(each), "", method_text(each)]
-    doubt_j = max(each["high_j"] - energy_j, energy_j - each["low_j"])
-    return [figure(energy_j), percent(doubt_j / energy_j) if energy_j else "", method_text(each)]
 
 
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     energy = energy_summary(logs, window)
     if not energy["balance"]:
         yield heading("Energy by region")
-        yield line(f"Unavailable: {energy['reason']}; {energy['remedy']}.")
+        yield line(f"Unavailable: {explanation(energy)}.")
     for scope, balance in energy["balance"].items():
         figures = largest_first(energy, scope)
         yield heading(f"{scope_title(scope, balance)} by region")
@@ -72,7 +28,8 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
             (
                 [
                     name,
-                    *_cells(each),
+                    figure(each["energy_j"]),
+                    interval_text(each),
                     figure(each["self_energy_j"]),
                     figure(each["dynamic_j"]),
                     method_text(each),
@@ -80,10 +37,8 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
                 for name, each in figures.items()
             ),
         )
-        yield balance_line(balance)
-        yield baseline_line(balance)
-        yield from unresolved_lines(figures)
-        yield from mark_lines(list(figures.values()))
+        yield from map(line, (balance_text(balance), baseline_text(balance)))
+        yield from map(line, (*unresolved_notes(figures), *mark_notes(list(figures.values()))))
     yield from _responses([each for each in energy["sensors"] if each["response"]])
 
 
@@ -100,27 +55,27 @@ def largest_first(energy: dict[str, Any], scope: str) -> dict[str, Figure]:
     return dict(sorted(figures, key=lambda row: -row[1]["low_j"] - row[1]["high_j"]))
 
 
-def _cells(each: Figure) -> list[str]:
-    return [figure(each["energy_j"]), _interval(each)]
-
-
-def _interval(each: Figure) -> str:
+def interval_text(each: Figure) -> str:
     digits = 2 if each["energy_j"] is None else 4
     return f"{figure(each['low_j'], digits)} to {figure(each['high_j'], digits)}"
 
 
 def method_text(each: Figure) -> str:
-    return str(each["method"] + "=" * each["split_equally"] + "!" * (each["gap_s"] > 0))
+    return f"{each['method']}{marks(each)}"
 
 
-def mark_lines(figures: list[Figure]) -> Iterator[RenderableType]:
+def marks(each: Figure) -> str:
+    return str("=" * each["split_equally"] + "!" * (each["gap_s"] > 0))
+
+
+def mark_notes(figures: list[Figure]) -> Iterator[str]:
     if any(each["split_equally"] for each in figures):
-        yield line("= always ran beside another region, so the two split their joules equally.")
+        yield "= always ran beside another region, so the two split their joules equally."
     if gap_s := max((each["gap_s"] for each in figures), default=0):
-        yield line(f"! lacks up to {gap_s:.3g} s of samples, which only its interval allows for.")
+        yield f"! lacks up to {gap_s:.3g} s of samples, which only its interval allows for."
 
 
-def unresolved_lines(figures: dict[str, Figure]) -> Iterator[RenderableType]:
+def unresolved_notes(figures: dict[str, Figure]) -> Iterator[str]:
     """A paragraph for each set of regions that are unresolved for the same reason."""
     groups: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for name, each in figures.items():
@@ -129,34 +84,27 @@ def unresolved_lines(figures: dict[str, Figure]) -> Iterator[RenderableType]:
             groups.setdefault((each["reason"], partners), []).append(name)
     for (reason, partners), names in groups.items():
         first = figures[names[0]]
-        text = f"Unresolved: {_some(names)}: {reason}."
+        text = f"Unresolved: {some(names)}: {reason}."
         if joint := first["joint"]:
-            text += f" Together, {_some(partners)} took {figure(joint['energy_j'])} J"
-            text += f" ({_interval(joint)})."
-        yield line(f"{text} To resolve it, {first['remedy']}.")
+            text += f" Together, {some(partners)} took {figure(joint['energy_j'])} J"
+            text += f" ({interval_text(joint)})."
+        yield f"{text} To resolve it, {first['remedy']}."
 
 
-def _some(names: list[str] | tuple[str, ...]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
-
-
-def balance_line(balance: Figure) -> RenderableType:
+def balance_text(balance: Figure) -> str:
     terms = {
         "in regions' own figures": balance["regions_j"],
         "outside them": balance["outside"]["self_energy_j"],
         "unresolved": balance["unresolved_j"],
     }
     shown = [f"{figure(joules)} J {what}" for what, joules in terms.items() if joules]
-    return line(f"In all {figure(balance['energy_j'])} J: {', '.join(shown) or UNAVAILABLE}.")
+    return f"In all {figure(balance['energy_j'])} J: {', '.join(shown) or UNAVAILABLE}."
 
 
-def baseline_line(balance: Figure) -> RenderableType:
+def baseline_text(balance: Figure) -> str:
     if balance["baseline_j"] is None:
-        return line(
-            "For baseline and dynamic energy, record with --idle-before-s or --idle-after-s."
-        )
-    return line(
+        return "For baseline and dynamic energy, record with --idle-before-s or --idle-after-s."
+    return (
         f"Baseline {figure(balance['baseline_j'])} J (idle at {figure(balance['baseline_w'], 3)} W)"
         f", dynamic {figure(balance['dynamic_j'])} J."
     )
@@ -181,14 +129,13 @@ def _responses(sensors: list[Figure]) -> Iterator[RenderableType]:
         ),
         text_columns=3,
     )
-    if len(sensors) > _MOST_SENSORS:
-        yield line(f"and {len(sensors) - _MOST_SENSORS} more in --json")
+    yield from map(line, left_out(len(sensors) - _MOST_SENSORS, "sensors"))
     for key, finding in (
         ("power_depends_on_call_length", "longer calls draw another power than shorter ones"),
         ("power_changes_within_calls", "the power changes within calls"),
     ):
         if names := list(dict.fromkeys(each["name"] for each in sensors if each["response"][key])):
-            yield line(f"On {_some(names)}, {finding}; the intervals allow for that.")
+            yield line(f"On {some(names)}, {finding}; the intervals allow for that.")
 
 
 def _range_ms(range_s: list[float] | None) -> str:

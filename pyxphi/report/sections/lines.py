@@ -1,7 +1,7 @@
 """The sampled profile: hot functions, hot lines and the annotated listing."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -10,7 +10,8 @@ from rich.text import Text
 from pyxphi.analysis.hot_lines import LISTED_SHARE, sampled_profile
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import figure, heading, line, percent, table
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import explanation, figure, percent
 
 _MOST_ESSENTIAL_LINES, _MOST_ROWS, _MOST_LISTINGS = 5, 15, 8
 _HOT_SHARE = 0.05
@@ -21,14 +22,14 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     if profile["event"] is None:
         return
     yield heading("Hot lines (--show lines)")
-    yield from basis_lines(profile)
+    yield from map(line, basis_notes(profile))
     yield from _hot_lines(profile, _MOST_ESSENTIAL_LINES)
 
 
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     profile = sampled_profile(logs, window)
     yield heading("Sampled functions")
-    yield from basis_lines(profile)
+    yield from map(line, basis_notes(profile))
     if profile["reason"]:
         return
     yield table(
@@ -48,9 +49,9 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
             yield from _listing(listing)
 
 
-def basis_lines(profile: dict[str, Any]) -> Iterator[RenderableType]:
+def basis_notes(profile: Mapping[str, Any]) -> Iterator[str]:
     if profile["reason"]:
-        yield line(f"None: {profile['reason']}; {profile['remedy']}.")
+        yield f"None: {explanation(profile)}."
     else:
         cpu_s, samples = profile["cpu_s"], profile["samples"]
         what = (
@@ -58,9 +59,9 @@ def basis_lines(profile: dict[str, Any]) -> Iterator[RenderableType]:
         )
         # The widest 95 % interval of a share, which is that of one half.
         margin = figure(98 / math.sqrt(samples), 2)
-        yield line(f"{samples:,} samples of {what}; shares are good to {margin} points.")
+        yield (f"{samples:,} samples of {what}; shares are good to {margin} points.")
     for caveat in profile["caveats"]:
-        yield line(f"Note: {caveat}.")
+        yield f"Note: {caveat}."
 
 
 def _hot_lines(profile: dict[str, Any], most: int) -> Iterator[RenderableType]:

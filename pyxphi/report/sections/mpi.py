@@ -9,8 +9,8 @@ from rich.console import RenderableType
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.mpi.activity import TRAFFIC_COLUMNS, WAIT_COLUMNS, mpi_activity
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import figure, heading, line, percent, table
-from pyxphi.report.unavailable import reason_lines
+from pyxphi.report.terminal import heading, line, reason_lines, table
+from pyxphi.report.wording import figure, left_out, percent, with_prefix
 
 Figures = Mapping[str, Any]
 
@@ -42,16 +42,11 @@ def _first_rows(
     headers: Sequence[str], rows: Sequence[Sequence[str]], count: int, text_columns: int = 1
 ) -> Iterator[RenderableType]:
     yield table(headers, rows[:_MOST_ROWS], text_columns)
-    if count > _MOST_ROWS:
-        yield line(f"and {count - _MOST_ROWS:,} more in --json")
+    yield from map(line, left_out(count - _MOST_ROWS, "rows"))
 
 
-def _size(count: float) -> str:
-    for unit in ("", "k", "M", "G", "T"):
-        if count < 999.5:
-            return f"{count:.3g}{unit}"
-        count /= 1000
-    return f"{count:.3g}P"
+def _size(count: int) -> str:
+    return str(count) if count < 1000 else with_prefix(count)
 
 
 def _critical_path(path: Figures, regions: Figures) -> Iterator[RenderableType]:

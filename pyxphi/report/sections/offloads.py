@@ -10,7 +10,8 @@ from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.offloads import TIMING_WORDS, bus_bytes_per_s, offload_rows, offloads
 from pyxphi.analysis.window import Window
 from pyxphi.log.offload_tables import Timing
-from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, table
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import NO_OFFLOADS, UNAVAILABLE, explanation, figure
 
 _MOST_ESSENTIAL_ROWS = 5
 _HEADERS = ("offload", "calls", "host s", "device s", "copy s", "MB to", "MB from", "GB/s")
@@ -49,7 +50,7 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     found = offloads(logs, window)
     yield heading("Offloads, summed over ranks")
     if not found:
-        yield line("No offloads: mark the calls that use a device with pyxphi.offload.")
+        yield line(f"No offloads. {NO_OFFLOADS}")
     else:
         yield table(_HEADERS, (_row(name, figures) for name, figures in found.items()))
         yield from map(line, remarks(found))
@@ -90,7 +91,7 @@ def remarks(found: Offloads) -> Iterator[str]:
             names_by_note["; ".join(facts)].append(name)
         lacking: dict[str, dict[str, None]] = defaultdict(dict)
         for key, why in figures["unavailable"].items():
-            lacking[f"{why['reason']}; {why['remedy']}"][_FIGURE_WORDS[key]] = None
+            lacking[explanation(why)][_FIGURE_WORDS[key]] = None
         for why, words in lacking.items():
             names_by_note[f"no {' or '.join(words)}, as {why}"].append(name)
     if any(map(is_host_side, found.values())):

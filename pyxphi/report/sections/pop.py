@@ -10,8 +10,8 @@ from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.mpi.activity import mpi_activity
 from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import figure, heading, line, percent, table
-from pyxphi.report.unavailable import reason_lines
+from pyxphi.report.terminal import heading, line, reason_lines, table
+from pyxphi.report.wording import figure, left_out, percent
 
 Figures = Mapping[str, Any]
 Tree = Sequence[tuple[str, str]]  # an indented label, and the figure's key
@@ -58,17 +58,29 @@ _MOST_REGIONS = 20
 
 def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     figures = pop(logs, window)
-    trees = [_tree(MPI_TREE, figures)] if logs.size > 1 else []
-    if figures["hybrid"]:
-        trees.append(_tree(MULTIPLICATIVE_TREE, figures["hybrid"]["multiplicative"]))
+    products: list[str] = []
+    if logs.size > 1 and figures["parallel_efficiency"] is not None:
+        products += _products(MPI_TREE, figures)
+    if figures["hybrid"] and figures["parallel_efficiency"] is not None:
+        products += _products(MULTIPLICATIVE_TREE[:3], figures["hybrid"]["multiplicative"])
     if figures["devices"]:
-        trees.append(_tree(DEVICE_TREE, figures["devices"]))
-    if not trees:
-        return
-    yield heading("POP efficiencies, %")
-    if figures["parallel_efficiency"] is not None or figures["devices"]:
-        yield _two_abreast(trees)
-    yield from _remarks(figures)
+        products += _products(DEVICE_TREE, figures["devices"])
+    if logs.size > 1 or figures["hybrid"] or figures["devices"]:
+        yield heading("POP efficiencies, %")
+        yield from map(line, products)
+        yield from _remarks(figures)
+
+
+def _products(tree: Tree, figures: Figures) -> Iterator[str]:
+    """A line for each efficiency that has factors, which takes less room than the tree."""
+    depths = [len(label) - len(label.lstrip()) for label, _ in tree]
+    terms = [f"{label.strip()} {percent(figures[key])}" for label, key in tree]
+    for number, depth in enumerate(depths):
+        end = next((n for n in range(number + 1, len(tree)) if depths[n] <= depth), len(tree))
+        if factors := [terms[n] for n in range(number, end) if depths[n] == depth + 2]:
+            yield f"{terms[number]} = {' × '.join(factors)}"
+        elif not depth:
+            yield terms[number]
 
 
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
@@ -91,16 +103,7 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
 
 
 def _tree(tree: Tree, figures: Figures) -> Table:
-    grid = table(("", ""), ((label, percent(figures[key])) for label, key in tree))
-    grid.show_header = False
-    return grid
-
-
-def _two_abreast(trees: Sequence[Table]) -> Table:
-    grid = Table.grid(padding=(0, 4))
-    for first in range(0, len(trees), 2):
-        grid.add_row(*trees[first : first + 2])
-    return grid
+    return table(("", ""), ((label, percent(figures[key])) for label, key in tree))
 
 
 def _remarks(figures: Figures) -> Iterator[RenderableType]:
@@ -128,8 +131,7 @@ def _by_region(regions: Figures | None) -> Iterator[RenderableType]:
             for name, own in list(regions.items())[:_MOST_REGIONS]
         ),
     )
-    if len(regions) > _MOST_REGIONS:
-        yield line(f"and {len(regions) - _MOST_REGIONS} more in --json")
+    yield from map(line, left_out(len(regions) - _MOST_REGIONS, "regions"))
 
 
 def _hybrid_details(hybrid: Figures | None) -> Iterator[RenderableType]:

@@ -8,7 +8,8 @@ from rich.console import RenderableType
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.procedure.summary import procedure_summary
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, table
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import UNAVAILABLE, explanation, figure
 
 # Each row: the key, its label with its unit, and the factor to that unit.
 _TIMES = (
@@ -106,9 +107,9 @@ def _power_row(procedure: dict[str, Any], key: str, label: str) -> list[str]:
 
 
 def _unavailable(procedure: dict[str, Any], labels: dict[str, str]) -> Iterator[RenderableType]:
-    by_cause: dict[tuple[str, str], list[str]] = {}
+    by_cause: dict[str, list[str]] = {}
     for key, label in labels.items():
         if why := procedure["unavailable"].get(key):
-            by_cause.setdefault((why["reason"], why["remedy"]), []).append(label)
-    for (reason, remedy), names in by_cause.items():
-        yield line(f"{UNAVAILABLE} {', '.join(names)}: {reason}; {remedy}.")
+            by_cause.setdefault(explanation(why), []).append(label)
+    for cause, names in by_cause.items():
+        yield line(f"{UNAVAILABLE} {', '.join(names)}: {cause}.")

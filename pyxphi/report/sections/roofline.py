@@ -8,7 +8,8 @@ from rich.console import RenderableType
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.roofline import ceilings, roofline
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import UNAVAILABLE, figure, heading, line, percent, table
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import UNAVAILABLE, explanation, figure, percent, some
 
 _MOST_ESSENTIAL_ROWS = 4
 SOURCE_MARKS = {"counted": "*", "estimated from counters": "~"}
@@ -40,7 +41,7 @@ def _section(result: dict[str, Any], most_rows: int | None) -> Iterator[Renderab
         if roof["disturbed"]:
             yield line("These are too low: other work was using the CPUs as they were measured.")
     else:
-        yield line(f"No roof: {result['reason']}; {result['remedy']}.")
+        yield line(f"No roof: {explanation(result)}.")
     points = dict(list(result["regions"].items())[:most_rows])
     if not points:
         yield line("No work is known: give regions flops= and bytes=, or count flops,memory.")
@@ -69,7 +70,7 @@ def remarks(points: dict[str, dict[str, Any]]) -> Iterator[str]:
         yield "Above the roof: the data fit in a cache, or the work is in single precision."
     for reason in dict.fromkeys(point["reason"] for point in points.values() if point["reason"]):
         names = [name for name, point in points.items() if point["reason"] == reason]
-        yield f"{', '.join(names)}: {reason}."
+        yield f"{some(names)}: {reason}."
 
 
 def _giga(rate: float | None) -> str:

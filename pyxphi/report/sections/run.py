@@ -9,13 +9,13 @@ from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.mpi.setup import setup_spans
 from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import figure, heading, line, table
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import counted, figure
 
 
 def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    nodes = len(logs.nodes)
     parts = [
-        f"{logs.size} rank{'s' * (logs.size > 1)} on {nodes} node{'s' * (nodes > 1)}",
+        size_text(logs),
         f"{figure(window.length_ns / NS_PER_S)} s"
         + (f" inside {window.region}" if window.region else ""),
     ]
@@ -24,7 +24,7 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
         parts.append(f"after {figure(setup_s, 2)} s to set MPI up")
     if rate := overview.atoms_per_us(logs):
         parts.append(f"{figure(rate)} atoms/µs")
-    yield line(f"{logs.folder.name}: {', '.join(parts)}", style="bold")
+    yield line(f"{logs.folder.resolve().name}: {', '.join(parts)}", style="bold")
     for caveat in overview.caveats(logs):
         yield line(f"! {caveat}", style="yellow")
 
@@ -32,3 +32,7 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     yield heading("How the run was made")
     yield table(("", ""), overview.provenance(logs).items(), text_columns=2)
+
+
+def size_text(logs: RunLogs) -> str:
+    return f"{counted(logs.size, 'rank')} on {counted(len(logs.nodes), 'node')}"

@@ -8,7 +8,8 @@ from rich.console import RenderableType
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import figure, heading, line, table
+from pyxphi.report.terminal import heading, line, table
+from pyxphi.report.wording import explanation, figure, left_out
 
 _MOST_ESSENTIAL_NOTES = 3
 _MOST_SENSORS = 64
@@ -19,11 +20,10 @@ _GAP_HEADERS = ("node", "sensor", "cause", "from s", "to s", "bridged")
 
 def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     energy = energy_summary(logs, window)
-    yield heading(_total(energy))
+    yield line(_total(energy), "bold")
     notes = energy["notes"]
     yield from map(line, notes[:_MOST_ESSENTIAL_NOTES])
-    if len(notes) > _MOST_ESSENTIAL_NOTES:
-        yield line(f"and {len(notes) - _MOST_ESSENTIAL_NOTES} more: --show sensors")
+    yield from map(line, left_out(len(notes) - _MOST_ESSENTIAL_NOTES, "notes", "--show sensors"))
 
 
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
@@ -31,19 +31,19 @@ def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     yield heading(_total(energy))
     if sensors := energy["sensors"]:
         yield table(_SENSOR_HEADERS, map(_sensor_row, sensors[:_MOST_SENSORS]), text_columns=4)
-        yield from _more(len(sensors) - _MOST_SENSORS, "sensors")
+        yield from map(line, left_out(len(sensors) - _MOST_SENSORS, "sensors"))
     for sensor in sensors[:_MOST_SENSORS]:
         yield from _sensor_remarks(sensor)
     yield from map(line, energy["notes"])
     if gaps := sorted(energy["gaps"], key=lambda gap: gap["bridged"]):
         yield heading("Gaps in the readings (a bridged one is in the totals)")
         yield table(_GAP_HEADERS, map(_gap_row, gaps[:_MOST_GAPS]), text_columns=3)
-        yield from _more(len(gaps) - _MOST_GAPS, "gaps")
+        yield from map(line, left_out(len(gaps) - _MOST_GAPS, "gaps"))
 
 
 def _total(energy: dict[str, Any]) -> str:
     if energy["total_j"] is None:
-        return f"Energy: unavailable, since {energy['reason']}; {energy['remedy']}."
+        return f"Energy: unavailable, since {explanation(energy)}."
     labels = energy["source"] if energy["complete"] else f"{energy['source']}, partial"
     total = f"Energy: {figure(energy['total_j'])} J ({labels})"
     if energy["accelerator_j"] is None or energy["host_j"] is None:
@@ -74,8 +74,3 @@ def _sensor_remarks(sensor: dict[str, Any]) -> Iterator[RenderableType]:
 def _gap_row(gap: dict[str, Any]) -> tuple[str, ...]:
     times = (f"{gap[key]:.3f}" for key in ("start_s", "end_s"))
     return gap["node"], gap["sensor"], gap["cause"], *times, "yes" if gap["bridged"] else "no"
-
-
-def _more(count: int, things: str) -> Iterator[RenderableType]:
-    if count > 0:
-        yield line(f"{count} more {things} are in --json.")

@@ -9,6 +9,7 @@ from pyxphi.report.page import colours
 from pyxphi.report.page.figures import new_figure, plot_text
 from pyxphi.report.sweep import wording
 from pyxphi.report.sweep.wording import Row, margin_of, mean_of, value_text
+from pyxphi.report.wording import with_prefix
 
 _MOST_LABELLED_COLUMNS = 10
 _MOST_LEVELS = 100
@@ -31,6 +32,7 @@ def heat_map(
     cells = {place(row): row for row in measured}
     width, height = len(levels[0]), len(levels[-1]) if len(axes) > 1 else 1
     grid = [[cells.get((x, y)) for x in range(width)] for y in range(height)]
+    means = [[mean_of(row, objective) if row else None for row in line] for line in grid]
     figure = new_figure(
         height=min(130 + 38 * height, 520),
         margin={"t": 8},
@@ -39,8 +41,8 @@ def heat_map(
         plot_bgcolor=colours.GRID,
     )
     figure.add_heatmap(
-        z=[[row and mean_of(row, objective) for row in line] for line in grid],
-        text=[[_short(mean_of(row, objective)) if row else "" for row in line] for line in grid],
+        z=means,
+        text=[["" if mean is None else with_prefix(mean) for mean in line] for line in means],
         texttemplate="%{text}" if width <= _MOST_LABELLED_COLUMNS else None,
         textfont={"size": 12},
         hovertext=[[_hover(row) if row else "" for row in line] for line in grid],
@@ -84,7 +86,7 @@ def pareto_front(rows: Sequence[Row], best: Row, max_slowdown_percent: float | N
         if optimum and optimum["energy_j"]:
             symbol = _OPTIMUM_SYMBOLS[objective]
             figure.add_scatter(
-                name=f"least {'EDP' if objective == 'edp' else objective}",
+                name=f"least {wording.NAMES[objective]}",
                 mode="markers",
                 x=[optimum["time_s"]],
                 y=[optimum["energy_j"]],
@@ -134,13 +136,6 @@ def _level_axis(name: str, levels: Sequence[Any]) -> dict[str, Any]:
         "showline": False,
         "ticks": "",
     }
-
-
-def _short(value: Any) -> str:
-    for factor, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if value >= factor:
-            return _short(value / factor) + prefix
-    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
 
 def _hover(row: Row) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pyxphi.report.cells import spreadsheet_text
+from pyxphi.report.escaping import spreadsheet_text
 from pyxphi.report.json_text import json_text
 from pyxphi.report.output_file import replacing
 from pyxphi.report.sweep.page import write_sweep_page

@@ -8,7 +8,7 @@ import rich.progress
 from rich.console import Console
 from rich.table import Column
 
-from pyxphi.report.cells import terminal_text
+from pyxphi.report.escaping import terminal_text
 from pyxphi.report.sweep.wording import duration_text, number_text, settings_text
 
 

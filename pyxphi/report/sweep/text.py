@@ -1,17 +1,15 @@
 """A sweep's results and its dry run, for a terminal."""
 
 import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import RenderableType
 from rich.table import Table
 
-from pyxphi.report.cells import terminal_text
 from pyxphi.report.sweep import wording
 from pyxphi.report.sweep.wording import Row, duration_text, estimate_text, settings_text
-from pyxphi.report.terminal import heading, line, print_blocks, table
+from pyxphi.report.terminal import heading, line, print_blocks, print_unwrapped, table
 
 _MOST_FAILURES_SHOWN = 5
 _LAUNCHERS = {
@@ -23,7 +21,7 @@ _LAUNCHERS = {
 
 def print_results(results: Row, folder: Path) -> None:
     print_blocks(_blocks(results))
-    _print_whole(str(folder / "results.html"))
+    print_unwrapped(str(folder / "results.html"))
 
 
 def print_preview(preview: Row) -> None:
@@ -34,7 +32,7 @@ def print_preview(preview: Row) -> None:
             filter(None, [settings_text(each["static"] | each["config"]), each["job"]])
         )
         command = " ".join([*variables, shlex.join(each["command"])])
-        _print_whole(f"{command}  # {remark}" if remark else command)
+        print_unwrapped(f"{command}  # {remark}" if remark else command)
     count = preview["executions"]
     if unknown := count - len(preview["commands"]):
         print(f"# and {unknown} more, which the search chooses from the results")
@@ -47,12 +45,6 @@ def print_preview(preview: Row) -> None:
     )
     unknown_part = ", plus the runs (set timing.expected_run_s)" if preview["run_s"] is None else ""
     print(f"# expected duration: {span}{unknown_part}")
-
-
-def _print_whole(text: str) -> None:
-    """Unwrapped, so that it can be copied."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(terminal_text(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _blocks(results: Row) -> Iterator[RenderableType]:

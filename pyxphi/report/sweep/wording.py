@@ -1,13 +1,16 @@
-"""The words and numbers that the terminal and the page share."""
+"""The words in which the terminal and the page describe a sweep."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
+from pyxphi.report.wording import counted
+
 Row = Mapping[str, Any]
 
 UNITS = {"energy": "j", "time": "s", "edp": "js"}
 SYMBOLS = {"energy": "J", "time": "s", "edp": "J·s"}
+NAMES = {"energy": "energy", "time": "time", "edp": "EDP"}
 TITLES = {"energy": "energy", "time": "time", "edp": "energy-delay product"}
 _MOST_RIVALS_NAMED = 3
 
@@ -46,10 +49,8 @@ def estimate_text(row: Row, objective: str) -> str:
 
 
 def heading(objective: str, is_modelled: bool) -> str:
-    name = "EDP" if objective == "edp" else objective
-    return (
-        f"{'modelled ' if is_modelled and objective != 'time' else ''}{name} ({SYMBOLS[objective]})"
-    )
+    label = "modelled " * (is_modelled and objective != "time")
+    return f"{label}{NAMES[objective]} ({SYMBOLS[objective]})"
 
 
 def verdict(optimum: Row, objective: str) -> str:
@@ -72,7 +73,7 @@ def verdict(optimum: Row, objective: str) -> str:
 def scope_text(results: Row) -> str:
     plan = results["plan"]
     region = f"region {plan['region']}" if plan["region"] else "whole program"
-    parts = [f"{results['executions']} executions", f"{results['search']} search", region]
+    parts = [counted(results["executions"], "execution"), f"{results['search']} search", region]
     if (limit := plan["max_slowdown_percent"]) is not None:
         parts.append(f"at most {limit:g} % slower than the fastest")
     return ", ".join(parts)

@@ -9,8 +9,7 @@ import plotly.graph_objects as go
 
 from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.log.reader import Rows
-from pyxphi.report.page.figures import new_figure, plot_text
-from pyxphi.report.run_page.charts import label
+from pyxphi.report.page.figures import label, new_figure, plot_text
 from pyxphi.report.timeline.build import Limits, Timeline
 from pyxphi.report.timeline.notes import duration_text
 from pyxphi.report.timeline.slices import STRIP

@@ -4,8 +4,8 @@ from pyxphi.analysis.device_work import intervals_are_whole
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.power.of_run import energy_totals
 from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import figure
 from pyxphi.report.timeline.build import Timeline
+from pyxphi.report.wording import explanation, figure
 
 
 def timeline_notes(timeline: Timeline, logs: RunLogs, window: Window, narrowing: str) -> list[str]:
@@ -37,7 +37,7 @@ def timeline_notes(timeline: Timeline, logs: RunLogs, window: Window, narrowing:
         notes.append("Aggregated: a step of a power curve is the mean over several readings.")
     if not timeline.panels:
         energy = energy_totals(logs, window)
-        why = f": {energy['reason']}; {energy['remedy']}" if energy["reason"] else " in this span"
+        why = f": {explanation(energy)}" if energy["reason"] else " in this span"
         notes.append(f"There is no power curve{why}.")
     return notes
 

@@ -13,12 +13,12 @@ from pyxphi.analysis.window import Window
 from pyxphi.report.timeline.build import Lane, Limits, Timeline, build_timeline
 from pyxphi.report.timeline.power import Curve
 from pyxphi.report.timeline.reduction import Span
+from pyxphi.report.wording import shortened
 
 PAGE_LIMITS = Limits(slices=600_000, bins=4096, bins_in_all=500_000, power_steps=20_000)
 MOST_BYTES = 7_500_000  # with Plotly's 5 MB and the tables, a page stays under 15 MB
 
 _FEWEST_SLICES = 1000
-_LONGEST_NAME = 200
 
 
 def packed_timeline(logs: RunLogs, window: Window, span_ns: Span) -> tuple[Timeline, str]:
@@ -46,9 +46,11 @@ def _pack(timeline: Timeline) -> str:
         "span": timeline.span_ns,
         "bins": timeline.bins,
         "stretches": choice and choice.stretches_ns,
-        "groups": [group._replace(name=_cut(group.name))._asdict() for group in timeline.groups],
+        "groups": [
+            group._replace(name=shortened(group.name))._asdict() for group in timeline.groups
+        ],
         "usedGroups": timeline.used_groups(),
-        "labels": [label._replace(name=_cut(label.name)) for label in labels],
+        "labels": [label._replace(name=shortened(label.name)) for label in labels],
         "lanes": [_lane(lane, used, levels, columns) for lane in timeline.lanes],
         "panels": [
             {"title": panel.title, "curves": [_curve(curve, columns) for curve in panel.curves]}
@@ -59,10 +61,6 @@ def _pack(timeline: Timeline) -> str:
     description["columns"] = [(name, *each.shape) for name, each in planes.items()]
     whole = b"".join([json.dumps(description).encode(), b"\0", *map(bytes, planes.values())])
     return base64.b64encode(zlib.compress(whole)).decode()
-
-
-def _cut(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
 
 
 def _lane(lane: Lane, used: Any, levels: Any, columns: dict[str, list[Any]]) -> dict[str, Any]:
@@ -80,8 +78,8 @@ def _lane(lane: Lane, used: Any, levels: Any, columns: dict[str, list[Any]]) -> 
         "rank": lane.rank,
         "node": lane.node,
         "kind": lane.kind,
-        "name": _cut(lane.name),
-        "shortName": _cut(lane.short_name),
+        "name": shortened(lane.name),
+        "shortName": shortened(lane.short_name),
         "cut": lane.cut_ns,
         "rows": np.column_stack(np.unique(levels[labels], return_counts=True)).tolist(),
         "binned": binned,

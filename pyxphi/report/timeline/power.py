@@ -11,6 +11,7 @@ from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.power.of_run import power_series
 from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.report.page import colours
+from pyxphi.report.wording import counted
 
 # Dark, so that a thin line shows, and led by colours that no region has.
 _COLOURS = (colours.INK, "#b2182b", "#1b7837", "#5e3c99", "#8c510a", "#2166ac")
@@ -39,12 +40,11 @@ def power_panels(logs: RunLogs, span_ns: tuple[int, int], most_steps: int) -> li
     for scope in SCOPES:
         sensors = [it for it in power_series(logs) if it.scope == scope and len(it.time_ns) > 1]
         sensors.sort(key=lambda sensor: not sensor.counted)
-        counted = [sensor for sensor in sensors if sensor.counted]
         if len(sensors) > len(_COLOURS):
-            sensors = counted
+            sensors = [sensor for sensor in sensors if sensor.counted]
         if len(sensors) > len(_COLOURS):
             nodes = len({sensor.node for sensor in sensors})
-            name = f"sum of {len(sensors):,} sensors on {nodes:,} node{'s' * (nodes > 1)}"
+            name = f"sum of {len(sensors):,} sensors on {counted(nodes, 'node')}"
             parts = {name: sensors}
         else:
             parts = {_name(sensor, len(logs.nodes) > 1): [sensor] for sensor in sensors}

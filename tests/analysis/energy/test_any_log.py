@@ -13,8 +13,7 @@ from pyxphi.analysis.energy.summary import energy_frame, energy_summary
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.procedure.summary import procedure_summary
 from pyxphi.analysis.window import window_of
-from pyxphi.report.sections import energy as energy_section
-from pyxphi.report.sections import procedure as procedure_section
+from pyxphi.report.text import report_blocks
 from tests.support.phases import SENSORS, idle_windows, power_log, scripted, watch
 from tests.support.synthetic import write_rank
 
@@ -74,8 +73,8 @@ def test_the_figures_are_consistent(seed):
         window = window_of(logs, names[-1] if names and rng.uniform() < 0.4 else None)
         energy = energy_summary(logs, window)
         json.dumps([energy, procedure_summary(logs, window)], allow_nan=False)
-        for section in (energy_section, procedure_section):
-            assert [*section.essentials(logs, window), *section.details(logs, window)]
+        assert report_blocks(logs, window.region, ["energy", "procedure"])
+        assert report_blocks(logs, window.region, [])
         frame = energy_frame(logs, window)
 
     assert (frame["energy_j"].isna() == (frame["method"] == "unresolved")).all()
