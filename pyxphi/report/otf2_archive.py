@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi.trace import trace_of
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.report.trace_lanes import NS_PER_S, Lane, MessageEnd, Slice, Trace, sorted_trace
 from pyxphi.report.trace_power import PowerTrack, power_tracks
@@ -32,6 +31,22 @@ _ROLES = {
     "transfer": otf2.RegionRole.DATA_TRANSFER,
     "io": otf2.RegionRole.FILE_IO,
 }
+_COLLECTIVES_BY_ROLE = {
+    "BARRIER": "Barrier",
+    "COLL_ONE2ALL": "Bcast Scatter Scatterv",
+    "COLL_ALL2ONE": "Reduce Gather Gatherv",
+    "COLL_ALL2ALL": "Allreduce Allgather Allgatherv Alltoall Alltoallv Alltoallw Reduce_scatter "
+    "Reduce_scatter_block",
+    "COLL_OTHER": "Scan Exscan",
+}
+# By function: its region's role, and its operation.
+_COLLECTIVES = {
+    f"MPI_{name}{form}": (getattr(otf2.RegionRole, role), getattr(otf2.CollectiveOp, name.upper()))
+    for role, names in _COLLECTIVES_BY_ROLE.items()
+    for name in names.split()
+    for form in ("", "_c")
+}
+_NO_ROOT = 2**32 - 1
 
 
 def write_otf2(logs: RunLogs, folder: Path) -> list[str]:
@@ -124,22 +139,37 @@ class _Writer:
                 levels.append((writers.enter_context(self._events_of(location)), []))
             events, open_slices = levels[level]
             if isinstance(item, Slice):
-                self._leave(events, open_slices, item.start_ns)
+                self._leave(lane, events, open_slices, item.start_ns)
                 attributes = {self._bytes: item.bytes} if item.bytes else None
                 events.enter(item.start_ns, self._regions[item.label], attributes)
+                if self._is_collective(item):
+                    events.mpi_collective_begin(item.start_ns)
                 open_slices.append(item)
             else:
-                self._leave(events, open_slices, item.time_ns - 1)
+                self._leave(lane, events, open_slices, item.time_ns - 1)
                 communicator, place_of = self._communicator(item.communicator)
                 write = events.mpi_send if item.is_send else events.mpi_recv
                 write(item.time_ns, place_of[item.peer], communicator, item.tag, item.bytes)
         for events, open_slices in levels:
-            self._leave(events, open_slices, 1 << 63)
+            self._leave(lane, events, open_slices, 1 << 63)
 
-    def _leave(self, events: Any, open_slices: list[Slice], until_ns: int) -> None:
+    def _leave(self, lane: Lane, events: Any, open_slices: list[Slice], until_ns: int) -> None:
         while open_slices and open_slices[-1].end_ns <= until_ns:
             ended = open_slices.pop()
+            if self._is_collective(ended):
+                self._end_collective(lane.rank, events, ended)
             events.leave(ended.end_ns, self._regions[ended.label])
+
+    def _is_collective(self, item: Slice) -> bool:
+        return bool(item.communicator) and self._trace.labels[item.label].name in _COLLECTIVES
+
+    def _end_collective(self, rank: int, events: Any, call: Slice) -> None:
+        role, operation = _COLLECTIVES[self._trace.labels[call.label].name]
+        communicator, place_of = self._communicator(call.communicator)
+        only_receives = role == otf2.RegionRole.COLL_ONE2ALL and call.root != rank
+        sizes = (0, call.bytes) if only_receives else (call.bytes, 0)
+        root = place_of.get(call.root, _NO_ROOT)
+        events.mpi_collective_end(call.end_ns, operation, communicator, root, *sizes)
 
     def _write_power(self, track: PowerTrack) -> None:
         group = self._define.location_group(
@@ -183,16 +213,19 @@ class _Writer:
         return self._define.system_tree_node(_text(name), class_name="node", parent=self._machine)
 
     def _region(self, name: str, category: str, remark: str) -> Any:
+        role = _ROLES.get(category, otf2.RegionRole.FUNCTION)
+        if category == "mpi" and name in _COLLECTIVES:
+            role, _ = _COLLECTIVES[name]
         return self._define.regions.create(
             _text(name),
             description=f"{category}; {remark}" if remark else category,
-            region_role=_ROLES.get(category, otf2.RegionRole.FUNCTION),
+            region_role=role,
             paradigm=otf2.Paradigm.MPI if category == "mpi" else otf2.Paradigm.USER,
         )
 
     def _define_communicator(self, number: int) -> tuple[Any, dict[int, int]]:
         """With each world rank's place in it. An intercommunicator has its two sides in one."""
-        known = trace_of(self._logs).communicators[number]
+        known = self._trace.communicators[number]
         everyone = list(range(self._logs.size))
         both_sides = np.append(known.ranks, known.remote_ranks)
         members = both_sides[both_sides >= 0].tolist() or everyone

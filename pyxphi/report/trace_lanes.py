@@ -14,13 +14,15 @@ import numpy as np
 
 from pyxphi.analysis.device_work import device_intervals, device_tracks, site_names
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.mpi.messages import function_names, matched_messages, mpi_calls
+from pyxphi.analysis.mpi.messages import matched_messages
+from pyxphi.analysis.mpi.trace import Catalogue, Communicator
 from pyxphi.analysis.offloads import TIMING_WORDS
 from pyxphi.errors import PyxphiError, UnavailableError
-from pyxphi.log.mpi_tables import MPI_CALLS, MPI_THREADS, Action
+from pyxphi.log.mpi_tables import MPI_CALLS, NO_PEER, Action
 from pyxphi.log.offload_tables import Activity, Timing
 from pyxphi.log.reader import Rows
 from pyxphi.log.schema import EVENT_OPEN, KINDS
+from pyxphi.report.slice_columns import mapped, region_threads_of_mpi_threads
 
 NS_PER_S = 1_000_000_000
 _ROWS_AT_ONCE = 1 << 15
@@ -51,6 +53,8 @@ class Slice(NamedTuple):
     end_ns: int
     label: int
     bytes: int
+    communicator: int  # of a blocking collective, and otherwise 0
+    root: int  # its world rank, or negative
 
 
 class MessageEnd(NamedTuple):
@@ -73,6 +77,7 @@ class Trace:
     shift_ns: int
     lanes: list[Lane]
     labels: list[Label]
+    communicators: list[Communicator]
     remarks: list[str]  # what the trace lacks
     _database: sqlite3.Connection
 
@@ -90,7 +95,8 @@ class Trace:
             start += self.shift_ns
             if what == _SLICE:
                 end += self.shift_ns
-                yield Slice(_level_for(levels, start, end, may_nest), start, end, label, size)
+                level = _level_for(levels, start, end, may_nest)
+                yield Slice(level, start, end, label, size, tag, peer)
             else:
                 yield MessageEnd(what == _SEND, start, end, bool(depth), peer, label, tag, size)
 
@@ -125,9 +131,10 @@ class _Loader:
         self._lanes: dict[Lane, int] = {}
         self._labels: dict[Label, int] = {}
         self._mpi_lanes: dict[int, dict[int, Lane]] = {}
+        self._catalogue = Catalogue()  # reads the ranks in order, so it numbers as messages do
         self._earliest_ns = 0
         # A message keeps its number in `end`, whether it can be drawn in `depth`, and its
-        # communicator in `label`.
+        # communicator in `label`. A collective keeps its communicator in `tag`.
         columns = "lane, what, start, end, depth, label, bytes, peer, tag"
         database.execute(f"CREATE TABLE items ({columns})")
 
@@ -143,7 +150,10 @@ class _Loader:
         shift_ns = -(self._earliest_ns // NS_PER_S) * NS_PER_S
         if shift_ns:
             remarks.append(f"the program begins at {shift_ns // NS_PER_S} s in this trace")
-        return Trace(shift_ns, list(self._lanes), list(self._labels), remarks, self._database)
+        lanes, labels = list(self._lanes), list(self._labels)
+        return Trace(
+            shift_ns, lanes, labels, self._catalogue.communicators, remarks, self._database
+        )
 
     def _add_regions(self, rank: AlignedRank) -> None:
         paths, threads = rank.log.paths, rank.log.threads
@@ -157,12 +167,14 @@ class _Loader:
             return self._lane(Lane(rank.number, "thread", thread, threads[thread].name))
 
         for rows in rank.events():
-            labels = _mapped(label, rows["path"], rows["flags"] & EVENT_OPEN)
-            self._add_slices(_mapped(lane, rows["thread"]), rows, rows["path"], labels, 0)
+            labels = mapped(label, rows["path"], rows["flags"] & EVENT_OPEN)
+            self._add_slices(mapped(lane, rows["thread"]), rows, rows["path"], labels)
 
     def _add_mpi_calls(self, rank: AlignedRank) -> None:
-        names = function_names(rank)
-        self._mpi_lanes[rank.number] = _known_mpi_threads(rank)
+        self._mpi_lanes[rank.number] = {
+            mpi_thread: Lane(rank.number, "thread", thread, rank.log.threads[thread].name)
+            for mpi_thread, thread in region_threads_of_mpi_threads(rank).items()
+        }
 
         def lane(thread: int, is_polling: int) -> int:
             own = self._mpi_lane(rank.number, thread)
@@ -170,10 +182,17 @@ class _Loader:
             polling = own._replace(number=-1 - own.number, name=f"{own.name}: MPI polling")
             return self._lane(polling if is_polling else own)
 
-        for rows in mpi_calls(rank):
-            lanes = _mapped(lane, rows["thread"], rows["action"] == Action.POLL)
-            labels = _mapped(lambda function: self._label(names[function], "mpi"), rows["function"])
-            self._add_slices(lanes, rows, _INNERMOST, labels, 0)
+        def label(function: int) -> int:
+            return self._label(list(self._catalogue.functions)[function], "mpi")
+
+        for rows in self._catalogue.renumbered_batches(rank):
+            is_programs = np.array([name.startswith("MPI_") for name in self._catalogue.functions])
+            rows = rows[(rows["continues"] == 0) & is_programs[rows["function"]]]
+            lanes = mapped(lane, rows["thread"], rows["action"] == Action.POLL)
+            labels = mapped(label, rows["function"])
+            is_collective = rows["action"] == Action.COLLECTIVE
+            meeting = (rows[name] * is_collective for name in ("bytes", "peer", "communicator"))
+            self._add_slices(lanes, rows, _INNERMOST, labels, *meeting)
 
     def _add_device_work(self, rank: AlignedRank) -> None:
         tracks, sites, paths = device_tracks(rank), site_names(rank), rank.log.paths
@@ -192,8 +211,8 @@ class _Loader:
             return self._lane(Lane(rank.number, "device", number, track.name, track.device))
 
         for rows in device_intervals(rank):
-            labels = _mapped(label, rows["path"], rows["site"], rows["activity"], rows["timing"])
-            self._add_slices(_mapped(lane, rows["track"]), rows, 0, labels, rows["bytes"])
+            labels = mapped(label, rows["path"], rows["site"], rows["activity"], rows["timing"])
+            self._add_slices(mapped(lane, rows["track"]), rows, 0, labels, rows["bytes"])
 
     def _add_messages(self) -> list[str]:
         if not any(
@@ -220,7 +239,7 @@ class _Loader:
             (_SEND, sent_ns, "sender", "sending_thread", "receiver"),
             (_RECEIVE, received_ns, "receiver", "receiving_thread", "sender"),
         ):
-            lanes = _mapped(
+            lanes = mapped(
                 lambda *key: self._lane(self._mpi_lane(*key)), messages[own], messages[thread]
             )
             envelope = (messages[name] for name in ("communicator", "bytes", peer, "tag"))
@@ -236,37 +255,22 @@ class _Loader:
     def _label(self, name: str, category: str, remark: str = "") -> int:
         return self._labels.setdefault(Label(name, category, remark), len(self._labels))
 
-    def _add_slices(self, lanes: Rows, rows: Rows, depths: Any, labels: Rows, sizes: Any) -> None:
+    def _add_slices(
+        self,
+        lanes: Rows,
+        rows: Rows,
+        depths: Any,
+        labels: Rows,
+        sizes: Any = 0,
+        roots: Any = NO_PEER,
+        communicators: Any = 0,
+    ) -> None:
         self._earliest_ns = int(rows["start_ns"].min(initial=self._earliest_ns))
-        self._insert(lanes, _SLICE, rows["start_ns"], rows["end_ns"], depths, labels, sizes, 0, 0)
+        times_ns = rows["start_ns"], rows["end_ns"]
+        self._insert(lanes, _SLICE, *times_ns, depths, labels, sizes, roots, communicators)
 
     def _insert(self, *columns: Any) -> None:
         table = np.column_stack(np.broadcast_arrays(*columns)).astype(np.int64, copy=False)
         statement = f"INSERT INTO items VALUES ({', '.join('?' * len(columns))})"
         for first in range(0, len(table), _ROWS_AT_ONCE):
             self._database.executemany(statement, table[first : first + _ROWS_AT_ONCE].tolist())
-
-
-def _known_mpi_threads(rank: AlignedRank) -> dict[int, Lane]:
-    """The MPI layer numbers threads by itself; the system's ids tie them to the regions'."""
-    lanes = [
-        (thread.system_id, Lane(rank.number, "thread", number, thread.name))
-        for number, thread in enumerate(rank.log.threads)
-        if not thread.is_task
-    ]
-    by_system_id = dict(lanes)
-    listed = rank.log.read(MPI_THREADS.name).tolist() if rank.log.has(MPI_THREADS.name) else []
-    known = {thread: by_system_id[system] for thread, system in listed if system in by_system_id}
-    if lanes:
-        known[0] = lanes[0][1]  # both call the thread that started the recording 0
-    return known
-
-
-def _mapped(function: Any, *columns: Rows) -> Rows:
-    """`function` of each row's values, called once for each different row."""
-    keys = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        values, index = np.unique(column, return_inverse=True)
-        _, firsts, keys = np.unique(keys * len(values) + index, True, True)
-    results = [function(*(int(column[first]) for column in columns)) for first in firsts]
-    return np.array(results, np.int64)[keys]

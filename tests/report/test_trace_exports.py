@@ -152,6 +152,26 @@ def test_otf2_messages_name_peers_by_their_place_in_the_communicator(message_run
     assert received == [(1, 64), (1, 8)]
 
 
+def test_otf2_collectives_have_their_root_and_bytes_inside_their_calls(tmp_path):
+    """Ranks 2 and 0, in that order, are communicator 2."""
+    broadcast = mpi_logs.collective(1, 2, "MPI_Bcast", root=0, communicator=2, bytes=64)
+    everyone = mpi_logs.collective(2, 3, "MPI_Allreduce", bytes=8)
+    programs = [[broadcast, everyone], [everyone], [broadcast, everyone]]
+    events = otf2_events(mpi_logs.write_programs(tmp_path, programs, 3, [range(2, -1, -2)]))
+    ends = [
+        (at.group.name, it.collective_op, it.root, it.size_sent, it.size_received, it.time)
+        for at, it in of_type(events, otf2.events.MpiCollectiveEnd)
+    ]
+    operation, no_root = otf2.CollectiveOp, otf2.CollectiveRoot.NONE.value
+    assert sorted(ends, key=lambda end: (end[-1], end[0])) == [
+        ("MPI Rank 0", operation.BCAST, 1, 64, 0, ns(2)),
+        ("MPI Rank 2", operation.BCAST, 1, 0, 64, ns(2)),
+        *((f"MPI Rank {rank}", operation.ALLREDUCE, no_root, 8, 0, ns(3)) for rank in range(3)),
+    ]
+    order = [type(it).__name__ for at, it in events if at.group.name == "MPI Rank 0"]
+    assert order == ["Enter", "MpiCollectiveBegin", "MpiCollectiveEnd", "Leave"] * 2
+
+
 def test_a_lost_rank_leaves_the_others_exportable(message_run):
     log_path(message_run, 1).unlink()
     ranks = {location.group.name for location, _ in otf2_events(message_run)}
@@ -219,6 +239,7 @@ def test_a_real_run_from_the_command_line(tmp_path):
                 comm.Send(data, 1 - comm.rank, tag=3)
                 while not request.Test():
                     pass
+        comm.Bcast(data, root=1)
         """
     folder = tmp_path / "run"
     run(*mpirun(2), *PYXPHI, "record", "-o", folder, write_script(tmp_path, source))
@@ -229,4 +250,5 @@ def test_a_real_run_from_the_command_line(tmp_path):
     assert not [lane for lane in slices_by_lane(events) if "overlap" in lane]
     archive = checked_otf2(tmp_path / "otf2")
     assert len(of_type(archive, otf2.events.MpiRecv)) == 10
+    assert [it.root for _, it in of_type(archive, otf2.events.MpiCollectiveEnd)] == [1, 1]
     assert of_type(archive, otf2.events.Metric)

@@ -1,7 +1,7 @@
 """A rank's regions, MPI calls and device work as one stream of labelled slices on lanes."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from pyxphi.analysis.device_work import device_intervals, device_tracks, site_na
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.mpi.messages import function_names, mpi_calls
 from pyxphi.analysis.offloads import TIMING_WORDS
-from pyxphi.log.mpi_tables import MPI_CALLS, MPI_THREADS, Action
+from pyxphi.log.mpi_tables import MPI_CALLS, Action
 from pyxphi.log.offload_tables import DEVICE_WORK, Activity, Timing
 from pyxphi.log.reader import Rows
 from pyxphi.log.schema import EVENT_OPEN, EVENTS, KINDS, NO_PATH
+from pyxphi.report.slice_columns import mapped, region_threads_of_mpi_threads
 from pyxphi.report.timeline.legend import Legend
 
 STRIP = -1  # the level of MPI calls and of copies
@@ -113,27 +114,19 @@ class RankSlices:
             yield rows, labels, np.minimum(rows["thread"], self._last_thread_lane)
 
     def _mpi_calls(self) -> Iterator[tuple[Rows, Rows, Rows]]:
-        names = function_names(self.rank)
+        names, threads = function_names(self.rank), region_threads_of_mpi_threads(self.rank)
 
         def label(function: int, is_polling: int) -> Label:
             remark = "a run of polls that found nothing" if is_polling else ""
             return Label(names[function], remark, STRIP, self._legend.mpi)
 
-        lane_of_thread = self._lanes_of_mpi_threads()
+        def lane(thread: int) -> int:
+            """The calls of a thread that opened no region go under the rank's own lane."""
+            return min(threads.get(thread, 0), self._last_thread_lane)
+
         for rows in mpi_calls(self.rank):
             labels = self._numbered(label, rows["function"], rows["action"] == Action.POLL)
-            yield rows, labels, lane_of_thread[rows["thread"]]
-
-    def _lanes_of_mpi_threads(self) -> Rows:
-        """The calls of a thread that opened no region go under the rank's own lane."""
-        log = self.rank.log
-        lanes = np.zeros(1 << 16, np.int32)
-        if len(log.threads) > 1 and log.has(MPI_THREADS.name):
-            known = {it.system_id: n for n, it in enumerate(log.threads) if not it.is_task}
-            for thread, system_id in log.read(MPI_THREADS.name).tolist():
-                if 0 < thread < len(lanes):
-                    lanes[thread] = min(known.get(system_id, 0), self._last_thread_lane)
-        return lanes
+            yield rows, labels, mapped(lane, rows["thread"])
 
     def _device_work(self) -> Iterator[tuple[Rows, Rows, Rows]]:
         if not self._track_lanes:
@@ -155,19 +148,5 @@ class RankSlices:
             columns = (rows[name] for name in ("path", "activity", "timing", "site"))
             yield rows, self._numbered(label, *columns), lanes[tracks.searchsorted(rows["track"])]
 
-    def _numbered(self, label: Any, *columns: Rows) -> Rows:
-        """Each row's label, made once for each different row."""
-        if not len(columns[0]):
-            return np.empty(0, np.int32)
-        shape = [int(column.max()) + 1 for column in columns]
-        keys = np.ravel_multi_index([column.astype(np.intp) for column in columns], shape)
-        if np.prod(shape, dtype=float) <= len(keys):  # counting is far quicker than sorting
-            counts = np.bincount(keys)
-            distinct, index = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[keys]
-        else:
-            distinct, index = np.unique(keys, return_inverse=True)
-        rows = np.column_stack(np.unravel_index(distinct, shape)).tolist()
-        numbers: Rows = np.array([self._labels.number(label(*row)) for row in rows], np.int32)[
-            index
-        ]
-        return numbers
+    def _numbered(self, label: Callable[..., Label], *columns: Rows) -> Rows:
+        return mapped(lambda *row: self._labels.number(label(*row)), *columns)
