@@ -32,7 +32,9 @@ cdef extern from "keeper.h" nogil:
     int xphi_ring_copy_unpacked(xphi_ring *, char *, uint64_t)
     void xphi_ring_mark_packed(xphi_ring *, uint64_t)
     xphi_keeper *xphi_keeper_start(int64_t *, xphi_ring *)
-    void xphi_keeper_watch(xphi_keeper *, xphi_ring *)
+    void xphi_keeper_watch(xphi_keeper *, xphi_ring *, uint64_t)
+    bint xphi_keeper_wait_for_chunks(xphi_keeper *)
+    void xphi_keeper_dismiss_packer(xphi_keeper *)
     void xphi_keeper_calibrate(xphi_keeper *)
     void xphi_keeper_convert(xphi_keeper *, char *, size_t, size_t)
     void xphi_keeper_stop(xphi_keeper *)
@@ -88,8 +90,17 @@ cdef class Keeper:
         if self.keeper == NULL:
             raise OSError(errno, os.strerror(errno))
 
-    def watch(self, Ring ring not None):
-        xphi_keeper_watch(self.keeper, ring.ring)
+    def watch(self, Ring ring not None, uint64_t chunk_rows):
+        xphi_keeper_watch(self.keeper, ring.ring, chunk_rows)
+
+    def wait_for_chunks(self):
+        cdef bint goes_on
+        with nogil:
+            goes_on = xphi_keeper_wait_for_chunks(self.keeper)
+        return goes_on
+
+    def dismiss_packer(self):
+        xphi_keeper_dismiss_packer(self.keeper)
 
     def calibrate(self):
         xphi_keeper_calibrate(self.keeper)

@@ -1,5 +1,6 @@
 /* The journal's own thread. It never needs the GIL, so it keeps rows safe whatever the program
- * does: it spills filling rings, calibrates the cycle counter and leaves a heartbeat. */
+ * does: it spills filling rings, calibrates the cycle counter, leaves a heartbeat, and wakes the
+ * packer when there is something to pack. */
 #ifndef XPHI_KEEPER_H
 #define XPHI_KEEPER_H
 
@@ -11,7 +12,10 @@ typedef struct xphi_keeper xphi_keeper;
 /* `calibration` is NULL where ticks are nanoseconds already. Returns NULL with errno set. */
 xphi_keeper *xphi_keeper_start(int64_t *heartbeat_ns, xphi_ring *calibration);
 /* Calls to this must not overlap. */
-void xphi_keeper_watch(xphi_keeper *keeper, xphi_ring *ring);
+void xphi_keeper_watch(xphi_keeper *keeper, xphi_ring *ring, uint64_t chunk_rows);
+/* The packer sleeps here. Returns 0 once it has been dismissed, which must precede the stop. */
+int xphi_keeper_wait_for_chunks(xphi_keeper *keeper);
+void xphi_keeper_dismiss_packer(xphi_keeper *keeper);
 /* After this, every stamp taken so far converts to its final value. */
 void xphi_keeper_calibrate(xphi_keeper *keeper);
 void xphi_keeper_convert(xphi_keeper *keeper, char *column, size_t row_count, size_t row_bytes);

@@ -39,7 +39,8 @@ struct xphi_ring {
     int spill_errno; /* of the last attempt that failed */
     int closed;
     unsigned fork_count;
-    xphi_ring *_Atomic next;
+    xphi_ring *_Atomic next; /* these two are the keeper's */
+    uint64_t chunk_rows;
 };
 
 /* For a sole producer: where the next row goes, or NULL once it has been counted as dropped. */

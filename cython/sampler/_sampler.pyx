@@ -45,6 +45,7 @@ cdef extern from "parse.h" nogil:
 cdef extern from "scheduler.h" nogil:
     ctypedef struct xphi_scheduler
     xphi_scheduler *xphi_scheduler_start(int64_t)
+    int xphi_scheduler_set_period(xphi_scheduler *, int64_t)
     int xphi_scheduler_add(xphi_scheduler *, xphi_source *)
     void xphi_scheduler_sample_now(xphi_scheduler *)
     int xphi_scheduler_stop(xphi_scheduler *, int64_t)
@@ -203,6 +204,10 @@ cdef class Sampler:
         cdef int status = xphi_scheduler_add(self.scheduler, source.native)
         if status:
             raise os_error(status)
+
+    def set_period(self, int64_t period_ns):
+        if self.scheduler != NULL and xphi_scheduler_set_period(self.scheduler, period_ns):
+            raise os_error(errno)
 
     def sample_now(self):
         if self.scheduler != NULL:

@@ -12,11 +12,16 @@ enum { MAX_PROCESSES = 4096, MAX_CHILDREN = 512, REPORT_WAIT_MS = 5 };
  * time, in turn. */
 static const int64_t SEARCH_INTERVAL_NS = 40 * 1000 * 1000;
 
+/* Opening a list of children costs ten times as much as reading it. But descriptors count against
+ * the program's limit, and a node with many ranks has as many cores to share the cost. */
+enum { MOST_OPEN_LISTS = 8 };
+
 typedef struct {
     pid_t pid;
     clockid_t clock;
     int64_t cpu_ns; /* what has been counted already */
     int was_searched;
+    int children_fd; /* or -1 */
 } process;
 
 typedef struct {
@@ -35,7 +40,7 @@ static int64_t cpu_ns_of(clockid_t clock) {
 
 /* Counts a process from the moment when it had used `from_cpu_ns`; -1 means from now. */
 static void follow(cpu_time_source *self, pid_t pid, int64_t from_cpu_ns) {
-    process added = {.pid = pid};
+    process added = {.pid = pid, .children_fd = -1};
     for (int i = 0; i < self->count; i++) {
         if (self->processes[i].pid == pid) return;
     }
@@ -44,18 +49,30 @@ static void follow(cpu_time_source *self, pid_t pid, int64_t from_cpu_ns) {
     if (added.cpu_ns >= 0) self->processes[self->count++] = added;
 }
 
+static void close_children_list(process *parent) {
+    int fd = parent->children_fd;
+    parent->children_fd = -1;
+    if (fd >= 0) close(fd);
+}
+
+static void read_children_list(process *parent, char *text, size_t size) {
+    if (parent->children_fd < 0) {
+        char path[64];
+        snprintf(path, sizeof path, "/proc/%d/task/%d/children", parent->pid, parent->pid);
+        parent->children_fd = open(path, O_RDONLY | O_CLOEXEC);
+    }
+    ssize_t length = parent->children_fd < 0 ? 0 : pread(parent->children_fd, text, size - 1, 0);
+    text[length > 0 ? length : 0] = 0;
+}
+
 /* Children found by a rank's first search are older than its recording, and count from now. */
 static void follow_children(cpu_time_source *self, int parent) {
-    char path[64], text[MAX_CHILDREN * 8];
+    char text[MAX_CHILDREN * 8];
     xphi_value children[MAX_CHILDREN];
-    int pid = self->processes[parent].pid, are_new = self->processes[parent].was_searched;
+    int are_new = self->processes[parent].was_searched;
     self->processes[parent].was_searched = 1;
-    snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return;
-    ssize_t length = read(fd, text, sizeof text - 1);
-    close(fd);
-    text[length > 0 ? length : 0] = 0;
+    read_children_list(&self->processes[parent], text, sizeof text);
+    if (parent >= MOST_OPEN_LISTS) close_children_list(&self->processes[parent]);
     int first_added = self->count, count = xphi_parse_integers(text, children, MAX_CHILDREN);
     for (int i = 0; i < count; i++) follow(self, (pid_t)children[i].integer, are_new ? 0 : -1);
     for (int i = first_added; i < self->count; i++) self->processes[i].was_searched = are_new;
@@ -94,7 +111,8 @@ static void add_up(cpu_time_source *self) {
         process *followed = &self->processes[i];
         int64_t cpu_ns = cpu_ns_of(followed->clock);
         if (cpu_ns < 0) {
-            *followed = self->processes[--self->count]; /* it has ended */
+            close_children_list(followed); /* it has ended */
+            *followed = self->processes[--self->count];
             continue;
         }
         if (cpu_ns > followed->cpu_ns) {
@@ -120,9 +138,15 @@ static void sample(xphi_source *source) {
     xphi_reading_finish(source, &reading, 0);
 }
 
+static void close_files(xphi_source *source) {
+    cpu_time_source *self = (cpu_time_source *)source;
+    for (int i = 0; i < self->count; i++) close_children_list(&self->processes[i]);
+}
+
 xphi_source *xphi_cpu_time_source(int listener_fd) {
     cpu_time_source *self = xphi_source_new(sizeof *self, sample, 1);
     if (!self) return NULL;
+    self->source.close = close_files;
     self->listener_fd = listener_fd;
     follow_rank(self, getpid(), -1);
     return &self->source;

@@ -140,12 +140,16 @@ static int watch(xphi_scheduler *self, int fd, void *subject) {
     return epoll_ctl(self->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? errno : 0;
 }
 
-static int start_timer_and_thread(xphi_scheduler *self, int64_t period_ns) {
+int xphi_scheduler_set_period(xphi_scheduler *self, int64_t period_ns) {
     struct itimerspec ticks = {timespec_of(period_ns), timespec_of(period_ns)};
+    return timerfd_settime(self->timer_fd, 0, &ticks, NULL) ? errno : 0;
+}
+
+static int start_timer_and_thread(xphi_scheduler *self, int64_t period_ns) {
     if ((self->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0) return errno;
     if ((self->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) return errno;
     self->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (self->timer_fd < 0 || timerfd_settime(self->timer_fd, 0, &ticks, NULL)) return errno;
+    if (self->timer_fd < 0 || xphi_scheduler_set_period(self, period_ns)) return errno;
     int status = watch(self, self->timer_fd, &self->timer_fd);
     if (!status) status = watch(self, self->wake_fd, &self->wake_fd);
     pthread_mutex_lock(&self->lock);
@@ -213,10 +217,9 @@ static void close_sources(xphi_scheduler *self, int also_busy_ones) {
 
 int xphi_scheduler_stop(xphi_scheduler *self, int64_t wait_ns) {
     struct timespec deadline = timespec_of(xphi_monotonic_ns() + wait_ns);
-    struct itimerspec never = {0};
     pthread_mutex_lock(&self->lock);
     self->is_stopping = 1;
-    timerfd_settime(self->timer_fd, 0, &never, NULL);
+    xphi_scheduler_set_period(self, 0);
     wake_one_thread(self);
     while (self->thread_count) {
         if (pthread_cond_timedwait(&self->thread_ended, &self->lock, &deadline)) break;

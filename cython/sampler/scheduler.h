@@ -13,6 +13,9 @@ typedef struct xphi_scheduler xphi_scheduler;
 /* NULL, with errno set, on failure. */
 xphi_scheduler *xphi_scheduler_start(int64_t period_ns);
 
+/* A period of 0 stops the ticks. Returns 0 or an errno. */
+int xphi_scheduler_set_period(xphi_scheduler *scheduler, int64_t period_ns);
+
 /* The source gets its first sample at once. Returns 0 or an errno. */
 int xphi_scheduler_add(xphi_scheduler *scheduler, xphi_source *source);
 

@@ -1,7 +1,9 @@
 """The writing side of a journal. It needs neither numpy nor h5py, so the program meets neither."""
 
 import _thread
+import contextlib
 import dataclasses
+import errno
 import mmap
 import os
 import shutil
@@ -11,14 +13,13 @@ from typing import Any
 
 from pyxphi.log import _journal, journal_format
 from pyxphi.log.folder import journal_path, log_path
-from pyxphi.log.journal_files import ChunksFile, NotesFile, RingsFile
+from pyxphi.log.journal_files import ChunksFile, NotesFile, RingsFile, remove_journal
 from pyxphi.log.schema import CLOCK_CALIBRATION, FORMAT_VERSION, Table
 from pyxphi.notices import warn_once
 
 UNFINISHED_LOG = Path(__file__).with_name("unfinished.h5")
 DISK_WARNING = "disk"
 
-_PACKING_PERIOD_S = 0.25
 _LARGEST_CHUNK_ROWS = 1 << 15
 _FRAME_COUNT = 4096
 
@@ -50,21 +51,19 @@ class Journal:
         self.uses_cycle_counter = use_cycle_counter
         self._writers: dict[str, TableWriter] = {}
         self._writers_without_room: dict[str, TableWriter] = {}
-        self._mappings: list[mmap.mmap] = []
-        self._descriptors: list[int] = []
+        self._open_files = contextlib.ExitStack()
         self._tables_lock = threading.RLock()
         self._is_closed = False
         self.path.mkdir()
         try:
             self._create_files()
             shutil.copyfile(UNFINISHED_LOG, log_path(folder, rank))
+            self._start_threads()
         except OSError:
-            for descriptor in self._descriptors:
-                os.close(descriptor)
-            shutil.rmtree(self.path, ignore_errors=True)
+            self.release()
+            remove_journal(self.path, self._ring_folder)
             log_path(folder, rank).unlink(missing_ok=True)
             raise
-        self._start_threads()
 
     def open_table(self, table: Table, ring_bytes: int = 256 << 10) -> TableWriter:
         """The writer of a table, which is added to the log if it is new."""
@@ -79,7 +78,7 @@ class Journal:
             except OSError as error:
                 self._warn_of(error)
                 return self._add_table_without_room(table)
-            self._keeper.watch(writer.ring)
+            self._keeper.watch(writer.ring, writer.chunk_rows)
             return writer
 
     def describe(self, name: str, /, **attributes: Any) -> None:
@@ -98,13 +97,13 @@ class Journal:
 
     def frames(self) -> memoryview:
         """Where the recorder keeps open regions."""
-        return memoryview(self._mappings[0])[journal_format.FRAMES_OFFSET :]
+        return memoryview(self._first_area)[journal_format.FRAMES_OFFSET :]
 
     def close(self) -> None:
         """Stop writing. The files stay, for `recovery.finish_log`."""
         with self._tables_lock:
             self._is_closed = True
-        self._stop_packing.set()
+        self._keeper.dismiss_packer()
         self._packer_ended.wait()
         self._pack_whole_chunks()
         self._keeper.stop()
@@ -114,27 +113,22 @@ class Journal:
 
     def release(self) -> None:
         """Let go of the files: after `close`, or in a forked child."""
-        self._notes.close()
-        os.close(self._chunks.descriptor)
-        os.close(self._rings.descriptor)
         self._is_closed = True
-        for mapping in self._mappings:
-            mapping.close()
+        self._open_files.close()
 
     def _create_files(self) -> None:
         self._notes = NotesFile(self.path / journal_format.NOTES_FILE)
-        self._descriptors.append(self._notes.descriptor)
+        self._open_files.callback(self._notes.close)
         self._chunks = ChunksFile(self.path / journal_format.CHUNKS_FILE)
-        self._descriptors.append(self._chunks.descriptor)
+        self._open_files.callback(self._chunks.close)
         self._ring_folder.mkdir(parents=True, exist_ok=True)
         self._rings = RingsFile(self._ring_folder / journal_format.RINGS_FILE)
-        self._descriptors.append(self._rings.descriptor)
-        mapping, _, _ = self._rings.map_area(0, journal_format.FRAME.size, _FRAME_COUNT)
-        self._mappings.append(mapping)
+        self._open_files.callback(self._rings.close)
+        self._first_area, _, _ = self._rings.map_area(0, journal_format.FRAME.size, _FRAME_COUNT)
         header = {
             "format_version": FORMAT_VERSION,
             "ticks_are_cycles": self.uses_cycle_counter,
-            "frames_end": len(mapping),
+            "frames_end": len(self._first_area),
             "ring_folder": None if self._ring_folder == self.path else str(self._ring_folder),
         }
         self._notes.add("journal", header)
@@ -143,13 +137,16 @@ class Journal:
 
     def _start_threads(self) -> None:
         calibration = self._writers.get(CLOCK_CALIBRATION.name)
-        self._keeper = _journal.Keeper(self._mappings[0], calibration.ring if calibration else None)
+        self._keeper = _journal.Keeper(self._first_area, calibration.ring if calibration else None)
         if calibration:
-            self._keeper.watch(calibration.ring)
-        self._stop_packing = threading.Event()
+            self._keeper.watch(calibration.ring, calibration.chunk_rows)
         self._packer_ended = threading.Event()
-        # Not a threading.Thread: programs that join all threads would wait for it for ever.
-        _thread.start_new_thread(self._pack_until_stopped, ())
+        try:
+            # Not a threading.Thread: programs that join all threads would wait for it for ever.
+            _thread.start_new_thread(self._pack_until_dismissed, ())
+        except RuntimeError as error:
+            self._keeper.stop()
+            raise OSError(errno.EAGAIN, str(error)) from None
 
     def _add_table(self, table: Table, ring_bytes: int) -> TableWriter:
         row_bytes = table.row_struct.size
@@ -157,7 +154,6 @@ class Journal:
         mapping, offset, capacity = self._rings.map_area(
             journal_format.RING_HEADER.size, row_bytes, wanted_rows
         )
-        self._mappings.append(mapping)
         number = len(self._writers)
         chunk_rows = min(capacity // 4, _LARGEST_CHUNK_ROWS)
         spill_path = self._ring_folder / journal_format.spill_name(number)
@@ -177,10 +173,10 @@ class Journal:
         self._writers_without_room[table.name] = TableWriter(table, -1, ring, capacity)
         return self._writers_without_room[table.name]
 
-    def _pack_until_stopped(self) -> None:
+    def _pack_until_dismissed(self) -> None:
         _journal.become_side_thread("pyxphi-packer")
         try:
-            while not self._stop_packing.wait(_PACKING_PERIOD_S):
+            while self._keeper.wait_for_chunks():
                 self._pack_whole_chunks()
         finally:
             self._packer_ended.set()

@@ -33,5 +33,5 @@ class RingHeader(NamedTuple):
     dropped: int
 
 
-def spill_name(table_number: int) -> str:
+def spill_name(table_number: int | str) -> str:
     return f"spill-{table_number}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pyxphi.log.contents import ROOT_PATH, Description, PathRow, Thread, refuse_newer_format
-from pyxphi.log.journal_format import NOTES_FILE
+from pyxphi.log.journal_format import NOTES_FILE, RINGS_FILE
 from pyxphi.log.journal_rows import TablePlace
 from pyxphi.log.schema import Column, Table
 
@@ -25,6 +25,13 @@ class JournalNotes:
     schemas: dict[str, Table] = field(default_factory=dict)
     places: dict[str, TablePlace] = field(default_factory=dict)
     is_closed: bool = False
+
+
+def ring_folder_of(journal: Path) -> Path:
+    """Rings that were kept elsewhere may since have been copied into the journal."""
+    if (journal / RINGS_FILE).exists():
+        return journal
+    return Path(read_notes(journal).header["ring_folder"] or journal)
 
 
 def read_notes(journal: Path) -> JournalNotes:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pyxphi.log.contents import CallPaths, RankLog, Rows, Thread, reading
 from pyxphi.log.hdf5_reader import Hdf5Log
-from pyxphi.log.journal_format import FRAME, FRAMES_OFFSET, HEARTBEAT, RINGS_FILE
-from pyxphi.log.journal_notes import LOST_NAME, LOST_PATH, read_notes
+from pyxphi.log.journal_format import FRAME, FRAMES_OFFSET, HEARTBEAT
+from pyxphi.log.journal_notes import LOST_NAME, LOST_PATH, read_notes, ring_folder_of
 from pyxphi.log.journal_rows import JournalRows, read_at
 from pyxphi.log.schema import CLOCK_CALIBRATION, EVENT_OPEN, EVENTS
 
@@ -24,8 +24,7 @@ class JournalLog(RankLog):
             notes = read_notes(path)
             self.schemas = notes.schemas
             self.places = notes.places
-            has_own_rings = (path / RINGS_FILE).exists()
-            self.ring_folder = path if has_own_rings else Path(notes.header["ring_folder"] or path)
+            self.ring_folder = ring_folder_of(path)
             self.rows = JournalRows(path, self.ring_folder, list(self.places.values()))
             self.has_rings = self.ring_folder == path or self.rows.rings_path.exists()
             self._header = notes.header

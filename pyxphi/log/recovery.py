@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import shutil
 import time
 import zlib
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,9 @@ from pathlib import Path
 from pyxphi.errors import LogError
 from pyxphi.log.contents import BATCH_ROWS, reading
 from pyxphi.log.folder import journal_path, log_path
+from pyxphi.log.journal_files import remove_journal
 from pyxphi.log.journal_format import HEARTBEAT, NOTES_FILE, RINGS_FILE
+from pyxphi.log.journal_notes import ring_folder_of
 from pyxphi.log.journal_reader import JournalLog
 from pyxphi.log.journal_rows import read_at
 from pyxphi.log.reader import open_rank
@@ -27,7 +28,8 @@ def finish_log(folder: Path, rank: int) -> None:
             notes = stack.enter_context((journal_path(folder, rank) / NOTES_FILE).open("r+b"))
             fcntl.flock(notes, fcntl.LOCK_EX | fcntl.LOCK_NB)
         _convert(folder, rank)
-    shutil.rmtree(journal_path(folder, rank), ignore_errors=True)
+    journal = journal_path(folder, rank)
+    remove_journal(journal, _ring_folder(journal))
 
 
 def _convert(folder: Path, rank: int) -> None:
@@ -42,7 +44,6 @@ def _convert(folder: Path, rank: int) -> None:
         with log_writer(log_path(folder, rank), journal.description) as writer:
             for name in journal.tables():
                 _copy_table(journal, name, writer)
-        shutil.rmtree(journal.ring_folder, ignore_errors=True)
 
 
 def running_ranks(folder: Path, ranks: Sequence[int]) -> list[int]:
@@ -95,5 +96,11 @@ def _is_locked(journal: Path) -> bool:
 
 def _heartbeat(journal: Path) -> bytes:
     with contextlib.suppress(OSError):
-        return read_at(journal / RINGS_FILE, 0, HEARTBEAT.size)
+        return read_at(_ring_folder(journal) / RINGS_FILE, 0, HEARTBEAT.size)
     return b""
+
+
+def _ring_folder(journal: Path) -> Path:
+    with contextlib.suppress(OSError, LookupError, TypeError, ValueError):  # damaged, or gone
+        return ring_folder_of(journal)
+    return journal

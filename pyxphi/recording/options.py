@@ -104,8 +104,8 @@ class Options:
     power_remote: tuple[str, ...] = _option(
         (), _agents, "a shell command that starts the remote agent; may be repeated", "COMMAND"
     )
-    power_period_ms: float = _option(
-        10.0, _number(0.1, 60000), "time between two readings of a sensor", "MS"
+    power_period_ms: float | None = _option(
+        None, _number(0.1, 60000), "time between two readings: 10, or 25 for the model alone", "MS"
     )
     model_idle_w: float | None = _option(
         None, _number(0, 1e6), "modelled power of an idle node", "WATTS"

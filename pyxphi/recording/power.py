@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 # waits only this long, and then hands its sensors over.
 WAIT_FOR_RANKS_S = 10.0
 _HAND_OVER_LIMIT_S = 60.0  # the successor needs its GIL for that
-_REVIEW_INTERVAL_S = 0.2
+# A review takes the GIL, and programs choose their GPUs early, so reviews grow rarer.
+_FIRST_REVIEW_GAP_S, _LONGEST_REVIEW_GAP_S, _REVIEW_GAP_SHARE_OF_RUN = 0.2, 2.0, 0.01
 _RING_BYTES = 128 << 10
 _NODE, _CPU_TIME = "node", "cpu time"
 
@@ -58,6 +59,7 @@ class Power:
         self._unsaid: list[str] = []
         self._lock = _thread.RLock()
         self._watcher: Watcher | None = None
+        self._start_s = time.monotonic()
 
     def start(self) -> None:
         for sensor in list(custom.added.values()):
@@ -131,7 +133,9 @@ class Power:
             self._review()
             links = [role.connection for role in self._memberships()]
         must_poll = self._gpus.may_change or None in links
-        return [link for link in links if link], _REVIEW_INTERVAL_S if must_poll else None
+        gap_s = _REVIEW_GAP_SHARE_OF_RUN * (time.monotonic() - self._start_s)
+        gap_s = min(max(gap_s, _FIRST_REVIEW_GAP_S), _LONGEST_REVIEW_GAP_S)
+        return [link for link in links if link], gap_s if must_poll else None
 
     def _claim(self, key: str) -> None:
         is_alone = self._context.size == 1

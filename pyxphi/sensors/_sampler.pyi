@@ -23,6 +23,7 @@ class Sampler:
     def add(self, source: Source, table_address: int) -> None:
         """Sample `source` now and once a period. With address 0, only `latest` keeps a reading."""
 
+    def set_period(self, period_ns: int) -> None: ...
     def sample_now(self) -> None:
         """Ask for a reading of every source, without waiting for it."""
 

@@ -116,7 +116,10 @@ class Sampling:
         self.readers.clear()
 
     def _add(self, sensor: Sensor) -> None:
-        self._sampler = self._sampler or Sampler(period_ns_of(self._settings))
+        sampled = (*self.readers, sensor.description)
+        period_ns = min(period_ns_of(self._settings, each.source) for each in sampled)
+        self._sampler = self._sampler or Sampler(period_ns)
+        self._sampler.set_period(period_ns)
         table_address = self._open_table(sensor.table)
         reader = self.readers[sensor.description] = sensor.open(self._open_table)
         self._sampler.add(reader.source, table_address)

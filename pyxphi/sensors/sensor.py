@@ -12,6 +12,10 @@ from pyxphi.sensors.description import Description
 
 MS = 1_000_000  # nanoseconds
 
+# Waking up is most of a reading's cost. And the kernel brings a running thread's CPU time up to
+# date only every 1 to 10 ms, so more frequent readings of the model would mostly show that.
+_USUAL_PERIODS_MS = {"measured": 10.0, "modelled": 25.0}
+
 # A period just short of a round number drifts past a sensor's updates and a loop's phases. One in
 # step with them would never show when, between two readings, the sensor updates.
 _OUT_OF_STEP = 0.9882
@@ -41,7 +45,7 @@ class Settings(Protocol):
     @property
     def power(self) -> tuple[str, ...]: ...
     @property
-    def power_period_ms(self) -> float: ...
+    def power_period_ms(self) -> float | None: ...
     @property
     def power_command(self) -> tuple[str, ...]: ...
     @property
@@ -91,8 +95,8 @@ class Sensor:
         )
 
 
-def period_ns_of(settings: Settings) -> int:
-    return round(settings.power_period_ms * MS * _OUT_OF_STEP)
+def period_ns_of(settings: Settings, source: str = "measured") -> int:
+    return round((settings.power_period_ms or _USUAL_PERIODS_MS[source]) * MS * _OUT_OF_STEP)
 
 
 def integer_columns(*names: str) -> tuple[Column, ...]:

@@ -4,7 +4,9 @@ import os
 import random
 import struct
 import threading
+import time
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from pyxphi.log.journal_reader import JournalLog
 from pyxphi.log.reader import open_rank
 from pyxphi.log.recovery import finish_log
 from pyxphi.log.schema import Column, Table
+from tests.support.power import wait_until
 
 NUMBERS = Table("group/numbers", (Column("value", "i8", "B"), Column("writer", "u1")))
 
@@ -47,6 +50,41 @@ def test_snapshots_are_exact_while_rows_move_from_ring_to_spill_to_chunks(tmp_pa
     assert np.array_equal(log.read(NUMBERS.name), rows)
     assert np.array_equal(snapshots[0][0].read(NUMBERS.name), rows[: snapshots[0][1]])
     assert log.schemas[NUMBERS.name] == NUMBERS
+
+
+def test_the_packer_sleeps_until_there_is_a_whole_chunk(tmp_path):
+    def packer_sleep_count():
+        for thread in set(Path("/proc/self/task").iterdir()) - older_threads:
+            status = dict(
+                line.split(":\t") for line in (thread / "status").read_text().splitlines()
+            )
+            if status["Name"] == "pyxphi-packer":
+                return int(status["voluntary_ctxt_switches"])
+        return None
+
+    older_threads = set(Path("/proc/self/task").iterdir())
+    journal = Journal(tmp_path, 0, use_cycle_counter=False)
+    writer = journal.open_table(NUMBERS)
+    writer.append_bytes(bytes(9 * (writer.chunk_rows - 1)))
+
+    def stays_asleep():
+        sleeps = packer_sleep_count()
+        time.sleep(0.3)
+        return sleeps and sleeps == packer_sleep_count()
+
+    wait_until(stays_asleep, limit_s=10)
+    assert writer.ring.unpacked_rows == writer.chunk_rows - 1
+    writer.append(0, 0)
+    wait_until(lambda: not writer.ring.unpacked_rows)
+    assert finished(journal, tmp_path).length(NUMBERS.name) == writer.chunk_rows
+
+
+def test_finishing_deletes_nothing_but_the_journal_from_the_ring_folder(tmp_path):
+    journal = Journal(tmp_path, 0, use_cycle_counter=False, ring_folder=tmp_path / "local")
+    journal.open_table(NUMBERS, ring_bytes=0).append_bytes(bytes(9 * 1000))
+    (tmp_path / "local" / "results").touch()
+    assert finished(journal, tmp_path).length(NUMBERS.name) == 1000
+    assert os.listdir(tmp_path / "local") == ["results"]
 
 
 def test_native_threads_append_at_once(tmp_path):

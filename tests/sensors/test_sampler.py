@@ -1,11 +1,14 @@
+import contextlib
 import errno
 import os
+import re
 import time
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
+import pyxphi
 from pyxphi.sensors._sampler import Sampler, file_source, python_function_source
 from tests.support.needs import need
 from tests.support.power import wait_until
@@ -133,3 +136,21 @@ def test_a_stopped_sampler_leaves_no_thread_and_no_file(tmp_path):
     assert not held() <= before
     sampler.stop()
     wait_until(lambda: held() <= before)
+
+
+@pytest.mark.parametrize(
+    ("period_ms", "has_meter", "expected_ms"), [(None, False, 25), (None, True, 10), (5, False, 5)]
+)
+def test_the_model_alone_is_read_less_often(tmp_path, period_ms, has_meter, expected_ms):
+    def timer_periods_ms():
+        texts = []
+        for path in Path("/proc/self/fdinfo").iterdir():
+            with contextlib.suppress(OSError):  # closed meanwhile
+                texts.append(path.read_text())
+        found = re.findall(r"it_interval: \(0, (\d+)\)", "".join(texts))
+        return [int(period_ns) / 1e6 for period_ns in found if int(period_ns)]
+
+    if has_meter:
+        pyxphi.add_sensor("disk", write(tmp_path / "watts", 5), covers="extra")
+    with pyxphi.record(tmp_path / "run", power="model", power_period_ms=period_ms):
+        assert timer_periods_ms() == [pytest.approx(expected_ms, rel=0.02)]
