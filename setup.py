@@ -6,6 +6,7 @@ Each file has `module` and `sources`, and may have `compile_args`, `link_args`, 
 
 import os
 import platform
+import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -37,10 +38,16 @@ def extension_from(description_path: Path) -> Extension:
 
 
 class BuildNative(build_ext):
-    """Drops OpenMP where the compiler lacks it, so that the install still succeeds."""
+    """Builds in parallel, and without OpenMP where the compiler lacks it."""
+
+    def run(self) -> None:
+        super().run()
+        # Inside a checkout, `python -m pyxphi.run` imports the checkout, not the installed copy.
+        if not self.inplace:
+            self.copy_extensions_to_source()
 
     def build_extensions(self) -> None:
-        self.parallel = self.parallel or min(os.cpu_count() or 1, 8)
+        self.parallel = self.parallel or min(len(os.sched_getaffinity(0)), 8)
         if not self.compiler_has_openmp():
             self.warn(f"the C compiler on {platform.node()} has no OpenMP: CoMD gets one thread")
             for extension in self.extensions:
@@ -61,6 +68,9 @@ class BuildNative(build_ext):
                 return False
         return True
 
+
+if sys.platform != "linux":
+    sys.exit(f"pyxphi runs on Linux only, and this is {sys.platform}")
 
 setup(
     cmdclass={"build_ext": BuildNative},

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pyxphi import _built  # noqa: F401  (first, for its clear error)
 from pyxphi.errors import InputError, LogError, PyxphiError
 from pyxphi.recording import pmpi as _pmpi
 from pyxphi.recording.api import metadata, pause, paused, record, resume
