@@ -17,24 +17,37 @@ make_venv() {
     }
 }
 
-# install_project EXTRA...: does nothing while native sources and dependencies are unchanged.
-install_project() {
-    [[ -n ${PYXPHI_MPIRUN:-} ]] || set -- mpich "$@"
-    [[ -x $venv/bin/pip ]] || make_venv
-    local sources extra is_current=yes
+pip_install() {
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2
+}
+
+# Compiles only when the native sources, the dependencies or the checkout's place have changed.
+build_project() {
+    local sources
     sources=$(cd "$root" && pwd && find pyproject.toml setup.py cython -type f -exec cksum {} + | sort)
     sources=$(cksum <<<"$sources")
-    for extra in core "$@"; do
-        grep -qsxF "$extra $sources" "$venv/installed" || is_current=
-    done
-    if [[ -z $is_current ]] || ! compgen -G "$root/pyxphi/log/_journal*.so" >/dev/null; then
-        echo "pyxphi: installing into $venv" >&2
-        "$venv/bin/pip" install --quiet --editable "$root${1:+[$(IFS=,; echo "$*")]}" >&2 ||
-            fail "the install failed; it needs a C compiler, Python's headers and a package index"
-        grep -sF " $sources" "$venv/installed" >"$venv/installed.new" || true
-        printf "%s $sources\n" core "$@" >>"$venv/installed.new"
-        mv "$venv/installed.new" "$venv/installed"
+    if grep -qsxF "$sources" "$venv/installed" && compgen -G "$root/pyxphi/log/_journal*.so" >/dev/null; then
+        return
     fi
+    echo "pyxphi: compiling and installing into $venv, which takes a minute or two" >&2
+    pip_install --editable "$root" ||
+        fail "the install failed; it needs a C compiler, Python's headers and a package index"
+    echo "$sources" >"$venv/installed"
+}
+
+# install_project EXTRA...: does nothing, and needs no network, once all is in place.
+install_project() {
+    [[ -n ${PYXPHI_MPIRUN:-} ]] || set -- mpich "$@"
+    [[ -x $venv/bin/python ]] || make_venv
+    build_project
+    local extra
+    for extra in "$@"; do
+        grep -qxF "$extra" "$venv/installed" && continue
+        echo "pyxphi: installing the '$extra' extra" >&2
+        # By name, pip keeps the installed project; by path, it would compile it again.
+        pip_install "pyxphi[$extra]" || fail "the '$extra' extra could not be installed"
+        echo "$extra" >>"$venv/installed"
+    done
 }
 
 # mpi4py prefers a wheel's MPI to the site's, so it is told which library goes with the launcher.
