@@ -3,13 +3,14 @@
 
 import os
 
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.errno cimport errno
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
-from libc.stdlib cimport free, malloc
+
+cdef enum:
+    MOST_TICK_COLUMNS = 8
 
 
-cdef extern from "keeper.h" nogil:
+cdef extern from "chunk.h" nogil:
     ctypedef struct xphi_table:
         void (*append)(xphi_table *table, const void *rows, size_t count)
 
@@ -29,14 +30,13 @@ cdef extern from "keeper.h" nogil:
         pass
 
     xphi_ring *xphi_ring_open(void *, uint64_t, uint64_t, const char *, int)
-    int xphi_ring_copy_unpacked(xphi_ring *, char *, uint64_t)
     void xphi_ring_mark_packed(xphi_ring *, uint64_t)
     xphi_keeper *xphi_keeper_start(int64_t *, xphi_ring *)
     void xphi_keeper_watch(xphi_keeper *, xphi_ring *, uint64_t)
     bint xphi_keeper_wait_for_chunks(xphi_keeper *)
     void xphi_keeper_dismiss_packer(xphi_keeper *)
     void xphi_keeper_calibrate(xphi_keeper *)
-    void xphi_keeper_convert(xphi_keeper *, char *, size_t, size_t)
+    int xphi_fill_chunk(xphi_keeper *, xphi_ring *, const size_t *, size_t, char *, size_t)
     void xphi_keeper_stop(xphi_keeper *)
     void xphi_ticks_to_ns(const xphi_clock_point *, size_t, char *, size_t, size_t)
     void xphi_become_side_thread(const char *)
@@ -105,45 +105,28 @@ cdef class Keeper:
     def calibrate(self):
         xphi_keeper_calibrate(self.keeper)
 
-    def next_chunk(self, Ring ring not None, size_t row_count, tick_offsets):
-        """The first unpacked rows, in nanoseconds and in the order of HDF5's shuffle filter."""
-        cdef size_t row_bytes = ring.ring.row_bytes
-        cdef size_t[8] offsets
-        cdef size_t index, offset_count = len(tick_offsets)
+    def fill_chunk(self, Ring ring not None, tick_offsets, unsigned char[::1] chunk):
+        cdef size_t[MOST_TICK_COLUMNS] offsets
+        cdef size_t index, offset_count = len(tick_offsets), size = chunk.shape[0]
+        cdef size_t row_count = size // ring.ring.row_bytes
         cdef int error
-        if offset_count > 8:
-            raise ValueError("a table has at most 8 columns of ticks")
+        if offset_count > MOST_TICK_COLUMNS:
+            raise ValueError(f"a table has at most {MOST_TICK_COLUMNS} columns of ticks")
+        if not 0 < row_count <= ring.unpacked_rows or size % (8 * ring.ring.row_bytes):
+            raise ValueError(f"{size} bytes are not a chunk that the ring can fill")
         for index in range(offset_count):
             offsets[index] = tick_offsets[index]
-        chunk = PyBytes_FromStringAndSize(NULL, row_count * row_bytes)
-        cdef char *shuffled = PyBytes_AS_STRING(chunk)
-        cdef char *rows = <char *>malloc(row_count * row_bytes)
-        if rows == NULL:
-            raise MemoryError
         with nogil:
-            error = xphi_ring_copy_unpacked(ring.ring, rows, row_count)
-            for index in range(0 if error else offset_count):
-                xphi_keeper_convert(self.keeper, rows + offsets[index], row_count, row_bytes)
-            shuffle(rows, shuffled, row_count, row_bytes)
-            free(rows)
+            error = xphi_fill_chunk(
+                self.keeper, ring.ring, offsets, offset_count, <char *>&chunk[0], row_count
+            )
         if error:
             raise OSError(error, os.strerror(error))
-        return chunk
 
     def stop(self):
         with nogil:
             xphi_keeper_stop(self.keeper)
         self.keeper = NULL
-
-
-cdef void shuffle(const char *rows, char *out, size_t row_count, size_t row_bytes) noexcept nogil:
-    cdef size_t first = 0, end, row, byte
-    while first < row_count:
-        end = min(first + 512, row_count)  # a block that stays in the first-level cache
-        for byte in range(row_bytes):
-            for row in range(first, end):
-                out[byte * row_count + row] = rows[row * row_bytes + byte]
-        first = end
 
 
 def ticks_to_ns(

@@ -123,10 +123,10 @@ void xphi_ring_close(xphi_ring *ring) {
     pthread_mutex_unlock(&ring->producer_lock);
 }
 
-int xphi_ring_copy_unpacked(xphi_ring *ring, char *out, uint64_t count) {
+int xphi_ring_copy_unpacked(xphi_ring *ring, char *out, uint64_t skipped, uint64_t count) {
     int error = 0;
     pthread_mutex_lock(&ring->spill_lock);
-    uint64_t row = ring->header->packed, end = row + count, tail = ring->header->tail;
+    uint64_t row = ring->header->packed + skipped, end = row + count, tail = ring->header->tail;
     while (row < end && !error) {
         uint64_t copied = smaller(end - row, row < tail ? tail - row : rows_before_wrap(ring, row));
         ssize_t bytes = (ssize_t)(copied * ring->row_bytes);

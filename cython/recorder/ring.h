@@ -60,8 +60,8 @@ xphi_ring *xphi_ring_open(void *mapping, uint64_t capacity, uint64_t row_bytes,
                           const char *spill_path, int ticks_are_cycles);
 void xphi_ring_close(xphi_ring *ring);
 void xphi_ring_spill_if_filling(xphi_ring *ring);
-/* Copies the first `count` unpacked rows. Returns 0 or an errno. */
-int xphi_ring_copy_unpacked(xphi_ring *ring, char *out, uint64_t count);
+/* Copies `count` unpacked rows, after the first `skipped`. Returns 0 or an errno. */
+int xphi_ring_copy_unpacked(xphi_ring *ring, char *out, uint64_t skipped, uint64_t count);
 void xphi_ring_mark_packed(xphi_ring *ring, uint64_t count);
 
 #endif

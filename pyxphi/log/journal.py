@@ -52,6 +52,7 @@ class Journal:
         self._writers: dict[str, TableWriter] = {}
         self._writers_without_room: dict[str, TableWriter] = {}
         self._open_files = contextlib.ExitStack()
+        self._chunk_buffer = memoryview(b"")  # kept, since fresh pages cost more than the packing
         self._tables_lock = threading.RLock()
         self._is_closed = False
         self.path.mkdir()
@@ -183,20 +184,24 @@ class Journal:
 
     def _pack_whole_chunks(self) -> None:
         for writer in list(self._writers.values()):
-            chunk_count = writer.ring.unpacked_rows // writer.chunk_rows
-            if chunk_count:
-                self._keeper.calibrate()
             try:
-                for _ in range(chunk_count):
-                    rows = self._keeper.next_chunk(
-                        writer.ring, writer.chunk_rows, writer.table.tick_offsets
-                    )
-                    self._chunks.add(writer.number, rows)
-                    writer.ring.mark_packed(writer.chunk_rows)
+                if chunk_count := writer.ring.unpacked_rows // writer.chunk_rows:
+                    self._pack(writer, chunk_count)
             except OSError as error:
                 self._warn_of(error)
             if writer.ring.spill_errno:
                 self._warn_of(OSError(0, os.strerror(writer.ring.spill_errno)))
+
+    def _pack(self, writer: TableWriter, chunk_count: int) -> None:
+        self._keeper.calibrate()
+        chunk_bytes = writer.chunk_rows * writer.table.row_struct.size
+        if len(self._chunk_buffer) < chunk_bytes:
+            self._chunk_buffer = memoryview(bytearray(chunk_bytes))
+        chunk, tick_offsets = self._chunk_buffer[:chunk_bytes], writer.table.tick_offsets
+        for _ in range(chunk_count):
+            self._keeper.fill_chunk(writer.ring, tick_offsets, chunk)
+            self._chunks.add(writer.number, chunk)
+            writer.ring.mark_packed(writer.chunk_rows)
 
     def _note(self, *note: Any) -> None:
         try:

@@ -9,6 +9,7 @@ import os
 import shutil
 import threading
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,15 @@ def _write_all(descriptor: int, data: bytes, offset: int) -> None:
         if not written:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         data, offset = data[written:], offset + written
+
+
+def _quickest_deflate() -> Callable[[memoryview, int], bytes]:
+    """Both write zlib's format. A site that installs without dependencies may lack the quicker."""
+    try:
+        from isal import isal_zlib
+    except ImportError:
+        return zlib.compress
+    return isal_zlib.compress
 
 
 class NotesFile:
@@ -73,11 +83,10 @@ class ChunksFile:
     def __init__(self, path: Path) -> None:
         self._descriptor = os.open(path, _CREATE, 0o666)
         self._offset = 0
+        self._deflate = _quickest_deflate()
 
-    def add(self, table_number: int, shuffled_rows: bytes) -> None:
-        # Shuffled stamps are runs or noise, so searching for matches would only cost time.
-        compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
-        payload = compressor.compress(shuffled_rows) + compressor.flush()
+    def add(self, table_number: int, shuffled_rows: memoryview) -> None:
+        payload = self._deflate(shuffled_rows, 1)
         chunk = CHUNK_HEADER.pack(table_number, len(payload)) + payload
         try:
             _write_all(self._descriptor, chunk, self._offset)

@@ -3,11 +3,13 @@ import itertools
 import os
 import random
 import struct
+import sys
 import threading
 import time
 from collections import deque
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given
@@ -50,6 +52,21 @@ def test_snapshots_are_exact_while_rows_move_from_ring_to_spill_to_chunks(tmp_pa
     assert np.array_equal(log.read(NUMBERS.name), rows)
     assert np.array_equal(snapshots[0][0].read(NUMBERS.name), rows[: snapshots[0][1]])
     assert log.schemas[NUMBERS.name] == NUMBERS
+
+
+@pytest.mark.parametrize("has_isal", [True, False])
+def test_rows_of_any_width_come_back_from_their_chunks(tmp_path, monkeypatch, has_isal):
+    if not has_isal:
+        monkeypatch.setitem(sys.modules, "isal", None)
+    journal, written = Journal(tmp_path, 0, use_cycle_counter=False), {}
+    for width, ring_bytes in itertools.product((1, 7, 8, 20, 48), (0, 1 << 19)):
+        columns = tuple(Column(f"byte_{number}", "u1") for number in range(width))
+        writer = journal.open_table(Table(f"{width}-{ring_bytes}", columns), ring_bytes)
+        written[writer.table.name] = random.Random(0).randbytes(width * (2 * writer.chunk_rows + 3))
+        writer.append_bytes(written[writer.table.name])
+    finished(journal, tmp_path)
+    with h5py.File(tmp_path / "rank-00000.h5") as log:
+        assert {name: log[name][:].tobytes() for name in written} == written
 
 
 def test_the_packer_sleeps_until_there_is_a_whole_chunk(tmp_path):
