@@ -6,18 +6,16 @@ Unix socket that has no file and ends with its process.
 """
 
 import contextlib
-import errno
-import hashlib
 import json
 import os
 import re
 import socket
-import struct
 import time
 from collections.abc import Mapping
 
 from pyxphi.errors import UnavailableError
 from pyxphi.notices import warn_once
+from pyxphi.recording import sharing
 from pyxphi.recording.instruments import Context
 
 GROUP = "ceilings"
@@ -29,7 +27,6 @@ _LOCAL_SIZE_VARIABLES = (
     "PALS_LOCAL_SIZE",
 )
 _WAIT_FOR_KNOWN_RANKS_S, _WAIT_FOR_UNKNOWN_RANKS_S, _LONGEST_SLEEP_S = 30.0, 3.0, 120.0
-_CREDENTIALS = struct.Struct("iII")
 
 
 class Measured:
@@ -47,42 +44,28 @@ class Measured:
 def start(context: Context) -> Measured | None:
     if not context.options.roofline:
         return None
-    job = f"{os.getuid()} {context.node} {context.job_token}"
-    address = f"\0pyxphi-ceilings-{hashlib.sha256(job.encode()).hexdigest()[:32]}"
+    address = sharing.address_of(context.job_token, context.node, GROUP)
     deadline = time.monotonic() + _LONGEST_SLEEP_S
-    while (meeting := _claim(address)) is None:
+    while (meeting := sharing.bind(address)) is None:
         if _sleep_through_measurement(address) or time.monotonic() > deadline:
             return None
         time.sleep(0.005)
     with meeting, contextlib.ExitStack() as sleepers:
-        marker = _claim(address + "-done")
+        marker = sharing.bind(address + b"-done")
         if marker is None:
             return None
         _measure(context, _gather_cpus(context, meeting, sleepers))
         return Measured(marker)
 
 
-def _claim(address: str) -> socket.socket | None:
-    claim = socket.socket(socket.AF_UNIX)
+def _sleep_through_measurement(address: bytes) -> bool:
+    own_cpus = json.dumps(sorted(os.sched_getaffinity(0))).encode() + b"\n"
     try:
-        claim.bind(address)
-    except OSError as error:
-        claim.close()
-        if error.errno != errno.EADDRINUSE:
-            raise
-        return None
-    return claim
-
-
-def _sleep_through_measurement(address: str) -> bool:
-    with socket.socket(socket.AF_UNIX) as link:
-        link.settimeout(_LONGEST_SLEEP_S)
-        try:
-            link.connect(address)
-            link.sendall(json.dumps(sorted(os.sched_getaffinity(0))).encode() + b"\n")
+        with sharing.connect(address, own_cpus) as link:
+            link.settimeout(_LONGEST_SLEEP_S)
             link.recv(1)
-        except OSError:
-            return False
+    except OSError:
+        return False
     return True
 
 
@@ -97,8 +80,7 @@ def _gather_cpus(
         for _ in range((expected or context.size) - 1):
             link = sleepers.enter_context(meeting.accept()[0])
             link.settimeout(_WAIT_FOR_KNOWN_RANKS_S)
-            peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-            if _CREDENTIALS.unpack(peer)[1] == os.getuid():
+            if sharing.is_same_user(link):
                 with link.makefile("rb") as message:
                     cpus.update(json.loads(message.readline() or "[]"))
     return sorted(cpus)

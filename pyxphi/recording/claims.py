@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from pyxphi.errors import InputError
@@ -11,7 +12,8 @@ from pyxphi.log.folder import journal_path, log_path, ranks_in
 
 DEFAULT_PARENT = "pyxphi-runs"
 _CLAIM_FILE = ".pyxphi-claim"
-_PATIENCE_S = 10.0
+_PATIENCE_S = 30.0
+_TIDYING_RANKS = 8  # if all listed the folder, the file server's work would grow as their square
 
 
 def claim(folder: Path, job_token: str, rank: int) -> None:
@@ -21,8 +23,8 @@ def claim(folder: Path, job_token: str, rank: int) -> None:
     except (FileExistsError, NotADirectoryError):
         raise InputError(f"{folder} cannot be a run's folder: a file is in the way") from None
     claim_path = folder / _CLAIM_FILE
-    if not claim_path.exists() and not ranks_in(folder):
-        _write_if_first(claim_path, job_token)
+    if not claim_path.exists() and not _holds_a_run(folder):
+        _write_if_first(claim_path, lambda: job_token)
     if _read_when_written(claim_path) != job_token or _has_rank(folder, rank):
         raise folder_in_use(folder)
 
@@ -52,10 +54,7 @@ def shared_new_folder(job_token: str, rank: int) -> Path:
     parent.mkdir(exist_ok=True)
     for attempt in itertools.count():
         pointer = parent / f".job-{job_token}-{attempt}"
-        if not pointer.exists():
-            candidate = new_folder()
-            if not _write_if_first(pointer, candidate.name):
-                candidate.rmdir()
+        _write_if_first(pointer, lambda: new_folder().name)
         name = _read_when_written(pointer)
         # A killed job with the same token may have left the pointer behind.
         if name and not _has_rank(parent / name, rank):
@@ -63,32 +62,36 @@ def shared_new_folder(job_token: str, rank: int) -> Path:
     return parent / name
 
 
-def release(folder: Path, job_token: str, size: int) -> None:
+def release(folder: Path, job_token: str, rank: int, size: int) -> None:
     """Tidy up once every rank has arrived; from then on the logs themselves keep others out."""
     with contextlib.suppress(OSError):
-        if (folder / _CLAIM_FILE).exists() and len(ranks_in(folder)) >= size:
+        is_mine_to_try = rank < _TIDYING_RANKS and (folder / _CLAIM_FILE).exists()
+        if is_mine_to_try and len(ranks_in(folder)) >= size:
             (folder / _CLAIM_FILE).unlink()
             for pointer in folder.parent.glob(f".job-{job_token}-*"):
                 pointer.unlink()
+
+
+def _holds_a_run(folder: Path) -> bool:
+    return _has_rank(folder, 0) or bool(ranks_in(folder))
 
 
 def _has_rank(folder: Path, rank: int) -> bool:
     return log_path(folder, rank).exists() or journal_path(folder, rank).exists()
 
 
-def _write_if_first(path: Path, text: str) -> bool:
+def _write_if_first(path: Path, make_text: Callable[[], str]) -> None:
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
     except FileExistsError:
-        return False
+        return
     try:
-        os.write(descriptor, text.encode())
+        os.write(descriptor, make_text().encode())
     except OSError:
         path.unlink()
         raise
     finally:
         os.close(descriptor)
-    return True
 
 
 def _read_when_written(path: Path) -> str:

@@ -171,7 +171,7 @@ class Power:
             return
         if self._context.size > 1:
             with contextlib.suppress(OSError):
-                self._cpu_time_reports = sharing.own(self._address(_CPU_TIME))
+                self._cpu_time_reports = Ownership(sharing.bind(self._address(_CPU_TIME)))
                 self._cpu_time_reports.admit_members()
         self._sample_model()
 

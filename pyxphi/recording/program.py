@@ -101,12 +101,18 @@ def _put_first_on_path(entry: str, even_if_safe: bool = False) -> None:
 def _read_script(path: str) -> bytes:
     try:
         with io.open_code(os.path.abspath(path)) as file:
-            return file.read()
+            source = file.read()
     except OSError as error:
         raise InputError(
             f"cannot open the script {path!r}: {error.strerror}; name a Python file, or a module "
             "with -m (the word `python` is not needed)"
         ) from None
+    if b"\0" in source:
+        raise InputError(
+            f"{path!r} is not Python source, and pyxphi records Python programs only; name a "
+            "script, or a module with -m"
+        )
+    return source
 
 
 def _check_module_exists(name: str) -> None:

@@ -206,7 +206,7 @@ class Session:
             journal.describe("/", package_versions=provenance.loaded_package_versions())
             journal.close()
             journal.release()
-        claims.release(folder, self._placement.job_token, self.size)
+        claims.release(folder, self._placement.job_token, self._placement.rank, self.size)
         write_log(folder, self._placement.rank)
 
 

@@ -80,7 +80,7 @@ class Ownership:
             while self._listener:
                 connection = self._listener.accept()[0]
                 connection.setblocking(False)
-                if _is_same_user(connection):
+                if is_same_user(connection):
                     self._running.append(connection)
                 else:
                     connection.close()
@@ -126,12 +126,9 @@ def claim(address: bytes, rank: int) -> Ownership | Membership:
     pause_s = 0.001
     while time.monotonic() < deadline_s:
         try:
-            return own(address)
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE:
-                break
-        try:
-            return Membership(_send(address, rank))
+            if listener := bind(address):
+                return Ownership(listener)
+            return Membership(connect(address, _INTEGER.pack(rank)))
         except BlockingIOError:
             return Membership(None)
         except (ConnectionError, FileNotFoundError):
@@ -142,14 +139,35 @@ def claim(address: bytes, rank: int) -> Ownership | Membership:
     return Ownership()
 
 
-def own(address: bytes) -> Ownership:
+def bind(address: bytes) -> socket.socket | None:
+    """None if the name is taken. The socket does not block, and does not listen yet."""
     listener = _new_socket()
     try:
         listener.bind(address)
-    except OSError:
+    except OSError as error:
         listener.close()
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return None
+    return listener
+
+
+def connect(address: bytes, greeting: bytes) -> socket.socket:
+    """The socket does not block."""
+    connection = _new_socket()
+    try:
+        connection.connect(address)
+        if not is_same_user(connection):
+            raise PermissionError("another user holds the name")
+        connection.sendall(greeting, socket.MSG_NOSIGNAL)
+    except OSError:
+        connection.close()
         raise
-    return Ownership(listener)
+    return connection
+
+
+def is_same_user(connection: socket.socket) -> bool:
+    return _peer_of(connection)[1] == os.geteuid()
 
 
 def report_cpu_time(address: bytes) -> bool:
@@ -159,7 +177,7 @@ def report_cpu_time(address: bytes) -> bool:
     """
     for _ in range(_REPORT_TRIES):
         try:
-            with _send(address, time.process_time_ns()) as connection:
+            with connect(address, _INTEGER.pack(time.process_time_ns())) as connection:
                 return _peer_of(connection)[0] != 0
         except BlockingIOError:
             time.sleep(0.01)
@@ -182,23 +200,6 @@ def _new_socket() -> socket.socket:
     return new
 
 
-def _send(address: bytes, number: int) -> socket.socket:
-    connection = _new_socket()
-    try:
-        connection.connect(address)
-        if not _is_same_user(connection):
-            raise PermissionError("another user holds the name")
-        connection.send(_INTEGER.pack(number), socket.MSG_NOSIGNAL)
-    except OSError:
-        connection.close()
-        raise
-    return connection
-
-
 def _peer_of(connection: socket.socket) -> tuple[int, ...]:
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     return _CREDENTIALS.unpack(credentials)
-
-
-def _is_same_user(connection: socket.socket) -> bool:
-    return _peer_of(connection)[1] == os.geteuid()

@@ -148,6 +148,7 @@ def test_runs_get_new_folders_and_are_never_overwritten(tmp_path):
     [
         ([], "name a script"),
         (["absent.py"], "absent.py"),
+        ([PYTHON], "is not Python source"),
         (["-m", "absent"], "'absent'"),
         (["--idle-before-s", "nan", "program.py"], "--idle-before-s cannot be 'nan'"),
         (["-o", "program.py", "program.py"], "a file is in the way"),
