@@ -16,7 +16,7 @@ from pyxphi.notices import warn_once
 from pyxphi.recording import _pmpi, pmpi
 from pyxphi.recording.instruments import Context
 
-_CALLS_RING_BYTES = 6 << 20
+_CALLS_RING_BYTES = 3 << 20
 _SMALL_RING_BYTES = 16 << 10
 # Open MPI's Fortran bindings, and MPICH's for Fortran 2008, call PMPI directly.
 _FORTRAN_BINDINGS = (b"/libmpi_mpifh", b"/libmpifort", b"/libmpichfort")
@@ -53,6 +53,8 @@ class MpiTracing:
     def stop(self) -> None:
         self.resume()
         _pmpi.stop()
+        if import_began_ns := pmpi.import_began_ns():
+            self._journal.describe(MPI_GROUP, import_began_ns=import_began_ns)
         if self._is_tracing and not self._report_failure() and _has_fortran_bindings():
             self._journal.describe(MPI_GROUP, has_fortran_bindings=True)
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
@@ -27,6 +28,7 @@ class _State:
     mpi4py_library = 0  # the shim's name for the MPI that mpi4py is linked with
     is_importing = False
     began_during_import = False
+    import_began_ns: int | None = None
 
 
 _state = _State()
@@ -55,6 +57,11 @@ def status() -> str | None:
             "process, with the binary interface of MPICH, Open MPI or the MPI 5 standard"
         )
     return _state.failure
+
+
+def import_began_ns() -> int | None:
+    """When the import of mpi4py.MPI began, if it was that import which started MPI."""
+    return _state.import_began_ns if _state.began_during_import else None
 
 
 def set_hooks(after_init: Hook | None, before_finalize: Hook | None) -> None:
@@ -116,7 +123,6 @@ class _Mpi4pyLoader(ExtensionFileLoader):
         finally:
             _state.is_importing = False
         if _state.began_during_import:
-            _state.began_during_import = False
             # The import system does this only after we return, and the hook needs it now.
             vars(sys.modules["mpi4py"])["MPI"] = module
             _run_hook(_state.after_init)
@@ -130,6 +136,7 @@ class _Mpi4pyFinder:
     ) -> ModuleSpec | None:
         if name != _MPI_MODULE:
             return None
+        _state.import_began_ns = time.monotonic_ns()
         for finder in sys.meta_path:
             if finder is self or not hasattr(finder, "find_spec"):
                 continue

@@ -2,10 +2,12 @@
 
     python scripts/bench/mpi_tracing.py
 
-Two one-rank processes take turns, one plain and one recording with the defaults. They send to
-themselves, so that the figure holds no waiting. MPI4PY_LIBMPI chooses another MPI.
+Two one-rank processes take turns on one core, one plain and one recording with the defaults. They
+send to themselves, so that the figure holds no waiting. The last column is the CPU time that the
+recording's side threads took, mostly to compress the rows. MPI4PY_LIBMPI chooses another MPI.
 """
 
+import os
 import statistics
 import subprocess
 import sys
@@ -13,7 +15,8 @@ import tempfile
 import time
 from array import array
 
-TURNS, REPEATS = 21, 20_000
+TURNS, REPEATS = 201, 2_000
+PACKING_DELAY_S = 0.6
 TARGET_NS = 150
 
 
@@ -50,9 +53,14 @@ def patterns():
 
 def serve():
     cases, persistent = patterns()
-    print("\t".join(cases), flush=True)
-    for name in sys.stdin:
-        calls, repeat = cases[name.strip()]
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # this thread alone
+    print("\t".join(f"{name}\t{calls}" for name, (calls, _) in cases.items()), flush=True)
+    for name in map(str.strip, sys.stdin):
+        if name not in cases:
+            time.sleep(PACKING_DELAY_S)
+            print(time.process_time_ns() - time.thread_time_ns(), flush=True)
+            continue
+        calls, repeat = cases[name]
         start_ns = time.perf_counter_ns()
         for _ in range(REPEATS):
             repeat()
@@ -61,9 +69,18 @@ def serve():
         request.Free()
 
 
-def turn_ns(worker, name):
+def ask(worker, name):
     print(name, file=worker.stdin, flush=True)
     return float(worker.stdout.readline())
+
+
+def compare(plain, traced, name, calls):
+    side_before_ns = ask(traced, "side threads")
+    turns = [(ask(plain, name), ask(traced, name)) for _ in range(TURNS)]
+    side_ns = (ask(traced, "side threads") - side_before_ns) / (TURNS * REPEATS * calls)
+    plain_ns = statistics.median(first for first, _ in turns)
+    added_ns = statistics.median(second - first for first, second in turns)
+    print(f"{name:32}{plain_ns:8.0f}{added_ns:8.0f}{1 + added_ns / plain_ns:8.2f}{side_ns:14.0f}")
 
 
 def main():
@@ -74,13 +91,10 @@ def main():
             subprocess.Popen([sys.executable, __file__, "serve"], **pipes) as plain,
             subprocess.Popen([sys.executable, *record, __file__, "serve"], **pipes) as traced,
         ):
-            names, _ = (worker.stdout.readline().strip().split("\t") for worker in (plain, traced))
-            print(f"{'ns per MPI call':32}{'plain':>8}{'traced':>8}{'added':>8}{'ratio':>8}")
-            for name in names:
-                turns = [(turn_ns(plain, name), turn_ns(traced, name)) for _ in range(TURNS)]
-                without, within = map(statistics.median, zip(*turns, strict=True))
-                added = statistics.median(second - first for first, second in turns)
-                print(f"{name:32}{without:8.0f}{within:8.0f}{added:8.0f}{within / without:8.2f}")
+            cases, _ = (worker.stdout.readline().strip().split("\t") for worker in (plain, traced))
+            print(f"{'ns per MPI call':32}{'plain':>8}{'added':>8}{'ratio':>8}{'side threads':>14}")
+            for name, calls in zip(cases[::2], cases[1::2], strict=True):
+                compare(plain, traced, name, int(calls))
     print(f"The target is at most {TARGET_NS} ns added.")
 
 

@@ -208,6 +208,32 @@ def test_threads_spins_and_failed_calls(tmp_path):
     )
 
 
+def test_handles_that_come_back_are_not_taken_for_what_they_were(tmp_path):
+    """Hundreds of requests end in a seeded order, and each datatype gets its forerunner's handle."""
+    source = """
+    import random
+    from mpi4py import MPI
+
+    world, shuffle = MPI.COMM_WORLD, random.Random(7).shuffle
+    for first_tag in (1, 301):
+        requests = []
+        for tag in range(first_tag, first_tag + 300):
+            requests.append(world.Irecv(bytearray(tag), 0, tag))
+            datatype = MPI.BYTE.Create_contiguous(tag).Commit()
+            requests.append(world.Isend([bytes(tag), 1, datatype], 0, tag))
+            datatype.Free()
+        shuffle(requests)
+        for request in requests:
+            request.Wait()
+    """
+    record(tmp_path, 1, source)
+    (rank,) = open_run(tmp_path / "run").ranks
+    rows = rank.read("mpi/calls")
+    for action in (Action.START_SEND, Action.END_SEND, Action.END_RECEIVE):
+        found = rows[rows["action"] == action][["tag", "bytes"]].tolist()
+        assert sorted(found) == [(tag, tag) for tag in range(1, 601)]
+
+
 def test_calls_survive_a_kill(tmp_path):
     source = """
     import os, signal

@@ -7,34 +7,29 @@
 
 enum { LONGEST_VERSION_TEXT = 8192 };
 
-/* Asking MPI for these would take its global lock, and cost more than the rest of the tracing. */
-static int64_t mpich_received_bytes(const void *status) {
-    const uint32_t *fields = status;
-    return fields[0] | (int64_t)(fields[1] >> 1) << 32;
-}
-
-static int64_t open_mpi_received_bytes(const void *status) { return ((const int64_t *)status)[2]; }
-
 /* Shared by MPICH, Intel MPI, MVAPICH, Cray MPICH and ParaStation MPI. */
 static const mpi_abi MPICH_ABI = {
-    .received_bytes = mpich_received_bytes,
+    .kind = MPICH_KIND,
     .handle_bytes = 4, .status_bytes = 20, .status_source_index = 2, .status_tag_index = 3,
     .any_source = -2, .any_tag = -1, .proc_null = -1, .cart = 2, .graph = 1, .dist_graph = 3,
+    .predefined_types_start = 0x4c000000, .predefined_types_end = 0x4d000000,
     .in_place = (word)-1, .status_ignore = 1, .byte = 0x4c00010d,
     .comm_world = 0x44000000, .comm_null = 0x04000000, .request_null = 0x2c000000,
 };
 
 /* Its predefined handles are the addresses of objects in the library. */
 static const mpi_abi OPEN_MPI_ABI = {
-    .received_bytes = open_mpi_received_bytes,
+    .kind = OPEN_MPI_KIND,
     .handle_bytes = 8, .status_bytes = 24, .status_source_index = 0, .status_tag_index = 1,
     .any_source = -1, .any_tag = -1, .proc_null = -2, .cart = 1, .graph = 2, .dist_graph = 3,
     .in_place = 1, .status_ignore = 0,
 };
 
 static const mpi_abi STANDARD_ABI = {
+    .kind = STANDARD_KIND,
     .handle_bytes = 8, .status_bytes = 32, .status_source_index = 0, .status_tag_index = 1,
     .any_source = -1, .any_tag = -2, .proc_null = -3, .cart = 211, .graph = 212, .dist_graph = 213,
+    .predefined_types_start = 0x200, .predefined_types_end = 0x300,
     .in_place = 1, .status_ignore = 0, .byte = 0x247,
     .comm_world = 0x101, .comm_null = 0x100, .request_null = 0x180,
 };
@@ -65,7 +60,11 @@ static int find_open_mpi_handles(void *handle, mpi_abi *abi) {
     abi->comm_world = (word)dlsym(handle, "ompi_mpi_comm_world");
     abi->comm_null = (word)dlsym(handle, "ompi_mpi_comm_null");
     abi->request_null = (word)dlsym(handle, "ompi_request_null");
-    return abi->byte && abi->comm_world && abi->comm_null && abi->request_null;
+    word real = (word)dlsym(handle, "ompi_mpi_double");
+    /* All that lies between two objects of the library is its own static data. */
+    abi->predefined_types_start = real < abi->byte ? real : abi->byte;
+    abi->predefined_types_end = (real < abi->byte ? abi->byte : real) + 1;
+    return real && abi->byte && abi->comm_world && abi->comm_null && abi->request_null;
 }
 
 static int find_abi(mpi_library *library) {

@@ -4,7 +4,7 @@
  * had. Every member takes part in making a communicator, so all of them count alike. This goes on
  * while nothing is recorded, because a recording may begin later. */
 #include "map.h"
-#include "shim.h"
+#include "requests.h"
 
 enum { WORLD_LINEAGE = 1, PARENTLESS_LINEAGE, UNSEEN_LINEAGE };
 
@@ -108,13 +108,12 @@ static communicator *make_by_asking(const mpi_library *library, word handle, uin
     return make(lineage, local, peers, rank);
 }
 
-communicator *look_up_communicator(const mpi_call *call, word handle) {
-    thread_state *thread = call->thread;
+communicator *look_up_communicator(const mpi_library *library, thread_state *thread, word handle) {
     uint64_t version = handles_version;
     communicator *comm = locked_get(&communicators, handle);
     if (!comm) {
-        int is_world = handle == call->library->abi.comm_world;
-        comm = make_by_asking(call->library, handle, is_world ? WORLD_LINEAGE : UNSEEN_LINEAGE);
+        int is_world = handle == library->abi.comm_world;
+        comm = make_by_asking(library, handle, is_world ? WORLD_LINEAGE : UNSEEN_LINEAGE);
         bind_handle(&communicators, handle, comm);
     }
     thread->cached_handle = handle;

@@ -2,8 +2,9 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "collectives.h"
+#include "completion.h"
 #include "control.h"
-#include "shim.h"
 
 static _Bool is_withheld[FUNCTION_COUNT][2];
 
@@ -18,22 +19,40 @@ void offer_only_names_of(mpi_library *library) {
 
 enum { ERROR_OTHER = 15 };
 
-static int dispatch(mpi_call *call, int (*handler)(mpi_call *), const void *caller) {
+/* Finds where the call goes. Returns 0 if there is no such place. */
+static inline int route(mpi_call *call, const void *caller) {
     thread_state *thread = call->thread = this_thread();
-    if (!is_in_range(thread->latest_caller, caller)) thread->latest_caller = range_of(caller);
-    call->library = thread->latest_caller ? thread->latest_caller->library : NULL;
-    if (!call->library && !(call->library = default_library())) return ERROR_OTHER;
+    if (UNLIKELY(!is_in_range(&thread->latest_caller, caller))) {
+        const caller_range *range = range_of(caller);
+        thread->latest_caller = range ? *range : (caller_range){0};
+    }
+    call->library = thread->latest_caller.library;
+    if (UNLIKELY(!call->library) && !(call->library = default_library())) return 0;
     call->target = library_function(call->library, call->function, call->is_large);
-    if (!call->target) return ERROR_OTHER;
     call->table = NULL;
     call->rows_written = 0;
     call->is_traced = call->library == traced_library && !thread->is_inside_mpi &&
                       !thread->own_depth;
+    return call->target != NULL;
+}
+
+__attribute__((noinline)) static int dispatch(mpi_call *call, int (*handler)(mpi_call *),
+                                              const void *caller) {
+    if (!route(call, caller)) return ERROR_OTHER;
     /* A handle that is freed unseen could come back as another communicator. */
     int is_always_handled =
         handler == on_init || handler == on_finalize || handler == on_free_communicator;
     return call->is_traced || is_always_handled ? handler(call) : pass_on(call);
 }
+
+/* A rare call shares its handler's code. A frequent one gets a copy, made for its own constants. */
+#define RARE_ATTRIBUTES
+#define RARE_BODY(handler, caller) dispatch(&call, handler, caller)
+#define FREQUENT_ATTRIBUTES __attribute__((flatten))
+#define FREQUENT_BODY(handler, caller)                                                           \
+    UNLIKELY(!route(&call, caller)) ? ERROR_OTHER                                                \
+    : LIKELY(call.is_traced)        ? handler(&call)                                             \
+                                    : pass_on(&call)
 
 #define LIST_0(each)
 #define LIST_1(each) each(0)
@@ -54,12 +73,13 @@ static int dispatch(mpi_call *call, int (*handler)(mpi_call *), const void *call
 
 /* Each name is an indirect function: the loader asks its resolver for the address, and a null
  * answer looks to a weak reference as if the name did not exist. */
-#define EXPORT(symbol, id, large, count, handler, its_detail)                                    \
-    static int wrap_##symbol(LIST_##count(PARAMETER)) {                                          \
-        mpi_call call;                                                                           \
+#define EXPORT(use, symbol, id, large, count, handler, its_detail)                               \
+    use##_ATTRIBUTES static int wrap_##symbol(LIST_##count(PARAMETER)) {                         \
+        mpi_call call = {0};                                                                     \
         LIST_##count(KEEP);                                                                      \
-        call.function = id, call.is_large = large, call.detail = its_detail;                     \
-        return dispatch(&call, handler, __builtin_return_address(0));                            \
+        call.function = id, call.argument_count = count;                                         \
+        call.is_large = large, call.detail = its_detail;                                         \
+        return use##_BODY(handler, __builtin_return_address(0));                                 \
     }                                                                                            \
     static __typeof__(wrap_##symbol) *resolve_##symbol(void) {                                   \
         return is_withheld[id][large] ? NULL : wrap_##symbol;                                    \
@@ -67,9 +87,12 @@ static int dispatch(mpi_call *call, int (*handler)(mpi_call *), const void *call
     __attribute__((visibility("default"), ifunc("resolve_" #symbol)))                            \
     int symbol(LIST_##count(PARAMETER));
 
-#define CALL(name, count, handler, detail) EXPORT(MPI_##name, F_##name, 0, count, handler, detail)
-#define CALLS(name, count, handler, detail)                                                      \
-    CALL(name, count, handler, detail) EXPORT(MPI_##name##_c, F_##name, 1, count, handler, detail)
+#define NARROW(use, name, ...) EXPORT(use, MPI_##name, F_##name, 0, __VA_ARGS__)
+#define LARGE(use, name, ...) EXPORT(use, MPI_##name##_c, F_##name, 1, __VA_ARGS__)
+#define CALL(...) NARROW(RARE, __VA_ARGS__)
+#define CALLS(...) NARROW(RARE, __VA_ARGS__) LARGE(RARE, __VA_ARGS__)
+#define FREQUENT_CALL(...) NARROW(FREQUENT, __VA_ARGS__)
+#define FREQUENT_CALLS(...) NARROW(FREQUENT, __VA_ARGS__) LARGE(FREQUENT, __VA_ARGS__)
 #include "functions.h"
 
 const char *publish_names(void) {

@@ -3,7 +3,12 @@
  *     CALL(name, arguments, handler, detail)    for MPI_name, and
  *     CALLS(name, arguments, handler, detail)   for MPI_name and its large-count twin MPI_name_c.
  *
+ * It may also define FREQUENT_CALL and FREQUENT_CALLS, for the calls that are worth more code.
  * `detail` goes to the handler; shim.h says what each handler makes of it. */
+#ifndef FREQUENT_CALL
+#define FREQUENT_CALL CALL
+#define FREQUENT_CALLS CALLS
+#endif
 
 CALL(Init, 2, on_init, 0)
 CALL(Init_thread, 4, on_init, 0)
@@ -11,26 +16,26 @@ CALL(Finalize, 0, on_finalize, 0)
 CALL(Session_init, 3, on_plain, SETUP)
 CALL(Session_finalize, 1, on_plain, SETUP)
 
-#define SEND_MODE(name, started_name)           \
-    CALLS(name, 6, on_send, BLOCKING)           \
-    CALLS(started_name, 7, on_send, STARTED)    \
+#define SEND_MODE(KIND, name, started_name)     \
+    KIND(name, 6, on_send, BLOCKING)            \
+    KIND(started_name, 7, on_send, STARTED)     \
     CALLS(name##_init, 7, on_send, PERSISTENT)
-SEND_MODE(Send, Isend)
-SEND_MODE(Bsend, Ibsend)
-SEND_MODE(Rsend, Irsend)
-SEND_MODE(Ssend, Issend)
-CALLS(Recv, 7, on_receive, BLOCKING)
-CALLS(Irecv, 7, on_receive, STARTED)
+SEND_MODE(FREQUENT_CALLS, Send, Isend)
+SEND_MODE(CALLS, Bsend, Ibsend)
+SEND_MODE(CALLS, Rsend, Irsend)
+SEND_MODE(CALLS, Ssend, Issend)
+FREQUENT_CALLS(Recv, 7, on_receive, BLOCKING)
+FREQUENT_CALLS(Irecv, 7, on_receive, STARTED)
 CALLS(Recv_init, 7, on_receive, PERSISTENT)
-CALLS(Sendrecv, 12, on_exchange, BLOCKING)
+FREQUENT_CALLS(Sendrecv, 12, on_exchange, BLOCKING)
 CALLS(Sendrecv_replace, 9, on_exchange, BLOCKING | ONE_BUFFER)
 CALLS(Isendrecv, 12, on_exchange, STARTED)
 CALLS(Isendrecv_replace, 9, on_exchange, STARTED | ONE_BUFFER)
-CALL(Probe, 4, on_probe, 0)
-CALL(Iprobe, 5, on_probe, POLLS)
-CALL(Mprobe, 5, on_probe, CLAIMS)
-CALL(Improbe, 6, on_probe, POLLS | CLAIMS)
-CALLS(Mrecv, 5, on_claimed_receive, BLOCKING)
+FREQUENT_CALL(Probe, 4, on_probe, 0)
+FREQUENT_CALL(Iprobe, 5, on_probe, POLLS)
+FREQUENT_CALL(Mprobe, 5, on_probe, CLAIMS)
+FREQUENT_CALL(Improbe, 6, on_probe, POLLS | CLAIMS)
+FREQUENT_CALLS(Mrecv, 5, on_claimed_receive, BLOCKING)
 CALLS(Imrecv, 5, on_claimed_receive, STARTED)
 CALL(Pready, 2, on_plain, NOTHING)
 CALL(Pready_list, 3, on_plain, NOTHING)
@@ -38,49 +43,49 @@ CALL(Pready_range, 3, on_plain, NOTHING)
 CALL(Parrived, 3, on_inquiry, 2)
 CALLS(Buffer_detach, 2, on_plain, UNKNOWN)
 
-CALL(Start, 1, on_start, ONE)
-CALL(Startall, 2, on_start, ALL)
-CALL(Wait, 2, on_completion, ONE)
-CALL(Waitall, 3, on_completion, ALL)
-CALL(Waitany, 4, on_completion, ANY)
+FREQUENT_CALL(Start, 1, on_start, ONE)
+FREQUENT_CALL(Startall, 2, on_start, ALL)
+FREQUENT_CALL(Wait, 2, on_completion, ONE)
+FREQUENT_CALL(Waitall, 3, on_completion, ALL)
+FREQUENT_CALL(Waitany, 4, on_completion, ANY)
 CALL(Waitsome, 5, on_completion, SOME)
-CALL(Test, 3, on_completion, ONE | POLLS)
-CALL(Testall, 4, on_completion, ALL | POLLS)
-CALL(Testany, 5, on_completion, ANY | POLLS)
+FREQUENT_CALL(Test, 3, on_completion, ONE | POLLS)
+FREQUENT_CALL(Testall, 4, on_completion, ALL | POLLS)
+FREQUENT_CALL(Testany, 5, on_completion, ANY | POLLS)
 CALL(Testsome, 5, on_completion, SOME | POLLS)
 CALL(Request_get_status, 3, on_inquiry, 1)
 CALL(Cancel, 1, on_cancel, 0)
 CALL(Request_free, 1, on_request_free, 0)
 
 /* The numbers are the arguments of the blocking, the non-blocking and the persistent form. */
-#define COLLECTIVE_FORMS(name, started_name, blocking, started, persistent, shape) \
-    CALLS(name, blocking, on_collective, shape | BLOCKING)                         \
+#define FORMS(KIND, name, started_name, blocking, started, persistent, shape)      \
+    KIND(name, blocking, on_collective, shape | BLOCKING)                          \
     CALLS(started_name, started, on_collective, shape | STARTED)                   \
     CALLS(name##_init, persistent, on_collective, shape | PERSISTENT)
-CALL(Barrier, 1, on_collective, LIKE_BARRIER | BLOCKING)
+FREQUENT_CALL(Barrier, 1, on_collective, LIKE_BARRIER | BLOCKING)
 CALL(Ibarrier, 2, on_collective, LIKE_BARRIER | STARTED)
 CALL(Barrier_init, 3, on_collective, LIKE_BARRIER | PERSISTENT)
-COLLECTIVE_FORMS(Bcast, Ibcast, 5, 6, 7, LIKE_BCAST)
-COLLECTIVE_FORMS(Reduce, Ireduce, 7, 8, 9, LIKE_REDUCE)
-COLLECTIVE_FORMS(Allreduce, Iallreduce, 6, 7, 8, LIKE_ALLREDUCE)
-COLLECTIVE_FORMS(Scan, Iscan, 6, 7, 8, LIKE_ALLREDUCE)
-COLLECTIVE_FORMS(Exscan, Iexscan, 6, 7, 8, LIKE_ALLREDUCE)
-COLLECTIVE_FORMS(Reduce_scatter, Ireduce_scatter, 6, 7, 8, LIKE_REDUCE_SCATTER)
-COLLECTIVE_FORMS(Reduce_scatter_block, Ireduce_scatter_block, 6, 7, 8, LIKE_REDUCE_BLOCKS)
-COLLECTIVE_FORMS(Gather, Igather, 8, 9, 10, LIKE_GATHER)
-COLLECTIVE_FORMS(Gatherv, Igatherv, 9, 10, 11, LIKE_GATHERV)
-COLLECTIVE_FORMS(Allgather, Iallgather, 7, 8, 9, LIKE_ALLGATHER)
-COLLECTIVE_FORMS(Allgatherv, Iallgatherv, 8, 9, 10, LIKE_ALLGATHERV)
-COLLECTIVE_FORMS(Scatter, Iscatter, 8, 9, 10, LIKE_SCATTER)
-COLLECTIVE_FORMS(Scatterv, Iscatterv, 9, 10, 11, LIKE_SCATTERV)
-COLLECTIVE_FORMS(Alltoall, Ialltoall, 7, 8, 9, LIKE_ALLTOALL)
-COLLECTIVE_FORMS(Alltoallv, Ialltoallv, 9, 10, 11, LIKE_ALLTOALLV)
-COLLECTIVE_FORMS(Alltoallw, Ialltoallw, 9, 10, 11, LIKE_ALLTOALLW)
-COLLECTIVE_FORMS(Neighbor_allgather, Ineighbor_allgather, 7, 8, 9, LIKE_ALLGATHER)
-COLLECTIVE_FORMS(Neighbor_allgatherv, Ineighbor_allgatherv, 8, 9, 10, LIKE_ALLGATHERV)
-COLLECTIVE_FORMS(Neighbor_alltoall, Ineighbor_alltoall, 7, 8, 9, LIKE_ALLTOALL | NEIGHBOURS)
-COLLECTIVE_FORMS(Neighbor_alltoallv, Ineighbor_alltoallv, 9, 10, 11, LIKE_ALLTOALLV | NEIGHBOURS)
-COLLECTIVE_FORMS(Neighbor_alltoallw, Ineighbor_alltoallw, 9, 10, 11, LIKE_ALLTOALLW | NEIGHBOURS)
+FORMS(FREQUENT_CALLS, Bcast, Ibcast, 5, 6, 7, LIKE_BCAST)
+FORMS(FREQUENT_CALLS, Reduce, Ireduce, 7, 8, 9, LIKE_REDUCE)
+FORMS(FREQUENT_CALLS, Allreduce, Iallreduce, 6, 7, 8, LIKE_ALLREDUCE)
+FORMS(CALLS, Scan, Iscan, 6, 7, 8, LIKE_ALLREDUCE)
+FORMS(CALLS, Exscan, Iexscan, 6, 7, 8, LIKE_ALLREDUCE)
+FORMS(CALLS, Reduce_scatter, Ireduce_scatter, 6, 7, 8, LIKE_REDUCE_SCATTER)
+FORMS(CALLS, Reduce_scatter_block, Ireduce_scatter_block, 6, 7, 8, LIKE_REDUCE_BLOCKS)
+FORMS(FREQUENT_CALLS, Gather, Igather, 8, 9, 10, LIKE_GATHER)
+FORMS(CALLS, Gatherv, Igatherv, 9, 10, 11, LIKE_GATHERV)
+FORMS(FREQUENT_CALLS, Allgather, Iallgather, 7, 8, 9, LIKE_ALLGATHER)
+FORMS(CALLS, Allgatherv, Iallgatherv, 8, 9, 10, LIKE_ALLGATHERV)
+FORMS(FREQUENT_CALLS, Scatter, Iscatter, 8, 9, 10, LIKE_SCATTER)
+FORMS(CALLS, Scatterv, Iscatterv, 9, 10, 11, LIKE_SCATTERV)
+FORMS(FREQUENT_CALLS, Alltoall, Ialltoall, 7, 8, 9, LIKE_ALLTOALL)
+FORMS(CALLS, Alltoallv, Ialltoallv, 9, 10, 11, LIKE_ALLTOALLV)
+FORMS(CALLS, Alltoallw, Ialltoallw, 9, 10, 11, LIKE_ALLTOALLW)
+FORMS(CALLS, Neighbor_allgather, Ineighbor_allgather, 7, 8, 9, LIKE_ALLGATHER)
+FORMS(CALLS, Neighbor_allgatherv, Ineighbor_allgatherv, 8, 9, 10, LIKE_ALLGATHERV)
+FORMS(CALLS, Neighbor_alltoall, Ineighbor_alltoall, 7, 8, 9, LIKE_ALLTOALL | NEIGHBOURS)
+FORMS(CALLS, Neighbor_alltoallv, Ineighbor_alltoallv, 9, 10, 11, LIKE_ALLTOALLV | NEIGHBOURS)
+FORMS(CALLS, Neighbor_alltoallw, Ineighbor_alltoallw, 9, 10, 11, LIKE_ALLTOALLW | NEIGHBOURS)
 
 /* The low bits of the detail say which argument receives the new handle. */
 CALL(Comm_dup, 2, on_new_communicator, 1 | SAME_GROUP)
@@ -167,7 +172,9 @@ FILE_FORMS(read)
 FILE_FORMS(write)
 
 #undef SEND_MODE
-#undef COLLECTIVE_FORMS
+#undef FORMS
 #undef FILE_FORMS
 #undef CALL
 #undef CALLS
+#undef FREQUENT_CALL
+#undef FREQUENT_CALLS

@@ -25,9 +25,10 @@ extern const char *const function_names[FUNCTION_COUNT];
 
 /* What mpi.h would have said. */
 typedef struct {
+    enum { STANDARD_KIND, MPICH_KIND, OPEN_MPI_KIND } kind;
     int handle_bytes, status_bytes, status_source_index, status_tag_index;
     int any_source, any_tag, proc_null, cart, graph, dist_graph;
-    int64_t (*received_bytes)(const void *status); /* NULL: MPI has to be asked */
+    word predefined_types_start, predefined_types_end; /* handles in this range are never freed */
     word in_place, status_ignore, byte, comm_world, comm_null, request_null;
 } mpi_abi;
 
@@ -53,10 +54,10 @@ typedef struct {
 typedef struct {
     void *handle;
     void *identity;
+    mpi_abi abi;
     _Atomic(void *) functions[FUNCTION_COUNT][2]; /* plain and large-count, found on first use */
     int is_known;
     char version[96];
-    mpi_abi abi;
     mpi_queries ask;
 } mpi_library;
 
@@ -84,7 +85,7 @@ void *find_function(mpi_library *library, function_id function, int is_large);
 
 static inline void *library_function(mpi_library *library, function_id function, int is_large) {
     void *address = library->functions[function][is_large];
-    return address ? address : find_function(library, function, is_large);
+    return __builtin_expect(!!address, 1) ? address : find_function(library, function, is_large);
 }
 
 /* The version text of a real MPI that was called but is not traced; NULL if there is none. */

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "control.h"
-#include "shim.h"
+#include "trace.h"
 
 static void (*lifecycle_listener)(int moment, mpi_library *library);
 static pid_t listening_process;

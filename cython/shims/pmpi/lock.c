@@ -8,13 +8,13 @@
 /* linux/membarrier.h is not on every machine. */
 enum { MEMBARRIER_EXPEDITED = 8, MEMBARRIER_REGISTER = 16, STORES_ARE_SEEN_AFTER_US = 10000 };
 
-pthread_t home_thread;
+const void *home_thread;
 _Atomic int locks_are_shared, home_is_inside;
 
 static void leave_home_in_child(void) { home_is_inside = 0; }
 
 __attribute__((constructor)) static void note_home_thread(void) {
-    home_thread = pthread_self();
+    home_thread = thread_identity();
     pthread_atfork(NULL, NULL, leave_home_in_child);
 }
 

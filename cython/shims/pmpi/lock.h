@@ -8,20 +8,36 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-extern pthread_t home_thread;
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+extern const void *home_thread;
 extern _Atomic int locks_are_shared, home_is_inside;
 
-static inline int is_home_thread(void) { return pthread_equal(pthread_self(), home_thread); }
+/* As good as pthread_self(), without a call into libc. */
+static inline const void *thread_identity(void) {
+    const void *pointer;
+#if defined(__x86_64__)
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+#elif defined(__aarch64__)
+    __asm__("mrs %0, tpidr_el0" : "=r"(pointer));
+#else
+    pointer = (const void *)pthread_self();
+#endif
+    return pointer;
+}
+
+static inline int is_home_thread(void) { return thread_identity() == home_thread; }
 
 void take_shared_lock(atomic_flag *flag);
 
 /* Returns what `unlock` needs. Locks do not nest. */
 static inline atomic_flag *lock(atomic_flag *flag) {
-    if (is_home_thread()) {
+    if (LIKELY(is_home_thread())) {
         atomic_store_explicit(&home_is_inside, 1, memory_order_relaxed);
         /* The newcomer's membarrier() makes this a real fence. */
         atomic_signal_fence(memory_order_seq_cst);
-        if (!atomic_load_explicit(&locks_are_shared, memory_order_relaxed)) return NULL;
+        if (LIKELY(!atomic_load_explicit(&locks_are_shared, memory_order_relaxed))) return NULL;
         atomic_store_explicit(&home_is_inside, 0, memory_order_release);
     }
     take_shared_lock(flag);
@@ -29,7 +45,7 @@ static inline atomic_flag *lock(atomic_flag *flag) {
 }
 
 static inline void unlock(atomic_flag *held) {
-    if (held)
+    if (UNLIKELY(held))
         atomic_flag_clear_explicit(held, memory_order_release);
     else
         atomic_store_explicit(&home_is_inside, 0, memory_order_release);

@@ -1,4 +1,7 @@
-/* One intercepted call, the objects that calls refer to, and the handlers of functions.h. */
+/* One intercepted call, and the objects that calls refer to.
+ *
+ * The handlers of frequent calls are in headers, so that exports.c can compile each such call into
+ * one straight run of code. Between Python and MPI the caches are cold, and jumps cost the most. */
 #ifndef XPHI_PMPI_SHIM_H
 #define XPHI_PMPI_SHIM_H
 
@@ -50,21 +53,24 @@ typedef struct {
 } operation;
 
 typedef struct {
-    int is_inside_mpi, own_depth;
-    int64_t own_start_ticks;
+    _Alignas(64) int is_inside_mpi;
+    int own_depth;
     uint32_t recording; /* the one that `number` and `spin` belong to */
     uint16_t number;
-    call_row spin; /* the latest fruitless poll; not yet written while its `request` is above 0 */
-    const caller_range *latest_caller;
+    caller_range latest_caller; /* a copy, which saves a cache miss */
     word cached_handle;
     communicator *cached_comm;
     uint64_t cache_version;
+    word sized_datatype; /* the latest predefined one, or 0 */
+    int64_t datatype_bytes;
+    call_row spin; /* the latest fruitless poll; not yet written while its `request` is above 0 */
+    int64_t own_start_ticks;
 } thread_state;
 
 typedef struct {
     word arguments[MAX_ARGUMENTS];
     function_id function;
-    int is_large;
+    int argument_count, is_large;
     int detail;
     int is_traced;
     mpi_library *library;
@@ -83,6 +89,9 @@ typedef struct {
 /* Arguments beyond a function's own are leftovers, which it never looks at. */
 static inline int pass_on(const mpi_call *call) {
     const word *a = call->arguments;
+    if (call->argument_count <= 7)
+        return ((int (*)(word, word, word, word, word, word, word))call->target)(
+            a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
     return ((int (*)(word, word, word, word, word, word, word, word, word, word, word, word,
                      word))call->target)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8],
                                          a[9], a[10], a[11], a[12]);
@@ -114,36 +123,24 @@ static inline word handle_in(const mpi_call *call, int index, int position) {
 
 /* Only after the call has succeeded: MPI would treat a bad datatype as an error of ours. */
 static inline int64_t bytes_of(const mpi_call *call, int64_t count, word datatype) {
+    thread_state *thread = call->thread;
+    if (count <= 0) return 0;
+    if (LIKELY(datatype == thread->sized_datatype)) return count * thread->datatype_bytes;
     int64_t size = 0;
-    if (count > 0) call->library->ask.Type_size_x(datatype, &size);
+    call->library->ask.Type_size_x(datatype, &size);
+    /* Any other handle may be freed, and come back as another type. */
+    const mpi_abi *abi = &call->library->abi;
+    if (abi->predefined_types_start <= datatype && datatype < abi->predefined_types_end)
+        thread->sized_datatype = datatype, thread->datatype_bytes = size;
     return count * size;
 }
 
-/* trace.c */
 extern thread_state home_state;
 extern _Thread_local thread_state guest_state;
-extern _Atomic(xphi_table *) calls_table;
-void record(mpi_call *call, const operation *what);
-void record_action(mpi_call *call, int action);
-void record_fruitless_poll(mpi_call *call);
-int on_plain(mpi_call *call);   /* detail: the action */
-int on_inquiry(mpi_call *call); /* detail: which argument is the flag */
 
 /* Thread-local storage is slow in a library loaded at run time, so the loading thread has none. */
 static inline thread_state *this_thread(void) {
-    return is_home_thread() ? &home_state : &guest_state;
-}
-
-/* Passes the call on between two stamps. If it fails, that is recorded. */
-static inline int run_call(mpi_call *call) {
-    xphi_table *table = call->table = calls_table;
-    call->thread->is_inside_mpi = 1;
-    if (table) call->start_ticks = xphi_ticks(table);
-    int status = pass_on(call);
-    if (table) call->end_ticks = xphi_ticks(table);
-    call->thread->is_inside_mpi = 0;
-    if (status != SUCCESS) record_action(call, FAILED);
-    return status;
+    return LIKELY(is_home_thread()) ? &home_state : &guest_state;
 }
 
 /* lifecycle.c */
@@ -152,7 +149,7 @@ int on_finalize(mpi_call *call);
 
 /* communicators.c */
 extern _Atomic uint64_t handles_version; /* changes whenever a handle does */
-communicator *look_up_communicator(const mpi_call *call, word handle);
+communicator *look_up_communicator(const mpi_library *library, thread_state *thread, word handle);
 int on_new_communicator(mpi_call *call);
 int on_free_communicator(mpi_call *call); /* detail: the action */
 int on_new_window(mpi_call *call);
@@ -161,47 +158,17 @@ int on_free_window(mpi_call *call);
 
 /* Only after the call has succeeded, which shows that the handle is valid. */
 static inline communicator *communicator_at(const mpi_call *call, int index) {
-    const thread_state *thread = call->thread;
+    thread_state *thread = call->thread;
     word handle = handle_argument(call, index);
     int is_cached = thread->cached_handle == handle && thread->cache_version == handles_version;
-    return is_cached ? thread->cached_comm : look_up_communicator(call, handle);
+    if (LIKELY(is_cached)) return thread->cached_comm;
+    return look_up_communicator(call->library, thread, handle);
 }
 
 static inline int world_rank_of(const communicator *comm, int rank) {
-    return comm && 0 <= rank && rank < comm->peers->size ? comm->peers->world_ranks[rank]
-                                                         : OUTSIDE_PEER;
+    if (LIKELY(comm && 0 <= rank && rank < comm->peers->size))
+        return comm->peers->world_ranks[rank];
+    return OUTSIDE_PEER;
 }
-
-/* requests.c */
-typedef struct {
-    operation parts[2]; /* as they were started; only MPI_Isendrecv has two */
-    int part_count;
-    int is_persistent, is_active, is_cancel_requested;
-} request;
-
-/* Records a blocking operation, or one that the request in argument `index` now stands for. */
-void record_in_mode(mpi_call *call, operation *parts, int part_count, int index);
-/* Copies out what a completed handle stood for. Returns 0 for a request that was never seen. */
-int end_request(word handle, request *ended);
-void remember_claim(word message, operation *claim);
-int take_claim(word message, operation *claim);
-int on_start(mpi_call *call);
-int on_cancel(mpi_call *call);
-int on_request_free(mpi_call *call);
-
-/* completion.c */
-int on_completion(mpi_call *call);
-
-/* point_to_point.c */
-/* Fills in what `status` says of the message that a receive or probe has matched. */
-void read_status(const mpi_call *call, const void *status, operation *receive);
-int on_send(mpi_call *call);
-int on_receive(mpi_call *call);
-int on_exchange(mpi_call *call);
-int on_probe(mpi_call *call);
-int on_claimed_receive(mpi_call *call);
-
-/* collectives.c */
-int on_collective(mpi_call *call);
 
 #endif

@@ -1,6 +1,9 @@
 /* Collectives. Their `bytes` are those of this rank's send buffer, or of its receive buffer where
  * it only receives. MPI ignores some arguments on some ranks, and those are never read here. */
-#include "shim.h"
+#ifndef XPHI_PMPI_COLLECTIVES_H
+#define XPHI_PMPI_COLLECTIVES_H
+
+#include "requests.h"
 
 /* A root, where there is one, is the argument before the communicator. */
 static const struct {
@@ -13,25 +16,25 @@ static const struct {
     [LIKE_ALLTOALL] = {6, 0},       [LIKE_ALLTOALLV] = {8, 0},     [LIKE_ALLTOALLW] = {8, 0},
 };
 
-static int64_t count_in(const mpi_call *call, int index, int position) {
+static inline int64_t count_in(const mpi_call *call, int index, int position) {
     word array = call->arguments[index];
     return call->is_large ? ((const int64_t *)array)[position] : ((const int *)array)[position];
 }
 
 /* A count followed by its datatype. */
-static int64_t block_bytes(const mpi_call *call, int count_index) {
+static inline int64_t block_bytes(const mpi_call *call, int count_index) {
     word datatype = handle_argument(call, count_index + 1);
     return bytes_of(call, count_argument(call, count_index), datatype);
 }
 
-static int64_t vector_bytes(const mpi_call *call, int counts_index, int type_index, int length) {
+static inline int64_t vector_bytes(const mpi_call *call, int counts_index, int type_index, int length) {
     int64_t count = 0;
     for (int position = 0; position < length; position++)
         count += count_in(call, counts_index, position);
     return bytes_of(call, count, handle_argument(call, type_index));
 }
 
-static int64_t typed_vector_bytes(const mpi_call *call, int counts_index, int length) {
+static inline int64_t typed_vector_bytes(const mpi_call *call, int counts_index, int length) {
     int64_t bytes = 0;
     for (int position = 0; position < length; position++)
         bytes += bytes_of(call, count_in(call, counts_index, position),
@@ -39,7 +42,7 @@ static int64_t typed_vector_bytes(const mpi_call *call, int counts_index, int le
     return bytes;
 }
 
-static int count_neighbours(const mpi_library *library, word handle, int rank) {
+static inline int count_neighbours(const mpi_library *library, word handle, int rank) {
     int topology = UNDEFINED, count = 0, unused;
     library->ask.Topo_test(handle, &topology);
     if (topology == library->abi.cart) {
@@ -52,7 +55,7 @@ static int count_neighbours(const mpi_library *library, word handle, int rank) {
     return count;
 }
 
-static int64_t collective_bytes(const mpi_call *call, const communicator *comm, int is_root) {
+static inline int64_t collective_bytes(const mpi_call *call, const communicator *comm, int is_root) {
     int shape = call->detail & LOW_BYTE, peers = comm->peers->size;
     int in_place = call->arguments[0] == call->library->abi.in_place;
     if (call->detail & NEIGHBOURS)
@@ -80,7 +83,7 @@ static int64_t collective_bytes(const mpi_call *call, const communicator *comm, 
     }
 }
 
-static operation collective_of(const mpi_call *call, int comm_index, int has_root) {
+static inline operation collective_of(const mpi_call *call, int comm_index, int has_root) {
     communicator *comm = communicator_at(call, comm_index);
     operation meeting = {.action = comm ? COLLECTIVE : UNKNOWN, .peer = NO_PEER, .comm = comm};
     if (!comm) return meeting;
@@ -100,12 +103,14 @@ static operation collective_of(const mpi_call *call, int comm_index, int has_roo
     return meeting;
 }
 
-int on_collective(mpi_call *call) {
+static inline int on_collective(mpi_call *call) {
     int result = run_call(call), shape = call->detail & LOW_BYTE;
-    if (result != SUCCESS) return result;
+    if (UNLIKELY(result != SUCCESS)) return result;
     int comm_index = LAYOUTS[shape].comm_index;
     operation meeting = collective_of(call, comm_index, LAYOUTS[shape].has_root);
     /* A persistent collective has an info argument before its request. */
     record_in_mode(call, &meeting, 1, comm_index + (call->detail & PERSISTENT ? 2 : 1));
     return result;
 }
+
+#endif

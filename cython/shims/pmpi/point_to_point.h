@@ -1,12 +1,15 @@
 /* Sends, receives and probes. */
-#include "shim.h"
+#ifndef XPHI_PMPI_POINT_TO_POINT_H
+#define XPHI_PMPI_POINT_TO_POINT_H
+
+#include "requests.h"
 
 static const operation NO_OPERATION = {.action = NOTHING, .peer = NO_PEER};
 
 /* The buffer is arguments 0 to 2, the destination and the tag are 3 and 4. */
-static operation send_of(const mpi_call *call, int comm_index) {
+static inline operation send_of(const mpi_call *call, int comm_index) {
     int destination = int_argument(call, 3);
-    if (destination == call->library->abi.proc_null) return NO_OPERATION;
+    if (UNLIKELY(destination == call->library->abi.proc_null)) return NO_OPERATION;
     communicator *comm = communicator_at(call, comm_index);
     return (operation){
         .action = SEND, .peer = world_rank_of(comm, destination), .tag = int_argument(call, 4),
@@ -15,10 +18,10 @@ static operation send_of(const mpi_call *call, int comm_index) {
 }
 
 /* The source, the tag and the communicator follow each other in every call that has them. */
-static operation receive_of(const mpi_call *call, int source_index) {
+static inline operation receive_of(const mpi_call *call, int source_index) {
     const mpi_abi *abi = &call->library->abi;
     int source = int_argument(call, source_index), tag = int_argument(call, source_index + 1);
-    if (source == abi->proc_null) return NO_OPERATION;
+    if (UNLIKELY(source == abi->proc_null)) return NO_OPERATION;
     communicator *comm = communicator_at(call, source_index + 2);
     return (operation){
         .action = RECEIVE,
@@ -27,64 +30,72 @@ static operation receive_of(const mpi_call *call, int source_index) {
     };
 }
 
-void read_status(const mpi_call *call, const void *status, operation *receive) {
+/* Asking MPI would take its global lock, and cost more than the rest of the tracing. */
+static inline int64_t received_bytes(const mpi_library *library, const void *status) {
+    const uint32_t *halves = status;
+    if (library->abi.kind == MPICH_KIND) return halves[0] | (int64_t)(halves[1] >> 1) << 32;
+    if (LIKELY(library->abi.kind == OPEN_MPI_KIND)) return ((const int64_t *)status)[2];
+    int64_t bytes = 0;
+    library->ask.Get_elements_x(status, library->abi.byte, &bytes);
+    return bytes;
+}
+
+/* Fills in what `status` says of the message that a receive or probe has matched. */
+static inline void read_status(const mpi_call *call, const void *status, operation *receive) {
     const mpi_library *library = call->library;
     const int *fields = status;
     if (receive->action == NOTHING) return;
     if (receive->peer == ANY_PEER)
         receive->peer = world_rank_of(receive->comm, fields[library->abi.status_source_index]);
     if (receive->tag == ANY_TAG) receive->tag = fields[library->abi.status_tag_index];
-    if (library->abi.received_bytes)
-        receive->bytes = library->abi.received_bytes(status);
-    else
-        library->ask.Get_elements_x(status, library->abi.byte, &receive->bytes);
+    receive->bytes = received_bytes(library, status);
 }
 
-static const void *insist_on_status(mpi_call *call, int index, status_space *spare) {
-    word *argument = &call->arguments[index];
-    if (*argument == call->library->abi.status_ignore) *argument = (word)spare;
-    return (const void *)*argument;
+static inline void *insist_on_status(mpi_call *call, int index, void *spare) {
+    if (call->arguments[index] == call->library->abi.status_ignore)
+        call->arguments[index] = (word)spare;
+    return (void *)call->arguments[index];
 }
 
-static int is_blocking(const mpi_call *call) { return !(call->detail & (STARTED | PERSISTENT)); }
+static inline int is_blocking(const mpi_call *call) { return !(call->detail & (STARTED | PERSISTENT)); }
 
-int on_send(mpi_call *call) {
+static inline int on_send(mpi_call *call) {
     int result = run_call(call);
-    if (result != SUCCESS) return result;
+    if (UNLIKELY(result != SUCCESS)) return result;
     operation send = send_of(call, 5);
     record_in_mode(call, &send, 1, 6);
     return result;
 }
 
-int on_receive(mpi_call *call) {
+static inline int on_receive(mpi_call *call) {
     status_space spare;
     const void *status = is_blocking(call) ? insist_on_status(call, 6, &spare) : NULL;
     int result = run_call(call);
-    if (result != SUCCESS) return result;
+    if (UNLIKELY(result != SUCCESS)) return result;
     operation receive = receive_of(call, 3);
     if (status) read_status(call, status, &receive);
     record_in_mode(call, &receive, 1, 6);
     return result;
 }
 
-int on_exchange(mpi_call *call) {
+static inline int on_exchange(mpi_call *call) {
     int source_index = call->detail & ONE_BUFFER ? 5 : 8, last_index = source_index + 3;
     status_space spare;
     const void *status = is_blocking(call) ? insist_on_status(call, last_index, &spare) : NULL;
     int result = run_call(call);
-    if (result != SUCCESS) return result;
+    if (UNLIKELY(result != SUCCESS)) return result;
     operation parts[] = {send_of(call, source_index + 2), receive_of(call, source_index)};
     if (status) read_status(call, status, &parts[1]);
     record_in_mode(call, parts, 2, last_index);
     return result;
 }
 
-int on_probe(mpi_call *call) {
+static inline int on_probe(mpi_call *call) {
     int polls = !!(call->detail & POLLS), claims = !!(call->detail & CLAIMS);
     status_space spare;
     const void *status = insist_on_status(call, 3 + polls + claims, &spare);
     int result = run_call(call);
-    if (result != SUCCESS) return result;
+    if (UNLIKELY(result != SUCCESS)) return result;
     if (polls && !int_result(call, 3)) {
         record_fruitless_poll(call);
         return result;
@@ -99,12 +110,14 @@ int on_probe(mpi_call *call) {
     return result;
 }
 
-int on_claimed_receive(mpi_call *call) {
+static inline int on_claimed_receive(mpi_call *call) {
     operation receive = {.action = UNKNOWN, .peer = NO_PEER};
     if (call->arguments[3]) take_claim(handle_in(call, 3, 0), &receive);
     int result = run_call(call);
-    if (result != SUCCESS) return result;
+    if (UNLIKELY(result != SUCCESS)) return result;
     if (receive.action == CLAIM) receive.action = RECEIVE;
     record_in_mode(call, &receive, 1, 4);
     return result;
 }
+
+#endif

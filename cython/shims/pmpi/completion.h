@@ -1,7 +1,10 @@
 /* The waits and tests. Each request that a call completes gets a row of its own. */
+#ifndef XPHI_PMPI_COMPLETION_H
+#define XPHI_PMPI_COMPLETION_H
+
 #include <stdlib.h>
 
-#include "shim.h"
+#include "point_to_point.h"
 
 enum { FEW = 16 };
 
@@ -12,21 +15,23 @@ typedef struct {
     word *handles;
     char *statuses;
     void *allocated;
-    word few_handles[FEW];
-    status_space few_statuses[FEW];
 } completion;
 
-static int prepare(mpi_call *call, completion *state) {
-    static const int wait_statuses_index[] = {[ONE] = 1, [ALL] = 2, [ANY] = 3, [SOME] = 4};
+typedef struct {
+    word handles[FEW];
+    status_space statuses[FEW];
+} room_for_few;
+
+static inline int prepare(mpi_call *call, completion *state, room_for_few *few) {
     int kind = call->detail & LOW_BYTE, has_flag = (call->detail & POLLS) && kind != SOME;
     state->count = kind == ONE ? 1 : int_argument(call, 0);
     state->requests_index = kind != ONE;
-    state->statuses_index = wait_statuses_index[kind] + has_flag;
-    state->handles = state->few_handles;
-    state->statuses = (char *)state->few_statuses;
+    state->statuses_index = (kind == ONE ? 1 : kind == ALL ? 2 : kind == ANY ? 3 : 4) + has_flag;
+    state->handles = few->handles;
+    state->statuses = (char *)few->statuses;
     state->allocated = NULL;
-    if (state->count <= 0 || !call->arguments[state->requests_index]) return 0;
-    if (state->count > FEW) {
+    if (UNLIKELY(state->count <= 0 || !call->arguments[state->requests_index])) return 0;
+    if (UNLIKELY(state->count > FEW)) {
         state->allocated = malloc(state->count * (sizeof(word) + sizeof(status_space)));
         if (!state->allocated) return 0;
         state->handles = state->allocated;
@@ -34,22 +39,21 @@ static int prepare(mpi_call *call, completion *state) {
     }
     for (int position = 0; position < state->count; position++)
         state->handles[position] = handle_in(call, state->requests_index, position);
-    word *statuses = &call->arguments[state->statuses_index];
-    if (*statuses == call->library->abi.status_ignore) *statuses = (word)state->statuses;
-    state->statuses = (char *)*statuses;
+    state->statuses = insist_on_status(call, state->statuses_index, state->statuses);
     return 1;
 }
 
-static int was_cancelled(const mpi_call *call, const request *ended, const void *status) {
+static inline int was_cancelled(const mpi_call *call, const request *ended, const void *status) {
     int is_cancelled = 0;
-    if (ended->is_cancel_requested) call->library->ask.Test_cancelled(status, &is_cancelled);
+    if (LIKELY(!ended->is_cancel_requested)) return 0;
+    call->library->ask.Test_cancelled(status, &is_cancelled);
     return is_cancelled;
 }
 
-static void record_end(mpi_call *call, word handle, const void *status) {
+static inline void record_end(mpi_call *call, word handle, const void *status) {
     request ended;
     if (handle == call->library->abi.request_null) return;
-    if (!end_request(handle, &ended)) {
+    if (UNLIKELY(!end_request(handle, &ended))) {
         record_action(call, UNKNOWN);
         return;
     }
@@ -71,7 +75,7 @@ static void record_end(mpi_call *call, word handle, const void *status) {
 }
 
 /* Returns whether a test has found nothing. */
-static int record_outcome(mpi_call *call, const completion *state) {
+static inline int record_outcome(mpi_call *call, const completion *state) {
     int kind = call->detail & LOW_BYTE;
     if ((call->detail & POLLS) && !int_result(call, kind == SOME ? 2 : state->statuses_index - 1))
         return 1;
@@ -88,26 +92,29 @@ static int record_outcome(mpi_call *call, const completion *state) {
     return 0;
 }
 
-static void forget_ended(const mpi_call *call, const completion *state) {
+static inline void forget_ended(const mpi_call *call, const completion *state) {
     request ended;
     for (int position = 0; position < state->count; position++)
         if (handle_in(call, state->requests_index, position) != state->handles[position])
             end_request(state->handles[position], &ended);
 }
 
-int on_completion(mpi_call *call) {
+static inline int on_completion(mpi_call *call) {
     completion state;
-    if (!prepare(call, &state)) {
-        call->detail = state.count > 0 ? UNKNOWN : NOTHING;
-        return on_plain(call);
+    room_for_few few;
+    int is_prepared = prepare(call, &state, &few), status = run_call(call);
+    if (UNLIKELY(!is_prepared)) {
+        if (status == SUCCESS) record_action(call, state.count > 0 ? UNKNOWN : NOTHING);
+        return status;
     }
-    int status = run_call(call);
-    if (status != SUCCESS)
+    if (UNLIKELY(status != SUCCESS))
         forget_ended(call, &state);
     else if (record_outcome(call, &state))
         record_fruitless_poll(call);
-    else if (!call->rows_written)
+    else if (UNLIKELY(!call->rows_written))
         record_action(call, NOTHING);
-    free(state.allocated);
+    if (UNLIKELY(state.allocated)) free(state.allocated);
     return status;
 }
+
+#endif

@@ -1,0 +1,117 @@
+/* Stamps calls and writes their rows. Any thread may be here, with or without the GIL. */
+#ifndef XPHI_PMPI_TRACE_H
+#define XPHI_PMPI_TRACE_H
+
+#include "recorder/ring.h"
+#include "shim.h"
+
+/* Fruitless polls that follow each other this closely are a wait, and share a row. */
+enum { SPIN_GAP_NS = 2000, LONGEST_SPIN_IN_GAPS = 5000 };
+enum { ROWS_AHEAD = 8 };
+
+/* What every call reads, in one cache line. */
+typedef struct {
+    _Alignas(64) _Atomic(xphi_table *) calls_table;
+    int64_t spin_gap_ticks;
+    _Atomic uint32_t recording;
+    _Atomic int is_paused;
+    atomic_flag ring_lock; /* makes its holder the sole producer, for less than the table's mutex */
+} trace_state;
+
+extern trace_state trace;
+
+void join_recording(thread_state *thread);
+void end_spin(thread_state *thread, xphi_table *table);
+void describe_once(communicator *comm);
+void add_up_paused_call(int64_t ticks);
+int on_plain(mpi_call *call);   /* detail: the action */
+int on_inquiry(mpi_call *call); /* detail: which argument is the flag */
+
+/* Otherwise the next atomic instruction, which is never far in MPI, waits for the row's line. */
+static inline void prefetch_for_writing(const void *address) {
+#if defined(__x86_64__)
+    __asm__("prefetchw (%0)" : : "r"(address)); /* the built-in only reads, in a portable build */
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+static inline void write_row(xphi_table *table, call_row row) {
+    atomic_flag *held = lock(&trace.ring_lock);
+    /* The recording may have ended while this thread was inside MPI. */
+    if (LIKELY(table == trace.calls_table)) {
+        call_row *place = xphi_ring_reserve((xphi_ring *)table, sizeof row);
+        if (LIKELY(place)) {
+            prefetch_for_writing(place + ROWS_AHEAD);
+            *place = row;
+            xphi_ring_commit((xphi_ring *)table);
+        }
+    }
+    unlock(held);
+}
+
+/* Whether the call is to be written. A paused one is only added up. */
+static inline int admit(mpi_call *call) {
+    if (UNLIKELY(!call->table)) return 0;
+    if (UNLIKELY(trace.is_paused)) {
+        if (!call->rows_written++) add_up_paused_call(call->end_ticks - call->start_ticks);
+        return 0;
+    }
+    if (UNLIKELY(call->thread->recording != trace.recording)) join_recording(call->thread);
+    return 1;
+}
+
+static inline call_row row_of(const mpi_call *call, const operation *what) {
+    return (call_row){
+        .start = call->start_ticks, .end = call->end_ticks, .bytes = what->bytes,
+        .peer = what->peer, .tag = what->tag,
+        .communicator = what->comm ? what->comm->id : 0, .request = what->request,
+        .function = call->function, .thread = call->thread->number,
+        .action = what->action, .continues = call->rows_written > 0,
+    };
+}
+
+static inline void record(mpi_call *call, const operation *what) {
+    if (!admit(call)) return;
+    if (UNLIKELY(call->thread->spin.action == POLL)) end_spin(call->thread, call->table);
+    if (what->comm && UNLIKELY(what->comm->described_in != trace.recording))
+        describe_once(what->comm);
+    write_row(call->table, row_of(call, what));
+    call->rows_written++;
+}
+
+static inline void record_action(mpi_call *call, int action) {
+    record(call, &(operation){.action = action, .peer = NO_PEER});
+}
+
+/* The first poll of a spin is written at once, so that a lone one is never held back. */
+static inline void record_fruitless_poll(mpi_call *call) {
+    if (!admit(call)) return;
+    call_row *spin = &call->thread->spin;
+    if (spin->action != POLL || spin->function != call->function ||
+        call->start_ticks - spin->end > trace.spin_gap_ticks) {
+        operation poll = {.action = POLL, .peer = NO_PEER, .request = 1};
+        end_spin(call->thread, call->table);
+        *spin = row_of(call, &poll);
+    } else {
+        if (!spin->request++) spin->start = spin->end;
+        spin->end = call->end_ticks;
+        if (spin->end - spin->start < LONGEST_SPIN_IN_GAPS * trace.spin_gap_ticks) return;
+    }
+    write_row(call->table, *spin);
+    spin->request = 0;
+}
+
+/* Passes the call on between two stamps. If it fails, that is recorded. */
+static inline int run_call(mpi_call *call) {
+    xphi_table *table = call->table = trace.calls_table;
+    call->thread->is_inside_mpi = 1;
+    if (LIKELY(table)) call->start_ticks = xphi_ticks(table);
+    int status = pass_on(call);
+    if (LIKELY(table)) call->end_ticks = xphi_ticks(table);
+    call->thread->is_inside_mpi = 0;
+    if (UNLIKELY(status != SUCCESS)) record_action(call, FAILED);
+    return status;
+}
+
+#endif
