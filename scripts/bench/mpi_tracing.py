@@ -7,6 +7,7 @@ send to themselves, so that the figure holds no waiting. The last column is the 
 recording's side threads took, mostly to compress the rows. MPI4PY_LIBMPI chooses another MPI.
 """
 
+import json
 import os
 import statistics
 import subprocess
@@ -15,8 +16,9 @@ import tempfile
 import time
 from array import array
 
-TURNS, REPEATS = 201, 2_000
-PACKING_DELAY_S = 0.6
+PAIRS = 7  # a process's memory layout alone moves a call by tens of nanoseconds
+TURNS, REPEATS = 61, 2_000
+PACKING_DELAY_S = 0.1
 TARGET_NS = 150
 
 
@@ -54,7 +56,7 @@ def patterns():
 def serve():
     cases, persistent = patterns()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # this thread alone
-    print("\t".join(f"{name}\t{calls}" for name, (calls, _) in cases.items()), flush=True)
+    print(json.dumps({name: calls for name, (calls, _) in cases.items()}), flush=True)
     for name in map(str.strip, sys.stdin):
         if name not in cases:
             time.sleep(PACKING_DELAY_S)
@@ -75,15 +77,15 @@ def ask(worker, name):
 
 
 def compare(plain, traced, name, calls):
+    """The plain, the added and the side threads' nanoseconds for one call."""
     side_before_ns = ask(traced, "side threads")
     turns = [(ask(plain, name), ask(traced, name)) for _ in range(TURNS)]
     side_ns = (ask(traced, "side threads") - side_before_ns) / (TURNS * REPEATS * calls)
-    plain_ns = statistics.median(first for first, _ in turns)
     added_ns = statistics.median(second - first for first, second in turns)
-    print(f"{name:32}{plain_ns:8.0f}{added_ns:8.0f}{1 + added_ns / plain_ns:8.2f}{side_ns:14.0f}")
+    return statistics.median(first for first, _ in turns), added_ns, side_ns
 
 
-def main():
+def measure_pair():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tempfile.TemporaryDirectory() as folder:
         record = ["-m", "pyxphi", "record", "-o", f"{folder}/run"]
@@ -91,10 +93,19 @@ def main():
             subprocess.Popen([sys.executable, __file__, "serve"], **pipes) as plain,
             subprocess.Popen([sys.executable, *record, __file__, "serve"], **pipes) as traced,
         ):
-            cases, _ = (worker.stdout.readline().strip().split("\t") for worker in (plain, traced))
-            print(f"{'ns per MPI call':32}{'plain':>8}{'added':>8}{'ratio':>8}{'side threads':>14}")
-            for name, calls in zip(cases[::2], cases[1::2], strict=True):
-                compare(plain, traced, name, int(calls))
+            cases, _ = (json.loads(worker.stdout.readline()) for worker in (plain, traced))
+            return {name: compare(plain, traced, name, calls) for name, calls in cases.items()}
+
+
+def main():
+    pairs = [measure_pair() for _ in range(PAIRS)]
+    print(f"{'ns per MPI call':32}{'plain':>8}{'added':>8}{'range':>12}{'ratio':>8}{'side':>8}")
+    for name in pairs[0]:
+        columns = list(zip(*(pair[name] for pair in pairs), strict=True))
+        plain_ns, added_ns, side_ns = map(statistics.median, columns)
+        spread = f"{min(columns[1]):.0f} to {max(columns[1]):.0f}"
+        ratio = 1 + added_ns / plain_ns
+        print(f"{name:32}{plain_ns:8.0f}{added_ns:8.0f}{spread:>12}{ratio:8.2f}{side_ns:8.0f}")
     print(f"The target is at most {TARGET_NS} ns added.")
 
 

@@ -209,7 +209,7 @@ def test_threads_spins_and_failed_calls(tmp_path):
 
 
 def test_handles_that_come_back_are_not_taken_for_what_they_were(tmp_path):
-    """Hundreds of requests end in a seeded order, and each datatype gets its forerunner's handle."""
+    """Hundreds of requests end in a seeded order, and each datatype gets the last one's handle."""
     source = """
     import random
     from mpi4py import MPI
