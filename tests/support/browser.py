@@ -8,7 +8,14 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.needs import need_program
 
+# This replaces Playwright's own list, so it repeats the features that would look for a network.
+# The address bar's pop-ups are pages of their own, and cost as much to load as ours.
+_FEATURES_OFF = (
+    "AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,"
+    "OptimizationHints,PaintHolding,WebUIOmniboxAimPopup,WebUIOmniboxPopup"
+)
 _FLAGS = (
+    f"--disable-features={_FEATURES_OFF}",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-gpu",
@@ -69,9 +76,12 @@ def sort_by(page, table_id, heading):
     page.locator(f"#{table_id} thead").get_by_text(heading, exact=True).click()
 
 
-def hover_text(page, target):
-    """Move the mouse onto a part of a figure, given as a locator, and return the label shown."""
+def hover_text(page, target, expected):
+    """Moves the mouse onto a part of a figure, and waits for a label that holds `expected`.
+
+    Plotly answers late, and may first label whatever the mouse passed.
+    """
     target.scroll_into_view_if_needed()
     box = target.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
-    return page.locator(".hoverlayer .hovertext").first.text_content()
+    return page.locator(".hoverlayer .hovertext", has_text=expected).first.text_content()

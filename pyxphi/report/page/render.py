@@ -5,8 +5,6 @@ two cannot close their element whatever the data holds.
 """
 
 import functools
-import os
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -14,7 +12,6 @@ from markupsafe import Markup
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
-from pyxphi.report.output_file import replacing
 from pyxphi.version import VERSION
 
 _SCRIPT_SAFE = str.maketrans({"<": r"\u003c", ">": r"\u003e", "&": r"\u0026"})
@@ -22,12 +19,6 @@ _SCRIPT_SAFE = str.maketrans({"<": r"\u003c", ">": r"\u003e", "&": r"\u0026"})
 
 def render_page(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(**values)
-
-
-def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> None:
-    page = render_page(template, **values)
-    with replacing(Path(path)) as file:
-        file.write(page)
 
 
 def _json_block(data: Any, element_id: str) -> Markup:
@@ -38,7 +29,7 @@ def _json_block(data: Any, element_id: str) -> Markup:
 
 
 def _figure(figure: Any, element_id: str, description: str) -> Markup:
-    """A Plotly figure, or a dict with `data` and `layout`. `description` is for screen readers."""
+    """A figure from `new_figure`. `description` is for screen readers."""
     return Markup(
         '<div class="plot" id="{}" role="figure" aria-label="{}">'
         '<script type="application/json">{}</script></div>'

@@ -9,7 +9,6 @@ from typing import Any
 from pyxphi.report.escaping import spreadsheet_text
 from pyxphi.report.json_text import json_text
 from pyxphi.report.output_file import replacing
-from pyxphi.report.sweep.page import write_sweep_page
 from pyxphi.report.sweep.wording import Row, value_text
 
 _CONFIGURATION_COLUMNS = (
@@ -19,19 +18,24 @@ _CONFIGURATION_COLUMNS = (
 )
 _EXECUTION_COLUMNS = (
     *("number", "purpose", "status", "time_s", "energy_j", "host_j", "accelerator_j", "source"),
+    "energy_lacks",
     *("node_names", "frequency_method", "start_epoch_s", "cooldown_s", "cooldown_end", "reason"),
     "command",
 )
 
 
 def write_results(results: Row, folder: Path, other_page: Path | None) -> None:
+    from pyxphi.report.sweep.page import sweep_page  # Plotly is slow to import
+
     runs = [run | {"command": shlex.join(run["command"])} for run in results["runs"]]
     with replacing(folder / "results.json") as file:
         file.write(json_text(results) + "\n")
     _write_csv(folder / "results.csv", results, results["configurations"], _CONFIGURATION_COLUMNS)
     _write_csv(folder / "executions.csv", results, runs, _EXECUTION_COLUMNS)
+    page = sweep_page(results)
     for path in filter(None, (folder / "results.html", other_page)):
-        write_sweep_page(path, results)
+        with replacing(path) as file:
+            file.write(page)
 
 
 def _write_csv(path: Path, results: Row, rows: Sequence[Row], columns: Sequence[str]) -> None:

@@ -2,10 +2,9 @@
 
 import itertools
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
-from pyxphi.report.page.render import write_page
+from pyxphi.report.page.render import render_page
 from pyxphi.report.sweep import figures, wording
 from pyxphi.report.sweep.wording import Row
 
@@ -16,13 +15,14 @@ _MOST_PAIRS = 6
 _MOST_FAILURES = 50
 
 
-def write_sweep_page(path: Path, results: Row) -> None:
+def sweep_page(results: Row) -> str:
     rows_by_static = defaultdict(list)
     for row in results["configurations"]:
         rows_by_static[repr(row["static"])].append(row)
-    write_page(
-        path,
+    return render_page(
         "sweep.html",
+        title=f"The cheapest configuration on {results['system']}",
+        subtitle=wording.scope_text(results),
         results=results,
         plan=results["plan"],
         sections=[

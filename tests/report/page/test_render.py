@@ -11,11 +11,10 @@ NAMES = ["</script><b>x</b>", "<!--<script>", "a &amp; 'b' \"c\"", "100%{y} $x$ 
 TEMPLATE = """
 {% extends "base.html" %}
 {% import "parts.html" as parts %}
-{% block title %}{{ names[0] }}{% endblock %}
 {% block content %}
 {{ bars | figure("bars", names[2]) }}
 {{ {"names": names, "values": array} | json_block("extra") }}
-{% call parts.table(["name", ("size", "number")], "sizes") %}
+{% call parts.table_around(["name", ("size", "number")], "sizes") %}
 {% for name in names %}
 <tr><td>{{ name }}</td>{{ parts.number(sizes[loop.index0], sizes[loop.index0]) }}</tr>
 {% endfor %}
@@ -25,7 +24,9 @@ TEMPLATE = """
 
 
 def write(path, template, **values):
-    path.write_text(render._environment().from_string(template).render(**values))
+    path.write_text(
+        render._environment().from_string(template).render(title=NAMES[0], subtitle="", **values)
+    )
     return path
 
 
@@ -40,7 +41,7 @@ def test_names_stay_text_and_tables_sort(tmp_path):
         assert page.title() == page.inner_text("h1") == NAMES[0]
         assert page.locator("#bars .xtick text").all_text_contents() == NAMES
         assert page.get_attribute("#bars", "aria-label") == NAMES[2]
-        assert hover_text(page, page.locator("#bars .point").nth(1)) == f"{NAMES[3]} is 2"
+        assert hover_text(page, page.locator("#bars .point").nth(1), " is 2") == f"{NAMES[3]} is 2"
         assert page.evaluate("pyxphi.data('extra')") == {"names": NAMES, "values": [1.5, None]}
         assert column_texts(page, "sizes", 0) == NAMES
 
@@ -52,6 +53,6 @@ def test_names_stay_text_and_tables_sort(tmp_path):
 
 def test_the_browser_notices_a_page_that_loads_something(tmp_path):
     template = '{% extends "base.html" %}{% block content %}<img src="other.png">{% endblock %}'
-    path = write(tmp_path / "page.html", template)
+    path = write(tmp_path / "page.html", template, plotly_script=lambda: "")
     with pytest.raises(AssertionError, match="Content Security Policy"), opened_page(path):
         pass

@@ -78,7 +78,7 @@ def test_a_reader_zooms_pans_hovers_and_sorts(tmp_path):
         assert column_texts(page, "profile-table", 0) == ["1e3", "force", AWKWARD, "loop"]
         assert column_texts(page, "offloads-table", 7) == ["2.000"]
         flame = page.locator("#flame_graph-plot .slice", has_text="force")
-        assert "total 4.000 s" in hover_text(page, flame)
+        assert "total 4.000 s" in hover_text(page, flame, "force")
         assert "</script><img" in page.locator("#energy-plot .yaxislayer-above").text_content()
         assert page.locator("img").count() == 0
 
@@ -112,4 +112,4 @@ def test_a_comparison_has_a_column_for_each_run(tmp_path):
         assert page.locator("#pop-table th").all_inner_texts()[1:] == ["<i>one", "two"]
         assert column_texts(page, "pop-table", 2)[:3] == ["80.0", "80.0", "100.0"]
         speedup = page.locator("#speedup-plot .point").last
-        assert "two: 1.6" in hover_text(page, speedup)
+        assert "two: 1.6" in hover_text(page, speedup, "two")

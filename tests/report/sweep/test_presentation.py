@@ -33,7 +33,7 @@ def test_the_page(tmp_path, results):
         assert drawn == [[90, 300, None], [100, 80, 400]]
         front = page.locator("#static-1-front .trace").nth(1).locator(".point")
         assert front.count() == 3
-        assert f"solver = {NAMES[0]}" in hover_text(page, front.first)
+        assert f"solver = {NAMES[0]}" in hover_text(page, front.first, "power_w = 10")
         sort_by(page, "static-1-table", "time (s)")
         assert column_texts(page, "static-1-table", 1) == ["10", "9", "10", "9", "10", "9"]
         assert page.locator("details pre").first.text_content() == "<b>why</b>"

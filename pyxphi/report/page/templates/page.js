@@ -9,11 +9,22 @@ const pyxphi = (() => {
   };
   const collator = new Intl.Collator(undefined, { numeric: true });
 
-  function draw(element) {
+  // Its room is kept at once, so that the page does not jump as the figures appear.
+  function takeFigure(element) {
     const source = element.querySelector("script");
     const { data, layout } = JSON.parse(source.textContent);
     source.remove();
-    return Plotly.newPlot(element, data, layout, PLOT_OPTIONS);
+    element.style.minHeight = `${layout.height ?? layout.template.layout.height}px`;
+    return { element, data, layout };
+  }
+
+  // One at a time, so that the top of the page can be read and used in the meantime.
+  async function draw(figures) {
+    await new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
+    for (const { element, data, layout } of figures) {
+      await new Promise((resolve) => setTimeout(resolve));
+      await Plotly.newPlot(element, data, layout, PLOT_OPTIONS);
+    }
   }
 
   // A number, a text, or null for a missing value.
@@ -48,14 +59,7 @@ const pyxphi = (() => {
     }
   }
 
-  // A figure that was drawn inside a closed <details> had no width.
-  function resizeOpened(event) {
-    if (!event.target.open) return;
-    for (const plot of event.target.querySelectorAll(".plot")) Plotly.Plots.resize(plot);
-  }
-
   document.querySelectorAll("table.sortable").forEach(makeSortable);
-  document.addEventListener("toggle", resizeOpened, true);
-  const ready = Promise.all(Array.from(document.querySelectorAll(".plot"), draw));
+  const ready = draw(Array.from(document.querySelectorAll(".plot"), takeFigure));
   return { ready, data: (id) => JSON.parse(document.getElementById(id).textContent) };
 })();
