@@ -1,4 +1,4 @@
-"""One finished execution, as it is kept in the sweep's folder."""
+"""An execution: before it runs, to the search, and as it is kept in the sweep's folder."""
 
 from dataclasses import dataclass, field
 
@@ -19,6 +19,15 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """What a search knows of an execution. A failed one has no time."""
+
+    config: Values
+    time_s: float | None = None
+    energy_j: float | None = None
+
+
+@dataclass(frozen=True)
 class Execution:
     number: int
     static: Values
@@ -34,6 +43,8 @@ class Execution:
     accelerator_j: float | None = None
     source: str | None = None  # "measured" or "modelled"
     below_resolution: bool = False  # the time compared is too short for a sensor
+    energy_lacks: list[str] = field(default_factory=list)  # why the energy is too low
+    absent_region: str | None = None  # the plan's region, if it failed for want of that
     node_names: list[str] = field(default_factory=list)
     frequency_method: str | None = None
     start_epoch_s: float | None = None

@@ -1,12 +1,22 @@
 """Files that must survive a kill, and locks that a kill releases."""
 
+import contextlib
 import fcntl
 import json
 import os
 import re
 import time
+from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
+
+from pyxphi.errors import InputError
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+_Record = TypeVar("_Record", bound="DataclassInstance")
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # Open MPI gives its ranks a terminal
 
@@ -24,6 +34,27 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def read_record(kind: type[_Record], path: Path, remedy: str) -> _Record:
+    with reading(path, remedy):
+        return record_of(kind, read_json(path))
+
+
+def record_of(kind: type[_Record], content: dict[str, Any]) -> _Record:
+    """A later release may add keys without raising the format's version."""
+    names = {field.name for field in fields(kind)}
+    return kind(**{name: value for name, value in content.items() if name in names})
+
+
+@contextlib.contextmanager
+def reading(path: Path, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error}); {remedy}") from None
 
 
 def last_lines(path: Path, count: int = 20) -> list[str]:

@@ -4,13 +4,12 @@ import contextlib
 import shutil
 import socket
 from collections.abc import Iterator
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 from pyxphi.errors import InputError
 from pyxphi.experiment.execution import Execution
-from pyxphi.experiment.files import read_json, try_lock, write_json
+from pyxphi.experiment.files import read_json, read_record, reading, record_of, try_lock, write_json
 from pyxphi.experiment.plan import Plan, Timing
 from pyxphi.version import VERSION
 
@@ -28,8 +27,6 @@ _MAY_CHANGE = {
     "timing.expected_run_s",
 }
 
-_Record = TypeVar("_Record", Plan, Timing, Execution)
-
 
 class SweepFolder:
     def __init__(self, path: Path) -> None:
@@ -39,7 +36,7 @@ class SweepFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        self.refuse_foreign_content()
+        self._refuse_foreign_content()
         with contextlib.ExitStack() as stack:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
@@ -52,7 +49,7 @@ class SweepFolder:
                 raise InputError(f"another sweep is running in {self.path}; give another -o")
             yield
 
-    def refuse_foreign_content(self) -> None:
+    def _refuse_foreign_content(self) -> None:
         if self.path.is_dir() and not (self.path / _HEADER_FILE).exists():
             for pattern in ("rank-*", "executions*", "results.*", self.trial_folder.name):
                 for path in self.path.glob(pattern):
@@ -75,22 +72,25 @@ class SweepFolder:
         path = self.path / _HEADER_FILE
         if not path.exists():
             raise InputError(f"{self.path} holds no sweep; name the folder that a sweep wrote")
-        with _reading(path, "start again in a new folder"):
+        with reading(path, "start again in a new folder"):
             header = read_json(path)
             if header["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format {header['format_version']}, and this pyxphi reads up to "
                     f"{FORMAT_VERSION}; upgrade pyxphi"
                 )
-            timing = _build(Timing, header["plan"]["timing"])
-            return _build(Plan, header["plan"] | {"timing": timing}), header["search"]
+            timing = record_of(Timing, header["plan"]["timing"])
+            return record_of(Plan, header["plan"] | {"timing": timing}), header["search"]
 
     def execution_folders(self) -> list[Path]:
         folders = [path for path in self._executions.glob("*") if path.name.isdecimal()]
         return sorted(folders, key=lambda path: int(path.name))
 
+    def execution_folder(self, number: int) -> Path:
+        return self._executions / f"{number:05d}"
+
     def new_execution_folder(self, number: int) -> Path:
-        folder = self._executions / f"{number:05d}"
+        folder = self.execution_folder(number)
         folder.mkdir(parents=True)
         return folder
 
@@ -98,12 +98,12 @@ class SweepFolder:
         return [path for path in self.execution_folders() if not (path / _RESULT_FILE).exists()]
 
     def executions(self) -> list[Execution]:
-        found = []
-        for folder in self.execution_folders():
-            if (path := folder / _RESULT_FILE).exists():
-                with _reading(path, f"remove {folder} to run that execution again"):
-                    found.append(_build(Execution, read_json(path)))
-        return found
+        paths = (folder / _RESULT_FILE for folder in self.execution_folders())
+        return [
+            read_record(Execution, path, f"remove {path.parent} to run that execution again")
+            for path in paths
+            if path.exists()
+        ]
 
     def add(self, execution: Execution, folder: Path) -> None:
         write_json(folder / _RESULT_FILE, asdict(execution))
@@ -119,11 +119,14 @@ class SweepFolder:
         before, after = _flat(old), _flat(new)
         for name in sorted((before.keys() | after.keys()) - _MAY_CHANGE):
             was, now = (plan.get(name, "absent") for plan in (before, after))
-            if was != now:
+            if was != now and not (name == "region" and self._region_was_never_found()):
                 raise InputError(
                     f"the plan has changed since the sweep in {self.path} began: {name} was {was} "
                     f"and is now {now}; change it back to resume, or give a new -o"
                 )
+
+    def _region_was_never_found(self) -> bool:
+        return not any(each.succeeded for each in self.executions())
 
 
 def _flat(plan: Plan) -> dict[str, str]:
@@ -134,20 +137,3 @@ def _flat(plan: Plan) -> dict[str, str]:
         elif value is not None:
             flat[name] = repr(value)
     return flat
-
-
-def _build(kind: type[_Record], content: dict[str, Any]) -> _Record:
-    """A later release may add keys without raising the format's version."""
-    return kind(
-        **{field.name: content[field.name] for field in fields(kind) if field.name in content}
-    )
-
-
-@contextlib.contextmanager
-def _reading(path: Path, remedy: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged ({error}); {remedy}") from None

@@ -6,8 +6,6 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.special import stdtrit
-
 _ENOUGH_REPEATS = 3
 
 
@@ -59,4 +57,6 @@ def _estimate(sample: Sequence[float], scatter: float, freedom: int) -> Estimate
 
 @functools.cache
 def _student(freedom: int) -> float:
+    from scipy.special import stdtrit  # slow to import
+
     return float(stdtrit(freedom, 0.975))

@@ -7,8 +7,8 @@ from typing import Any
 from pyxphi.analysis.energy.summary import window_totals
 from pyxphi.analysis.logs import RunLogs, open_run
 from pyxphi.analysis.overview import dropped_rows
-from pyxphi.analysis.window import window_of
-from pyxphi.errors import InputError, PyxphiError
+from pyxphi.analysis.window import Window, window_of
+from pyxphi.errors import InputError, LogError, PyxphiError
 from pyxphi.experiment.execution import Execution
 from pyxphi.experiment.task import Outcome, Task
 from pyxphi.log.folder import ranks_in
@@ -16,6 +16,11 @@ from pyxphi.log.schema import EVENTS
 
 # Joules lost in a sensor's gap would make a configuration look cheap.
 _MOST_UNKNOWN_FRACTION = 0.005
+_LACK_OPENINGS = ("The totals lack", "The totals may lack")
+
+
+class _AbsentRegionError(InputError):
+    pass
 
 
 def measured(
@@ -29,19 +34,34 @@ def measured(
         _check_labels(logs, nodes, task, outcome)
         if region and dropped_rows(logs).get(EVENTS.name):
             raise InputError(f"its logs dropped regions, so {region!r} may be too short")
-        window = window_of(logs, region)
+        window = _window(logs, region)
         if not window.length_ns:
             raise InputError("the time to compare has no length")
         time_s = int(window.length_ns) / 1e9
         energy = _energy(window_totals(logs, window), time_s)
     except PyxphiError as error:
-        return replace(execution, status="failed", reason=str(error))
+        absent_region = region if isinstance(error, _AbsentRegionError) else None
+        return replace(execution, status="failed", reason=str(error), absent_region=absent_region)
     return replace(execution, time_s=time_s, node_names=nodes, **energy)
+
+
+def _window(logs: RunLogs, region: str | None) -> Window:
+    try:
+        return window_of(logs, region)
+    except LogError:
+        raise
+    except InputError as error:
+        raise _AbsentRegionError(str(error)) from None
 
 
 def _check_labels(logs: RunLogs, nodes: list[str], task: Task, outcome: Outcome) -> None:
     if not logs.complete:
         raise InputError("its logs are incomplete, since a rank died or its log is missing")
+    for rank in logs.ranks:
+        if problem := rank.log.attrs().get("launch_problem"):
+            raise InputError(f"its ranks were not one job: {problem}")
+        if failure := rank.log.attrs().get("failure"):
+            raise InputError(f"the program failed on rank {rank.number}: {failure}")
     if task.nodes and len(nodes) != task.nodes:
         raise InputError(
             f"nodes is {task.nodes}, but its ranks ran on {len(nodes)}; tell the launcher how "
@@ -68,6 +88,7 @@ def _energy(totals: dict[str, Any], time_s: float) -> dict[str, Any]:
         "host_j": totals["host_j"],
         "accelerator_j": totals["accelerator_j"],
         "source": totals["source"],
+        "energy_lacks": [note for note in totals["notes"] if note.startswith(_LACK_OPENINGS)],
         "below_resolution": any(
             sensor["below_resolution"] and sensor["method"] != "regression" for sensor in counted
         ),

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 Value = str | int | float | bool | list[str]
@@ -33,6 +33,10 @@ def as_text(value: Value) -> str:
 def placeholders_in(word: str) -> list[list[str]]:
     """The factors of each placeholder."""
     return [_factors(found) for found in _pattern(word).finditer(word) if found["factors"]]
+
+
+def names_in(words: Iterable[str]) -> set[str]:
+    return {name for word in words for factors in placeholders_in(word) for name in factors}
 
 
 def sole_name(word: str) -> str | None:

@@ -11,7 +11,14 @@ from typing import Any
 
 from pyxphi.errors import InputError
 from pyxphi.experiment import plan_values as checks
-from pyxphi.experiment.placeholders import fill, is_name, is_number, placeholders_in, sole_name
+from pyxphi.experiment.placeholders import (
+    fill,
+    is_name,
+    is_number,
+    names_in,
+    placeholders_in,
+    sole_name,
+)
 from pyxphi.experiment.plan import (
     HOST_FREQUENCY,
     LAUNCHERS,
@@ -221,7 +228,7 @@ def _check_recording_options(plan: Plan) -> None:
     """A bad PYXPHI_* value would otherwise fail each execution in turn."""
     for variable, text in plan.env.items():
         if variable.startswith("PYXPHI_"):
-            names = {name for factors in placeholders_in(text) for name in factors}
+            names = names_in([text])
             grid = {name: levels for name, levels in plan.parameters.items() if name in names}
             for values in combinations(grid):
                 resolve_options({}, {variable: fill(text, values)})

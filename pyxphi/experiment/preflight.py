@@ -6,7 +6,7 @@ import shutil
 from pyxphi.errors import InputError
 from pyxphi.experiment.folder import SweepFolder
 from pyxphi.experiment.launchers import check_submission, launch
-from pyxphi.experiment.placeholders import placeholders_in
+from pyxphi.experiment.placeholders import names_in
 from pyxphi.experiment.placement import allocated_nodes
 from pyxphi.experiment.plan import HOST_FREQUENCY, NODES, Plan, Values, combinations
 from pyxphi.experiment.tasks import trial_task
@@ -48,10 +48,7 @@ def _check_nodes(plan: Plan, launcher: str) -> None:
         have, where, remedy = len(allocated_nodes()), "this allocation has", "ask Slurm for more"
     elif plan.hosts:
         have, where, remedy = len(plan.hosts), "hosts lists", "list more hosts"
-    elif (
-        NODES in _placeholder_names([*plan.command, *plan.env.values()])
-        and not plan.frequencies_khz
-    ):
+    elif NODES in names_in([*plan.command, *plan.env.values()]) and not plan.frequencies_khz:
         return  # the command finds its own nodes, and each run's logs show whether it did
     else:
         have, where = 1, "the local launcher has"
@@ -61,11 +58,7 @@ def _check_nodes(plan: Plan, launcher: str) -> None:
 
 
 def _variants_of_the_program(plan: Plan) -> list[Values]:
-    deciding = _placeholder_names([plan.command[0], plan.env.get("PATH", "")])
+    deciding = names_in([plan.command[0], plan.env.get("PATH", "")])
     return combinations({
         name: levels if name in deciding else levels[:1] for name, levels in plan.parameters.items()
     })  # fmt: skip
-
-
-def _placeholder_names(texts: list[str]) -> set[str]:
-    return {name for text in texts for factors in placeholders_in(text) for name in factors}

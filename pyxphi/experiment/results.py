@@ -11,7 +11,7 @@ from pyxphi.experiment.optima import Comparison, combined_source
 from pyxphi.experiment.plan import HOST_FREQUENCY, Plan, combinations, key
 from pyxphi.experiment.schedule import by_static, schedule_for
 
-_NOT_FOR_READERS = ("baselines_w",)
+_NOT_FOR_READERS = ("baselines_w", "absent_region")
 
 
 def summarise(plan: Plan, search: str, executions: Sequence[Execution]) -> dict[str, Any]:
@@ -60,6 +60,16 @@ def _notices(plan: Plan, results: dict[str, Any], executions: Sequence[Execution
         yield (
             "The energy optima rest on modelled power, estimated from CPU time and not measured."
             f"{blind} `pyxphi doctor` says how to get a sensor."
+        )
+    if len({each.source for each in executions} - {None}) > 1:
+        yield (
+            "Some executions' energy is measured and others' modelled, and the two do not compare; "
+            "see source in executions.csv."
+        )
+    if partial := [each for each in executions if each.energy_lacks]:
+        yield (
+            f"The energy of {len(partial)} of {len(executions)} executions is too low. The report "
+            f"of execution {partial[0].number} says: {' '.join(partial[0].energy_lacks)}"
         )
     if lacking := [each for each in executions if each.succeeded and each.energy_j is None]:
         yield f"{len(lacking)} of {len(executions)} executions have no energy: {lacking[0].reason}."

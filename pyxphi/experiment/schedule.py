@@ -3,11 +3,14 @@
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from pyxphi.errors import InputError, PyxphiError
-from pyxphi.experiment.execution import Execution, Step
-from pyxphi.experiment.plan import Plan, combinations, key, size
-from pyxphi.experiment.search import ModelSearch, Trial, default_budget
+from pyxphi.experiment.execution import Execution, Step, Trial
+from pyxphi.experiment.plan import Grid, Plan, combinations, key, size
+
+if TYPE_CHECKING:
+    from pyxphi.experiment.search import ModelSearch
 
 MAX_EXECUTIONS = 100_000
 
@@ -104,7 +107,14 @@ def budget_of(plan: Plan) -> int:
     return plan.budget or default_budget(plan.space)
 
 
-def search_for(plan: Plan) -> ModelSearch:
+def default_budget(space: Grid) -> int:
+    axis_count = sum(len(levels) > 1 for levels in space.values())
+    return max(10, min(size(space) // 4, 20 * axis_count, 100))
+
+
+def search_for(plan: Plan) -> "ModelSearch":
+    from pyxphi.experiment.search import ModelSearch  # a grid does without scipy, slow to import
+
     return ModelSearch(
         plan.space, budget_of(plan), plan.seed, plan.objective, plan.max_slowdown_percent
     )

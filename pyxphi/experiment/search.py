@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist, pdist
 
-from pyxphi.experiment.plan import Grid, Values, size
+from pyxphi.experiment.execution import Trial
+from pyxphi.experiment.plan import Grid, Values
 from pyxphi.experiment.surrogate import Axis, Floats, Points, draw_surfaces
 
 _MOST_CANDIDATES = 200
@@ -25,20 +26,6 @@ _IMPROVEMENT_CAP = 0.05
 _CONTENDERS = 24
 _RESULT_QUANTILES = np.array([0, 0.04, 0.12, 0.25, 0.5, 0.75, 0.9])
 _FAILURE_REACH = 0.2  # in lengths of an axis
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One execution. A failed one has no time."""
-
-    config: Values
-    time_s: float | None = None
-    energy_j: float | None = None
-
-
-def default_budget(space: Grid) -> int:
-    axis_count = sum(len(levels) > 1 for levels in space.values())
-    return max(10, min(size(space) // 4, 20 * axis_count, 100))
 
 
 @dataclass(frozen=True)

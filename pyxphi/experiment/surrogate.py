@@ -6,6 +6,8 @@ value or its logarithm. The single best fit would be overconfident about all of 
 sampled by short Markov chains, which run as one numpy batch, and the predictions are pooled.
 """
 
+import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -47,6 +49,7 @@ _FIRST_GUESSES = 256
 _CHAINS = 32
 _MOVES = 16
 _PAIRS_PER_CHAIN = 24
+_CACHED_NUMBERS = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -135,39 +138,50 @@ class _Settings:
         return np.asarray(_BOWL * self._share * self._sizes["quadratic"][:, None] * bowl)
 
     def covariance(self, points: Points) -> Floats:
-        shape = (len(self.noise), len(points), len(points))
-        linear, curves, steps, squared_gap = np.zeros((4, *shape))
-        total = np.full(shape, _OFFSET_VARIANCE)
-        for number, axis in enumerate(self._axes):
-            position = self._positions[number][:, points[:, number]]
-            gap = np.abs(position[:, :, None] - position[:, None, :])
-            if axis.is_ordered:
-                centred = 2 * position - 1
-                linear += centred[:, :, None] * centred[:, None, :]
-                is_beyond = (
-                    axis.positions[0, points[:, number]] > self._cliff_places[number, :, None]
-                )
-                cliff = self._cliff_heights[number, :, None] * is_beyond
-                total += cliff[:, :, None] * cliff[:, None, :]
-            else:
-                linear += gap == 0
-                gap = 0.5 * (gap > 0)
-            gap /= self._lengths[number][:, None, None]
-            squared_gap += gap**2
-            curves += np.exp(-2 * gap**2)
-            steps += np.exp(-gap)
-        distance = np.sqrt(5 * self._share * squared_gap)
-        parts = {
-            "linear": self._share * linear,
-            "quadratic": (self._share * linear) ** 2,
-            "smooth": (1 + distance + distance**2 / 3) * np.exp(-distance),  # Matérn 5/2
-            "curves": self._share * curves,
-            "steps": self._share * steps,
-            "own": distance == 0,
-        }
-        for part, matrices in parts.items():
-            total += self._sizes[part][:, None, None] ** 2 * matrices
-        return total
+        """Guess × point × point. Large matrices are made one by one, to stay in the cache."""
+        count = len(points)
+        tables = [self._axis_tables(number, levels) for number, levels in enumerate(points.T)]
+        total = np.empty((len(self.noise), count * count))
+        stride = max(_CACHED_NUMBERS // count**2, 1)
+        for first in range(0, len(total), stride):
+            batch = slice(first, first + stride)
+            of_axes = (table[:, batch].take(pairs, axis=2) for table, pairs in tables)
+            separate, linear, squared_gap = functools.reduce(operator.iadd, of_axes)
+            distance = np.sqrt(5 * self._share * squared_gap)
+            joint_parts = {
+                "quadratic": (self._share * linear) ** 2,
+                "smooth": (1 + distance + distance**2 / 3) * np.exp(-distance),  # Matérn 5/2
+                "own": distance == 0,
+            }
+            total[batch] = _OFFSET_VARIANCE + separate
+            for part, values in joint_parts.items():
+                total[batch] += self._sizes[part][batch, None] ** 2 * values
+        return total.reshape(-1, count, count)
+
+    def _axis_tables(self, number: int, levels: Points) -> tuple[Floats, Points]:
+        """An axis's separate covariance, linear part and squared gap, by guess and level pair.
+
+        With them comes the pair of levels that each pair of points has.
+        """
+        axis, (used, index) = self._axes[number], np.unique(levels, return_inverse=True)
+        position = self._positions[number][:, used]
+        gap = np.abs(position[:, :, None] - position[:, None, :])
+        if axis.is_ordered:
+            linear = _outer(2 * position - 1)
+            is_beyond = axis.positions[0, used] > self._cliff_places[number, :, None]
+            separate = _outer(self._cliff_heights[number, :, None] * is_beyond)
+        else:
+            linear, separate, gap = 1.0 * (gap == 0), np.zeros_like(gap), 0.5 * (gap > 0)
+        gap /= self._lengths[number][:, None, None]
+        parts = {"linear": linear, "curves": np.exp(-2 * gap**2), "steps": np.exp(-gap)}
+        for part, values in parts.items():
+            separate += self._share * self._sizes[part][:, None, None] ** 2 * values
+        tables = np.array([separate, linear, gap**2]).reshape(3, len(gap), -1)
+        return tables, (index[:, None] * len(used) + index).ravel()
+
+
+def _outer(rows: Floats) -> Floats:
+    return rows[:, :, None] * rows[:, None, :]
 
 
 class _Data:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from pyxphi.errors import InputError
 from pyxphi.experiment import preflight
 from pyxphi.experiment.execution import Execution, Step
 from pyxphi.experiment.files import last_lines
@@ -32,6 +33,7 @@ def run_sweep(
     """The caller holds the folder's lock."""
     warm_since_s = time.time() if folder.unfinished_folders() else None
     _settle_earlier_start(plan, folder)
+    _reread_for_a_corrected_region(plan, folder)
     done = folder.executions()
     if retry_failed:
         done = _set_failures_aside(folder, done)
@@ -59,6 +61,8 @@ def run_sweep(
         previous_start, start = start, time.monotonic()
         pace.note(step, start - previous_start)
         progress.end(vars(done[-1]), pace.time_left_s())
+        if not any(each.succeeded or each.absent_region for each in done[:-1]):
+            _refuse_absent_region(done[-1])
 
 
 def _settle_earlier_start(plan: Plan, folder: SweepFolder) -> None:
@@ -74,11 +78,32 @@ def _settle_earlier_start(plan: Plan, folder: SweepFolder) -> None:
         folder.set_aside(place)
 
 
+def _reread_for_a_corrected_region(plan: Plan, folder: SweepFolder) -> None:
+    """The logs hold every region, so nothing has to run again."""
+    reread = []
+    for execution in folder.executions():
+        place = folder.execution_folder(execution.number)
+        if execution.absent_region not in (None, plan.region) and (outcome := Outcome.read(place)):
+            reread.append(_conclude(plan, Task.read(place), outcome, place))
+            folder.add(reread[-1], place)
+    if reread and not any(each.succeeded for each in reread):
+        _refuse_absent_region(reread[0])
+
+
+def _refuse_absent_region(execution: Execution) -> None:
+    """A misspelt region would otherwise fail every execution in turn."""
+    if execution.absent_region:
+        raise InputError(
+            f"in execution {execution.number}, {execution.reason}. Correct region in the plan and "
+            "run the same command, which keeps that execution; if only this configuration lacks "
+            "the region, change nothing and the same command goes on"
+        )
+
+
 def _set_failures_aside(folder: SweepFolder, done: list[Execution]) -> list[Execution]:
-    failed = {each.number for each in done if not each.succeeded}
-    for place in folder.execution_folders():
-        if int(place.name) in failed:
-            folder.set_aside(place)
+    for execution in done:
+        if not execution.succeeded:
+            folder.set_aside(folder.execution_folder(execution.number))
     return [each for each in done if each.succeeded]
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pyxphi.experiment.files import read_json, write_json
+from pyxphi.experiment.files import read_record, write_json
 
 TASK_FILE = "task.json"
 OUTCOME_FILE = "outcome.json"
@@ -39,7 +39,7 @@ class Task:
 
     @classmethod
     def read(cls, folder: Path) -> "Task":
-        return cls(**read_json(folder / TASK_FILE))
+        return read_record(cls, folder / TASK_FILE, f"remove {folder}")
 
 
 @dataclass
@@ -60,4 +60,4 @@ class Outcome:
     @classmethod
     def read(cls, folder: Path) -> "Outcome | None":
         path = folder / OUTCOME_FILE
-        return cls(**read_json(path)) if path.exists() else None
+        return read_record(cls, path, f"remove {folder}") if path.exists() else None

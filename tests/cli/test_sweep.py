@@ -10,7 +10,16 @@ import pytest
 
 from pyxphi.experiment.files import read_json
 from tests.support.cpufreq_tree import add_cpufreq, cpu_folder, settings
-from tests.support.launch import LAUNCHER, PYTHON, PYXPHI, is_open_mpi, run, started, write_script
+from tests.support.launch import (
+    LAUNCHER,
+    PYTHON,
+    PYXPHI,
+    is_open_mpi,
+    report_json,
+    run,
+    started,
+    write_script,
+)
 from tests.support.needs import PROJECT_ROOT
 from tests.support.simulated_node import simulated_node
 from tests.support.slurm import need_namespaces
@@ -18,7 +27,7 @@ from tests.support.sweeps import calls, is_alive, sweep_json, sweep_words, wait_
 
 # It logs its arguments and the frequency that it found, then does as its first argument says.
 PROGRAM = """
-    import json, os, pathlib, signal, subprocess, sys, time
+    import contextlib, json, os, pathlib, subprocess, sys, time
     import pyxphi
 
     here, what = pathlib.Path(__file__).parent, sys.argv[1]
@@ -39,8 +48,9 @@ PROGRAM = """
     if what == "meddle":
         limit.write_text("2400000")
     if what != "unrecorded":
-        with pyxphi.record(here / "own"), pyxphi.region("other" if what == "misnamed" else "loop"):
-            time.sleep(0.05)
+        with contextlib.suppress(ZeroDivisionError), pyxphi.record(here / "own"):
+            with pyxphi.region("other" if what == "misnamed" else "loop"):
+                time.sleep(0.05 / (what != "give up"))
 """
 
 
@@ -61,14 +71,15 @@ def test_the_protocol_on_a_node_with_a_sensor(tmp_path):
 
         with pyxphi.record():
             set_power(host=float(sys.argv[1]))
-            time.sleep(0.1)
+            time.sleep(0.3)
             with pyxphi.region("loop"):
                 time.sleep(0.4)
-            time.sleep(0.1)
-        set_power(host=70)
+            time.sleep(0.3)
+        set_power(host=300)
         """,
     )
     timing = {"idle_before_s": 0.15, "idle_after_s": 0.1, "cooldown_s": 200}
+    timing["cooldown_margin_percent"] = 100  # a stalled sensor cannot move a reading across it
     plan = write_plan(
         tmp_path, [PYTHON, script, "{w}"], timing, region="loop", space={"w": [90, 200]}
     )
@@ -90,7 +101,7 @@ def test_the_protocol_on_a_node_with_a_sensor(tmp_path):
         assert each["energy_j"] / each["time_s"] == pytest.approx(each["config"]["w"], rel=0.05)
     assert results["runs"][1]["cooldown_end"] == "baseline"
     assert results["runs"][1]["start_epoch_s"] > cooled_epoch_s
-    report = json.loads(run(*PYXPHI, "report", second / "run", "--json", "--region", "loop").stdout)
+    report = report_json(second / "run", "--region", "loop")
     assert results["runs"][1]["time_s"] == report["window_s"]
     assert results["runs"][1]["energy_j"] == report["energy"]["total_j"]
     assert read_json(second / "task.json")["variables"]["PYXPHI_IDLE_BEFORE_S"] == "0.15"
@@ -106,17 +117,18 @@ def test_failures_are_recorded_and_leave_nothing_behind(tmp_path, program):
         {"timeout_s": 600},
         region="loop",
         static={"text": [hostile]},
-        space={"what": ["litter", "crash", "unrecorded", "misnamed"]},
+        space={"what": ["litter", "crash", "unrecorded", "misnamed", "give up"]},
         env={"GREETING": "<{text}>"},
     )
     results = sweep_json(plan, cwd=tmp_path, env={"PYTHONPATH": PROJECT_ROOT})
     runs = {each["config"]["what"]: each for each in results["runs"]}
-    assert (results["executions"], results["failed"]) == (4, 3)
+    assert (results["executions"], results["failed"]) == (5, 4)
     assert results["best"][0]["config"] == {"what": "litter"}
     assert "modelled power" in results["notices"][0]
     assert runs["crash"]["reason"] == "the command exited with status 1"
     assert runs["crash"]["output_tail"] == ["no convergence"]
     assert "must record with pyxphi" in runs["unrecorded"]["reason"]
+    assert "the program failed on rank 0" in runs["give up"]["reason"]
     assert "'loop'" in runs["misnamed"]["reason"]
     for call in calls(tmp_path):
         assert (call["arguments"][1:], call["variable"]) == ([hostile], f"<{hostile}>")
@@ -126,6 +138,19 @@ def test_failures_are_recorded_and_leave_nothing_behind(tmp_path, program):
         rows = {row["what"]: row for row in csv.DictReader(file)}
     assert float(rows["litter"]["energy_j"]) == results["best"][0]["energy_j"]
     assert rows["crash"]["energy_j"] == ""
+
+
+def test_a_misspelt_region_stops_the_sweep_and_costs_no_execution(tmp_path, program):
+    def plan(region):
+        return write_plan(tmp_path, program, region=region, space={"what": ["work", "more"]})
+
+    for region in ("lop", "lopo"):
+        refusal = run(*sweep_words(plan(region)), status=2).stderr
+        assert f"no region '{region}'; it has 'loop'. Correct region" in refusal
+        assert len(calls(tmp_path)) == 1
+    results = sweep_json(plan("loop"))
+    assert (results["executions"], results["failed"], len(calls(tmp_path))) == (2, 0, 2)
+    assert "region was 'loop' and is now 'lop'" in run(*sweep_words(plan("lop")), status=2).stderr
 
 
 def test_a_timed_out_execution_can_be_retried(tmp_path, program):

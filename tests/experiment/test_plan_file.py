@@ -138,14 +138,15 @@ def test_placeholders(word, filled):
     assert fill(word, {"a": 2, "b": 3, "f": 0.1, "on": True}) == filled
 
 
-@given(st.text())
+AWKWARD_TEXTS = st.text("{}xy*2 $'\"\\;\n\0力", max_size=12)
+
+
+@given(AWKWARD_TEXTS)
 def test_any_value_stays_one_unchanged_argument(text):
     assert fill_words(["{x}", "--x={x}"], {"x": text, "y": 1}) == [text, f"--x={text}"]
 
 
-SCALARS = (
-    st.sampled_from(["a {x}", "{x*x}", "{"]) | st.text(max_size=5) | st.integers() | st.floats()
-)
+SCALARS = st.sampled_from(["a {x}", "{x*x}", "{"]) | AWKWARD_TEXTS | st.integers() | st.floats()
 KEYS = st.sampled_from([*SETTINGS, "static", "space", "env", "timing", "x", "nodes", "timeout_s"])
 VALUES = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(KEYS, v), max_leaves=5)
 

@@ -7,10 +7,15 @@ import pytest
 from scipy import stats
 
 from pyxphi.experiment.intervals import estimates
+from pyxphi.experiment.measurement import measured
 from pyxphi.experiment.plan import Plan
 from pyxphi.experiment.results import summarise
 from pyxphi.experiment.schedule import schedule_for
+from pyxphi.experiment.task import Outcome, Task
+from tests.support.pages import steady_sensor
+from tests.support.phases import power_log
 from tests.support.sweeps import executions_of
+from tests.support.synthetic import write_rank
 
 PLAN = Plan(["solver"], system="here", space={"x": [1, 2, 3, 4]})
 
@@ -80,7 +85,25 @@ def test_missing_energy_is_null_and_never_the_cheapest():
 def test_one_modelled_execution_makes_the_first_notice():
     results = summarise(PLAN, "grid", [*TRADE_OFF[1:], replace(TRADE_OFF[0], source="modelled")])
     assert "modelled power" in results["notices"][0]
+    assert "the two do not compare" in results["notices"][1]
     assert results["source"] == results["best"][0]["source"] == "modelled"
+
+
+def test_an_optimum_that_lacks_an_accelerators_energy_says_so(tmp_path):
+    power = power_log([steady_sensor(120, end_s=2)])
+    power["attrs"].setdefault("/", {})["power_unread"] = ["gpu0"]
+    write_rank(tmp_path, regions=[("loop", 0, 2)], **power)
+    execution = measured(TRADE_OFF[0], tmp_path, "loop", Task("local"), Outcome())
+    assert (execution.energy_j, execution.source) == (pytest.approx(240), "measured")
+    notice = summarise(PLAN, "grid", [execution])["notices"][0]
+    assert "1 of 1 executions is too low" in notice
+    assert "could not be read: gpu0" in notice
+
+
+def test_ranks_that_another_mpis_launcher_started_give_no_figures(tmp_path):
+    write_rank(tmp_path, end_s=1, attrs={"/": {"launch_problem": "MPI has 1 rank"}})
+    execution = measured(TRADE_OFF[0], tmp_path, None, Task("local"), Outcome())
+    assert (execution.status, execution.reason[-14:]) == ("failed", "MPI has 1 rank")
 
 
 def test_an_interval_is_students():

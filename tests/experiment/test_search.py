@@ -3,7 +3,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pyxphi.experiment.search import ModelSearch, Trial, default_budget
+from pyxphi.experiment.execution import Trial
+from pyxphi.experiment.schedule import default_budget
+from pyxphi.experiment.search import ModelSearch
 from tests.support.surfaces import FAMILIES, searched
 
 
