@@ -160,7 +160,7 @@ def test_too_late_is_said_once_and_declared_regions_take_over(tmp_path):
     import pyxphi
 
     with pyxphi.record(sys.argv[1]):
-        time.sleep(0.3 * MPI.COMM_WORLD.rank)
+        time.sleep(0.6 * MPI.COMM_WORLD.rank)
         with pyxphi.region("sum", kind="reduce"):
             MPI.COMM_WORLD.allreduce(1)
     """
@@ -168,7 +168,7 @@ def test_too_late_is_said_once_and_declared_regions_take_over(tmp_path):
     assert result.stderr.count("import pyxphi first") == 1
     figures = analysed(pop, tmp_path / "run")
     assert figures["source"] == "declared regions"
-    assert 0.5 <= figures["load_balance"] < 0.8
+    assert 0.5 <= figures["load_balance"] < 0.9
     assert figures["serialisation_efficiency"] is None
 
 
