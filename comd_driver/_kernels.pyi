@@ -17,13 +17,16 @@ class _Totals(TypedDict):
 def vector_paths() -> list[str]:
     """The paths that this processor can run, fastest first."""
 
-def pack_positions(
-    positions: Doubles, chosen: Indices, shift: Sequence[float], packed: Doubles
-) -> None:
-    """`chosen` is ascending."""
-
 def sort_into_cells(grid: CellGrid, positions: Doubles) -> tuple[Indices, Indices]:
     """Where each cell starts, and the atoms in cell order."""
+
+class Packer:
+    """Each call copies the `chosen` atoms, which ascend. Positions are shifted; slopes are not."""
+
+    def __new__(
+        cls, source: Doubles, chosen: Indices, packed: Doubles, shift: Sequence[float]
+    ) -> Packer: ...
+    def __call__(self) -> None: ...
 
 class Team:
     def __new__(cls, threads: int) -> Team: ...
@@ -39,6 +42,10 @@ class Team:
 class HostForce:
     def __new__(cls, team: Team, potential: Potential, path: str) -> HostForce: ...
     def list_neighbours(self, positions: Doubles, owned: int, cells: Cells) -> None: ...
-    def pair_pass(self, positions: Doubles, forces: Doubles, slopes: Doubles) -> None: ...
+    def pair_pass(
+        self, positions: Doubles, forces: Doubles, slopes: Doubles, with_energy: bool
+    ) -> int:
+        """Returns how many pairs were within the cutoff."""
+
     def embedding_pass(self, positions: Doubles, forces: Doubles, slopes: Doubles) -> None: ...
     def totals(self) -> _Totals: ...

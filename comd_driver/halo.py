@@ -23,7 +23,25 @@ class _Route:
     shifts: list[list[float]]
     sent: list[Indices]
     received: list[slice]
-    packed: list[Doubles]
+
+
+class _Refresh:
+    """Copies one array's ghosts along one route. It is good until that array is replaced."""
+
+    def __init__(self, route: _Route, array: Doubles, ranks: Ranks) -> None:
+        self._ranks, self._neighbours = ranks, route.neighbours
+        self._incoming = [array[part] for part in route.received]
+        if route.neighbours[0] == ranks.rank:  # packed straight into place
+            self._outgoing = self._incoming[::-1]
+        else:
+            self._outgoing = [np.empty((len(chosen), *array.shape[1:])) for chosen in route.sent]
+        sides = zip(route.sent, self._outgoing, route.shifts, strict=True)
+        self._pack_lower, self._pack_upper = (_kernels.Packer(array, *side) for side in sides)
+
+    def __call__(self) -> None:
+        self._pack_lower()
+        self._pack_upper()
+        self._ranks.swap(self._neighbours, self._outgoing, self._incoming)
 
 
 class Halo:
@@ -31,7 +49,8 @@ class Halo:
         self._brick = brick
         self._reach = reach
         self._ranks = ranks
-        self._routes: list[_Route] = []
+        self._of_positions: list[_Refresh] = []
+        self._of_slopes: list[_Refresh] = []
 
     def migrate(self, atoms: Atoms) -> int:
         """Move each atom outside the brick one brick towards its owner. Returns how many left."""
@@ -52,7 +71,8 @@ class Halo:
 
     def choose_ghosts(self, atoms: Atoms) -> None:
         """Fetch all atoms within reach of the brick. They stay its ghosts until the next call."""
-        self._routes = []
+        self._of_positions = self._of_slopes = []  # they would keep outgrown arrays alive
+        routes = []
         for axis, span in enumerate(self._brick):
             sent = _outside(
                 atoms.positions[:, axis], span.low + self._reach, span.high - self._reach
@@ -64,28 +84,20 @@ class Halo:
                 [[shift * (along == axis) for along in range(3)] for shift in span.shifts],
                 sent,
                 [slice(atoms.total, middle), slice(middle, middle + above)],
-                [np.empty((len(chosen), 4)) for chosen in sent],
             )
             atoms.add_ghosts(below + above)
-            self._swap_positions(route, atoms.positions)
-            self._routes.append(route)
-        atoms.reserve_slopes()
+            _Refresh(route, atoms.positions, self._ranks)()
+            routes.append(route)
+        self._of_positions = [_Refresh(route, atoms.positions, self._ranks) for route in routes]
+        self._of_slopes = [_Refresh(route, atoms.slopes, self._ranks) for route in routes]
 
-    def refresh_positions(self, atoms: Atoms) -> None:
-        for route in self._routes:
-            self._swap_positions(route, atoms.positions)
+    def refresh_positions(self) -> None:
+        for refresh in self._of_positions:
+            refresh()
 
-    def refresh_slopes(self, atoms: Atoms) -> None:
-        slopes = atoms.slopes
-        for route in self._routes:
-            outgoing = [slopes.take(chosen) for chosen in route.sent]
-            self._ranks.swap(route.neighbours, outgoing, [slopes[part] for part in route.received])
-
-    def _swap_positions(self, route: _Route, positions: Doubles) -> None:
-        for chosen, shift, packed in zip(route.sent, route.shifts, route.packed, strict=True):
-            _kernels.pack_positions(positions, chosen, shift, packed)
-        incoming = [positions[part] for part in route.received]
-        self._ranks.swap(route.neighbours, route.packed, incoming)
+    def refresh_slopes(self) -> None:
+        for refresh in self._of_slopes:
+            refresh()
 
 
 def _outside(coordinates: Doubles, low: float, high: float) -> list[Indices]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -14,7 +15,10 @@ from comd_driver.errors import ComdError, DeviceError, SetupError
 
 T = TypeVar("T")
 Array = NDArray[Any]
+Buffer = TypeVar("Buffer", Array, "array[float]")
 
+# The tag is the direction of travel, because both neighbours may be one rank.
+_DOWNWARD, _UPWARD = 0, 1
 _MEMORY_REMEDY = "use a smaller box, more nodes or a larger lattice constant"
 
 
@@ -28,9 +32,9 @@ class Ranks:
         return self._reduce(np.array(values), MPI.SUM)
 
     def max(self, value: float) -> float:
-        return float(self._reduce(np.array([value], float), MPI.MAX)[0])
+        return self._reduce(array("d", (value,)), MPI.MAX)[0]
 
-    def _reduce(self, values: Array, operation: MPI.Op) -> Array:
+    def _reduce(self, values: Buffer, operation: MPI.Op) -> Buffer:
         with pyxphi.region("commReduce", kind="reduce"):
             self._communicator.Allreduce(MPI.IN_PLACE, values, operation)
         return values
@@ -54,11 +58,16 @@ class Ranks:
         """Exchange along one axis. Each argument has the lower side first, then the upper."""
         with pyxphi.region("commHalo", kind="halo"):
             if neighbours[0] == self.rank:
-                incoming[0][...], incoming[1][...] = outgoing[1], outgoing[0]
+                if incoming[0] is not outgoing[1]:
+                    incoming[0][...], incoming[1][...] = outgoing[1], outgoing[0]
                 return
-            # The tag is the direction of travel, because both neighbours may be one rank.
-            requests = [self._communicator.Irecv(incoming[s], neighbours[s], 1 - s) for s in (0, 1)]
-            requests += [self._communicator.Isend(outgoing[s], neighbours[s], s) for s in (0, 1)]
+            communicator, (lower, upper) = self._communicator, neighbours
+            requests = [
+                communicator.Irecv(incoming[0], lower, tag=_UPWARD),
+                communicator.Irecv(incoming[1], upper, tag=_DOWNWARD),
+                communicator.Isend(outgoing[0], lower, tag=_DOWNWARD),
+                communicator.Isend(outgoing[1], upper, tag=_UPWARD),
+            ]
             MPI.Request.Waitall(requests)
 
     def swap_counts(self, neighbours: Sequence[int], counts: Sequence[int]) -> list[int]:

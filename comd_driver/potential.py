@@ -13,9 +13,10 @@ from comd_driver.units import MASS_PER_AMU
 class Table:
     """CoMD's interpolation of one function, or of several side by side.
 
-    A function has four numbers (t, d, c, e) for each interval. At the fraction u of it, the value
+    A function has four numbers (t, c, d, e) for each interval. At the fraction u of it, the value
     is the parabola t + u(d + uc) through three points, and the slope (d + ue)·per_step blends two
     central differences. The last row is constant, and stands for all that lies beyond.
+    The slope's two numbers lie together because most steps need no value of φ.
     """
 
     rows: Doubles
@@ -43,7 +44,7 @@ def tabulate(step: float, *functions: Doubles) -> Table:
         padded = np.pad(values, (1, 3), mode="edge")
         central = (padded[2:] - padded[:-2]) / 2
         curvature = np.diff(padded, 2)[:-1] / 2
-        columns = padded[1:-2], central[:-1], curvature, np.diff(central)
+        columns = padded[1:-2], curvature, central[:-1], np.diff(central)
         rows[:, 4 * number : 4 * number + 4] = np.column_stack(columns)
     return Table(rows, 1 / step)
 

@@ -47,18 +47,20 @@ class Simulation:
         while self._ranks.max(self._halo.migrate(self.atoms)):
             pass  # a large initial displacement can cross several bricks
         self._rebuild_lists()
-        self._compute_forces()
+        self._compute_forces(with_energy=True)
 
     def advance(self) -> None:
+        """The energy is summed only at the steps that end a row of the table."""
         self.step += 1
         with pyxphi.region("timestep"):
             self._advance_velocity(self._dt_fs / 2)
             moved_a = self._advance_position(self._dt_fs)
             self._redistribute(moved_a)
-            self._compute_forces()
+            self._compute_forces(with_energy=self.step % self._plan.parameters.print_rate == 0)
             self._advance_velocity(self._dt_fs / 2)
 
     def measure(self) -> State:
+        """At a step that ends a row of the table."""
         momenta = self.atoms.momenta
         with np.errstate(all="ignore"):
             own_kinetic = float(np.square(momenta).sum()) / (2 * self._mass)
@@ -87,7 +89,7 @@ class Simulation:
                 self._blow_up(self._describe_runaway(moved_a))
             if moved_a <= self._plan.skin_a / 2:
                 with pyxphi.region("atomHalo", kind="halo"):
-                    self._halo.refresh_positions(self.atoms)
+                    self._halo.refresh_positions()
                 return
             with pyxphi.region("atomHalo", kind="halo"):
                 self._halo.migrate(self.atoms)
@@ -101,12 +103,12 @@ class Simulation:
             cells = sort_into_cells(self._grid, self.atoms.positions)
             self._device.list_neighbours(self.atoms, cells)
 
-    def _compute_forces(self) -> None:
+    def _compute_forces(self, with_energy: bool) -> None:
         with pyxphi.region("force"):
-            self._device.pair_pass(self.atoms)
+            self._device.pair_pass(self.atoms, with_energy)
             if self._plan.potential.is_eam:
                 with pyxphi.region("eamHalo", kind="halo"):
-                    self._halo.refresh_slopes(self.atoms)
+                    self._halo.refresh_slopes()
                 self._device.embedding_pass(self.atoms)
 
     def _describe_runaway(self, moved_a: float) -> str:

@@ -86,7 +86,7 @@ class Accelerator:
         self._memory.launch("list_neighbours", owned)
         self._memory.download("counts", counts)
 
-    def pair_pass(self, atoms: Atoms) -> None:
+    def pair_pass(self, atoms: Atoms, with_energy: bool) -> None:
         is_eam = self._potential.is_eam
         name, cost = ("eamDensity", _DENSITY_COST) if is_eam else ("ljForce", _LENNARD_JONES_COST)
         with self._backend.offload(name, cost.of(self._counts)):

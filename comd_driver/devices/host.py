@@ -1,5 +1,7 @@
 """The force on the host's own cores (cython/comd/)."""
 
+from contextlib import AbstractContextManager
+
 import pyxphi
 from comd_driver import _kernels
 from comd_driver.atoms import Atoms
@@ -10,38 +12,50 @@ from comd_driver.work import Counts, PassCost
 
 # Counted from passes.h and host_force.c; see work.py for the rules.
 _DENSITY_COST = PassCost(
-    listed_flops=8, near_flops=29, atom_flops=10, listed_bytes=4, near_bytes=12, atom_bytes=84
+    listed_flops=8, near_flops=24, atom_flops=10, listed_bytes=4, near_bytes=12, atom_bytes=84
 )
+_DENSITY_AND_ENERGY_COST = _DENSITY_COST._replace(near_flops=29)
 _EMBEDDING_COST = PassCost(near_flops=14, near_bytes=12, atom_bytes=116)
 _LENNARD_JONES_COST = PassCost(listed_flops=8, near_flops=25, listed_bytes=4, atom_bytes=76)
+# Making an offload anew would cost more than recording it, so its work lags by up to this much.
+_NEAR_PAIRS_TOLERANCE = 0.005
 
 
 class HostDevice:
     def __init__(self, potential: Potential, team: Team, vector_path: str) -> None:
         self._team = team
         self._force = _kernels.HostForce(team.native, potential, vector_path)
-        self._first_pass = (
-            ("eamDensity", _DENSITY_COST) if potential.is_eam else ("ljForce", _LENNARD_JONES_COST)
-        )
-        self._cutoff = potential.cutoff
-        self._counts = Counts(0, 0, 0)
+        self._potential = potential
+        self._declare(Counts(0, 0, 0))
+
+    def _declare(self, counts: Counts) -> None:
+        def offload(name: str, cost: PassCost) -> AbstractContextManager[object]:
+            return pyxphi.offload(name, device="host", **cost.of(counts))
+
+        self._counts = counts
+        if self._potential.is_eam:
+            self._pair_offload = offload("eamDensity", _DENSITY_COST)
+            self._pair_and_energy_offload = offload("eamDensity", _DENSITY_AND_ENERGY_COST)
+            self._embedding_offload = offload("eamForce", _EMBEDDING_COST)
+        else:
+            self._pair_offload = offload("ljForce", _LENNARD_JONES_COST)
+            self._pair_and_energy_offload = self._pair_offload
 
     def list_neighbours(self, atoms: Atoms, cells: Cells) -> None:
         with pyxphi.region("neighbourList"), self._team:
             self._force.list_neighbours(atoms.positions, atoms.owned, cells)
         totals = self._force.totals()
-        near = totals["near"] or totals["listed"] * (self._cutoff / cells.grid.reach) ** 3
-        self._counts = Counts(atoms.owned, totals["listed"], near)
+        near = totals["near"] or totals["listed"] * (self._potential.cutoff / cells.grid.reach) ** 3
+        self._declare(Counts(atoms.owned, totals["listed"], near))
 
-    def pair_pass(self, atoms: Atoms) -> None:
-        name, cost = self._first_pass
-        with pyxphi.offload(name, device="host", **cost.of(self._counts)), self._team:
-            self._force.pair_pass(atoms.positions, atoms.forces, atoms.slopes)
-        self._counts = self._counts._replace(near=self._force.totals()["near"])
+    def pair_pass(self, atoms: Atoms, with_energy: bool) -> None:
+        with self._pair_and_energy_offload if with_energy else self._pair_offload, self._team:
+            near = self._force.pair_pass(atoms.positions, atoms.forces, atoms.slopes, with_energy)
+        if abs(near - self._counts.near) > _NEAR_PAIRS_TOLERANCE * near:
+            self._declare(self._counts._replace(near=near))
 
     def embedding_pass(self, atoms: Atoms) -> None:
-        work = _EMBEDDING_COST.of(self._counts)
-        with pyxphi.offload("eamForce", device="host", **work), self._team:
+        with self._embedding_offload, self._team:
             self._force.embedding_pass(atoms.positions, atoms.forces, atoms.slopes)
 
     def potential_energy_ev(self, atoms: Atoms) -> float:

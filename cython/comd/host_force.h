@@ -9,8 +9,10 @@
 #include "cells.h"
 #include "team.h"
 
-/* Interval k of a function is four numbers (t, d, c, e). At the fraction u of that interval the
+/* Interval k of a function is four numbers (t, c, d, e). At the fraction u of that interval the
  * value is t + u(d + uc), and the slope is (d + ue) per_step. Row `last` is constant. */
+enum { COMD_T, COMD_C, COMD_D, COMD_E };
+
 typedef struct {
     const double *rows;
     double per_step;
@@ -43,8 +45,10 @@ void comd_host_free(comd_host *host);
 int comd_host_list(comd_host *host, const double *positions, int32_t owned, int32_t total,
                    const comd_cells *cells);
 
-/* Sets Lennard-Jones's forces. For EAM it begins them, and sets the owned atoms' F' in `slopes`. */
-void comd_host_pair_pass(comd_host *host, const double *positions, double *forces, double *slopes);
+/* Sets Lennard-Jones's forces. For EAM it begins them, and sets the owned atoms' F' in `slopes`.
+ * Without `with_energy` the totals' energy is NaN until the next pass. */
+void comd_host_pair_pass(comd_host *host, const double *positions, double *forces, double *slopes,
+                         int with_energy);
 
 /* Completes EAM's forces, once `slopes` holds the ghosts' F' too. */
 void comd_host_embedding_pass(comd_host *host, const double *positions, double *forces,

@@ -17,6 +17,7 @@ cdef extern from "motion.h" nogil:
     void comd_kick(const comd_team *, int32_t, double *, const double *, double)
     double comd_drift(const comd_team *, int32_t, double *, const double *, const double *, double)
     void comd_pack_positions(const double *, const int32_t *, int32_t, const double *, double *)
+    void comd_pack_slopes(const double *, const int32_t *, int32_t, double *)
 
 cdef extern from "cells.h" nogil:
     ctypedef struct comd_grid:
@@ -50,7 +51,7 @@ cdef extern from "host_force.h" nogil:
     comd_host *comd_host_new(const comd_team *, const comd_potential *, int)
     void comd_host_free(comd_host *)
     int comd_host_list(comd_host *, const double *, int32_t, int32_t, const comd_cells *)
-    void comd_host_pair_pass(comd_host *, const double *, double *, double *)
+    void comd_host_pair_pass(comd_host *, const double *, double *, double *, int)
     void comd_host_embedding_pass(comd_host *, const double *, double *, const double *)
     comd_totals comd_host_totals(const comd_host *)
 
@@ -116,15 +117,29 @@ cdef class Team:
         return farthest2
 
 
-def pack_positions(
-    const double[:, ::1] positions, const int32_t[::1] chosen, shift, double[:, ::1] packed
-):
-    cdef double offsets[3]
-    offsets = shift
-    require(positions, chosen[chosen.shape[0] - 1] + 1 if chosen.shape[0] else 0, 4)
-    require(packed, chosen.shape[0], 4)
-    with nogil:
-        comd_pack_positions(&positions[0, 0], &chosen[0], chosen.shape[0], offsets, &packed[0, 0])
+cdef class Packer:
+    cdef const double[:, ::1] source
+    cdef const int32_t[::1] chosen
+    cdef double[:, ::1] packed
+    cdef double shift[3]
+
+    def __cinit__(self, source, chosen, packed, shift):
+        cdef int columns = 1 if source.ndim == 1 else 4
+        self.source = source.reshape(-1, 1) if columns == 1 else source
+        self.packed = packed.reshape(-1, 1) if columns == 1 else packed
+        self.chosen, self.shift = chosen, shift
+        require(self.source, chosen[len(chosen) - 1] + 1 if len(chosen) else 0, columns)
+        require(self.packed, len(chosen), columns)
+
+    def __call__(self):
+        cdef int32_t count = self.chosen.shape[0]
+        with nogil:
+            if self.source.shape[1] == 1:
+                comd_pack_slopes(&self.source[0, 0], &self.chosen[0], count, &self.packed[0, 0])
+            else:
+                comd_pack_positions(
+                    &self.source[0, 0], &self.chosen[0], count, self.shift, &self.packed[0, 0]
+                )
 
 
 cdef comd_grid native_grid(grid) except *:
@@ -186,10 +201,17 @@ cdef class HostForce:
         if status != 0:
             raise MemoryError("the neighbour lists do not fit")
 
-    def pair_pass(self, const double[:, ::1] positions, double[:, ::1] forces, double[::1] slopes):
+    def pair_pass(
+        self,
+        const double[:, ::1] positions,
+        double[:, ::1] forces,
+        double[::1] slopes,
+        bint with_energy,
+    ):
         self.require_arrays(positions, forces, slopes)
         with nogil:
-            comd_host_pair_pass(self.host, &positions[0, 0], &forces[0, 0], &slopes[0])
+            comd_host_pair_pass(self.host, &positions[0, 0], &forces[0, 0], &slopes[0], with_energy)
+        return comd_host_totals(self.host).near
 
     def embedding_pass(
         self, const double[:, ::1] positions, double[:, ::1] forces, const double[::1] slopes

@@ -65,3 +65,9 @@ void comd_pack_positions(const double *positions, const int32_t *chosen, int32_t
         for (int lane = 0; lane < 4; lane++)
             packed[4 * k + lane] = positions[4 * (ptrdiff_t)chosen[k] + lane] + record_shift[lane];
 }
+
+void comd_pack_slopes(const double *slopes, const int32_t *chosen, int32_t count,
+                      double *restrict packed) {
+    for (ptrdiff_t k = 0; k < count; k++)
+        packed[k] = slopes[chosen[k]];
+}

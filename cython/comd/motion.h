@@ -16,5 +16,6 @@ double comd_drift(const comd_team *team, int32_t count, double *positions, const
 
 void comd_pack_positions(const double *positions, const int32_t *chosen, int32_t count,
                          const double shift[3], double *packed);
+void comd_pack_slopes(const double *slopes, const int32_t *chosen, int32_t count, double *packed);
 
 #endif

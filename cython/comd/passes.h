@@ -33,91 +33,101 @@ ALWAYS_INLINE quad add_term(quad sum, quad scale, quad apart, quad bias, double 
 #endif
 }
 
-/* The pairs of a few rows. They go through many short loops, because a processor overlaps those
+/* The near pairs of a few rows. They go through several loops, because a processor overlaps those
  * better than one loop with a long chain of dependencies. */
 typedef struct {
-    double *listed_distance2;
-    double *distance2; /* this and the rest are for near pairs alone */
+    double *distance2;
     double *fractions;
     int32_t *table_rows;
-    double *pair_forces; /* -φ'(r)/r */
+    double *pair_forces; /* -φ'(r)/r; until the tables are read, what φ' will be multiplied by */
     double *densities;
 } block;
 
 ALWAYS_INLINE block block_in(const comd_pass *pass) {
     double *const at = pass->scratch;
     const size_t length = pass->scratch_length;
-    return (block){at, at + length, at + 2 * length, (int32_t *)(at + 3 * length),
-                   at + 4 * length, at + 5 * length};
+    return (block){at, at + length, (int32_t *)(at + 2 * length), at + 3 * length, at + 4 * length};
 }
 
-/* Takes rows until the block is full, and returns the first that it did not take. */
-ALWAYS_INLINE comd_row *measure_listed(const double *positions, comd_row *row, const comd_row *end,
-                                       const int32_t *listed, block pairs) {
-    for (ptrdiff_t first = 0; row < end && first < COMD_BLOCK_PAIRS; first += row++->listed) {
-        prefetch_ahead(listed + first, sizeof *listed, 2);
-        const double *own = positions + row->atom;
-        const wide own_x = wide_set(own[0]), own_y = wide_set(own[1]), own_z = wide_set(own[2]);
-        for (ptrdiff_t k = first, row_end = first + row->listed; k < row_end; k += WIDTH) {
-            wide other[4];
-            wide_columns(positions, listed + k, other);
-            const wide x = own_x - other[0], y = own_y - other[1], z = own_z - other[2];
-            wide_store(pairs.listed_distance2 + k, wide_fma(z, z, wide_fma(y, y, x * x)));
-        }
-    }
-    return row;
+ALWAYS_INLINE wide distance2_to(const wide own[3], const double *positions, const int32_t *listed) {
+    wide other[4];
+    wide_columns(positions, listed, other);
+    const wide x = own[0] - other[0], y = own[1] - other[1], z = own[2] - other[2];
+    return wide_fma(z, z, wide_fma(y, y, x * x));
 }
 
-/* Returns the number of near pairs, and moves `listed` past the rows. */
-ALWAYS_INLINE ptrdiff_t keep_near(double cutoff, comd_row *row, const comd_row *end,
-                                  const int32_t **listed, int32_t *near, block pairs) {
-    const int32_t *const others = *listed;
-    const wide cutoff2 = wide_set(cutoff * cutoff);
-    ptrdiff_t first = 0, kept = 0;
-    for (; row < end; row++) {
-        const ptrdiff_t kept_before = kept, row_end = first + row->listed;
-        for (ptrdiff_t k = first; k < row_end; k += WIDTH)
-            kept += wide_keep(row_end - k, wide_load(pairs.listed_distance2 + k), cutoff2,
-                              others + k, near + kept, pairs.distance2 + kept);
-        row->near = (int32_t)(kept - kept_before);
-        first = row_end;
+/* Takes rows until the block is full, and moves `next_row` and `next_listed` past them. Returns
+ * the number of near pairs. */
+ALWAYS_INLINE ptrdiff_t keep_near(const comd_pass *pass, comd_row **next_row, const comd_row *end,
+                                  const int32_t **next_listed, int32_t *near, block pairs) {
+    const double *const positions = pass->positions;
+    const wide cutoff2 = wide_set(pass->potential->cutoff * pass->potential->cutoff);
+    const int32_t *listed = *next_listed;
+    comd_row *row = *next_row;
+    ptrdiff_t kept = 0;
+    for (; row < end && kept < COMD_BLOCK_PAIRS; row++) {
+        prefetch_ahead(listed, sizeof *listed, 2);
         prefetch_ahead(near + kept, sizeof *near, 2);
+        const double *const at = positions + row->atom;
+        const wide own[3] = {wide_set(at[0]), wide_set(at[1]), wide_set(at[2])};
+        const ptrdiff_t kept_before = kept;
+        ptrdiff_t left = row->listed;
+        for (; left > WIDTH; left -= WIDTH, listed += WIDTH)
+            kept += wide_keep(WIDTH, distance2_to(own, positions, listed), cutoff2, listed,
+                              near + kept, pairs.distance2 + kept);
+        kept += wide_keep(left, distance2_to(own, positions, listed), cutoff2, listed, near + kept,
+                          pairs.distance2 + kept);
+        listed += left;
+        row->near = (int32_t)(kept - kept_before);
     }
     wide_store(pairs.distance2 + kept, cutoff2); /* harmless for the last vector's idle lanes */
-    *listed += first;
+    *next_row = row;
+    *next_listed = listed;
     return kept;
 }
 
+ALWAYS_INLINE wide value_at(wide u, const wide row[4]) {
+    return wide_fma(u, wide_fma(u, row[COMD_C], row[COMD_D]), row[COMD_T]);
+}
+
+ALWAYS_INLINE wide slope_at(wide u, const wide row[4]) {
+    return wide_fma(u, row[COMD_E], row[COMD_D]);
+}
+
+ALWAYS_INLINE void locate_in_table(comd_table table, block pairs, ptrdiff_t k) {
+    const wide per_step = wide_set(table.per_step), last = wide_set(table.last);
+    wide r, per_r;
+    wide_root(wide_load(pairs.distance2 + k), &r, &per_r);
+    wide_store(pairs.fractions + k, wide_locate(r * per_step, last, pairs.table_rows + k));
+    wide_store(pairs.pair_forces + k, -per_step * per_r);
+}
+
+/* Roots are taken a few vectors ahead, so that the divider works while the tables are read. */
 ALWAYS_INLINE double evaluate_tables(const comd_pass *pass, block pairs, ptrdiff_t count,
-                                     double *density_slopes) {
+                                     double *density_slopes, const int with_energy) {
+    enum { AHEAD = 4 * WIDTH };
     const comd_potential *potential = pass->potential;
     const comd_table table = potential->pair;
     const wide bias = wide_set(pass->density_bias);
-    const wide per_step = wide_set(table.per_step), last = wide_set(table.last);
     const wide cutoff2 = wide_set(potential->cutoff * potential->cutoff);
+    wide energy = wide_set(0);
+    for (ptrdiff_t k = 0; k < count && k < AHEAD; k += WIDTH)
+        locate_in_table(table, pairs, k);
     for (ptrdiff_t k = 0; k < count; k += WIDTH) {
         prefetch_ahead(density_slopes + k, sizeof *density_slopes, WIDTH > 1);
-        const wide r2 = wide_load(pairs.distance2 + k);
-        wide r, per_r;
-        wide_root(r2, &r, &per_r);
-        wide_store(pairs.fractions + k, wide_locate(r * per_step, last, pairs.table_rows + k));
-        const wide scale = -per_step * per_r;
-        wide_store(pairs.pair_forces + k, scale);
-        /* CoMD leaves a pair that lies exactly on the cutoff out of the embedding force. */
-        wide_store(density_slopes + k, wide_if_less(r2, cutoff2, scale));
-    }
-    wide energy = wide_set(0);
-    for (ptrdiff_t k = 0; k < count; k += WIDTH) {
-        const wide u = wide_load(pairs.fractions + k);
+        if (k + AHEAD < count)
+            locate_in_table(table, pairs, k + AHEAD);
+        const wide u = wide_load(pairs.fractions + k), scale = wide_load(pairs.pair_forces + k);
         wide phi[4], rho[4];
         wide_columns(table.rows, pairs.table_rows + k, phi);
         wide_columns(table.rows + 4, pairs.table_rows + k, rho);
-        energy += wide_first(count - k, wide_fma(u, wide_fma(u, phi[2], phi[1]), phi[0]));
-        const wide density = wide_fma(u, wide_fma(u, rho[2], rho[1]), rho[0]);
-        wide_store(pairs.densities + k, (density + bias) - bias);
-        wide_store(pairs.pair_forces + k,
-                   wide_fma(u, phi[3], phi[1]) * wide_load(pairs.pair_forces + k));
-        wide_store(density_slopes + k, wide_fma(u, rho[3], rho[1]) * wide_load(density_slopes + k));
+        if (with_energy)
+            energy += wide_first(count - k, value_at(u, phi));
+        wide_store(pairs.densities + k, (value_at(u, rho) + bias) - bias);
+        wide_store(pairs.pair_forces + k, slope_at(u, phi) * scale);
+        /* CoMD leaves a pair that lies exactly on the cutoff out of the embedding force. */
+        const wide r2 = wide_load(pairs.distance2 + k);
+        wide_store(density_slopes + k, slope_at(u, rho) * wide_if_less(r2, cutoff2, scale));
     }
     return wide_sum(energy);
 }
@@ -171,11 +181,13 @@ static TARGET double pair_pass(const comd_pass *pass, comd_list *list, int mutua
         const size_t offset = potential->pair.rows ? list->near_count : 0;
         int32_t *const near = list->near + offset;
         comd_row *const first = row;
-        row = measure_listed(pass->positions, first, end, listed, pairs);
-        const ptrdiff_t count = keep_near(potential->cutoff, first, row, &listed, near, pairs);
-        energy += potential->pair.rows
-                      ? evaluate_tables(pass, pairs, count, list->density_slopes + offset)
-                      : evaluate_lennard_jones(potential, pairs, count);
+        const ptrdiff_t count = keep_near(pass, &row, end, &listed, near, pairs);
+        if (!potential->pair.rows)
+            energy += evaluate_lennard_jones(potential, pairs, count);
+        else if (pass->with_energy)
+            energy += evaluate_tables(pass, pairs, count, list->density_slopes + offset, 1);
+        else
+            evaluate_tables(pass, pairs, count, list->density_slopes + offset, 0);
         if (mutual)
             add_pair_terms(pass, first, row, near, pairs, 1);
         else

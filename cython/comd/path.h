@@ -1,4 +1,4 @@
-/* What host_force.c shares with the vector paths (path_*.c). */
+/* What the rest of the host's force shares with the vector paths (path_*.c). */
 #ifndef COMD_PATH_H
 #define COMD_PATH_H
 
@@ -13,7 +13,7 @@
 enum {
     COMD_SLACK = 16,        /* spare elements after an array, where a whole vector may reach */
     COMD_BLOCK_PAIRS = 256, /* pairs taken through the stages together: they stay in L1 */
-    COMD_SCRATCH_ARRAYS = 6,
+    COMD_SCRATCH_ARRAYS = 5,
 };
 
 /* Lists name an atom by its offset in the positions, 4 × index, which saves a shift per pair. */
@@ -51,6 +51,7 @@ typedef struct {
     double *scratch; /* COMD_SCRATCH_ARRAYS arrays of `scratch_length` */
     size_t scratch_length;
     double force_bias, density_bias; /* what `forces` holds before any term is added */
+    int with_energy;
 } comd_pass;
 
 /* With `mutual` a pair acts on both of its atoms; without, only on the row's. */

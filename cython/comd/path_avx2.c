@@ -82,36 +82,26 @@ INLINE int wide_keep(ptrdiff_t count, wide r2, wide cutoff2, const int32_t *list
     return __builtin_popcount(mask);
 }
 
-static TARGET int32_t scan(const comd_sorted *all, const comd_centre *centre, int32_t runs[][2],
-                           int run_count, int32_t *found) {
-    const comd_sorted sorted = *all;
-    const __m256 own_x = _mm256_set1_ps(centre->x), own_y = _mm256_set1_ps(centre->y);
-    const __m256 own_z = _mm256_set1_ps(centre->z), reach2 = _mm256_set1_ps(sorted.reach2);
-    const __m256i atom = _mm256_set1_epi32(centre->atom);
-    const __m256i share_first = _mm256_set1_epi32(centre->share_first);
-    ptrdiff_t count = 0;
-    for (int run = 0; run < run_count; run++)
-        for (ptrdiff_t k = runs[run][0], end = runs[run][1]; k < end; k += 8) {
-            const __m256 x = _mm256_loadu_ps(sorted.x + k) - own_x;
-            const __m256 y = _mm256_loadu_ps(sorted.y + k) - own_y;
-            const __m256 z = _mm256_loadu_ps(sorted.z + k) - own_z;
-            const __m256 r2 = _mm256_fmadd_ps(z, z, _mm256_fmadd_ps(y, y, x * x));
-            const __m256i others = load_eight(sorted.atom + k);
-            const __m256i ours =
-                _mm256_cmpgt_epi32(others, atom) | _mm256_cmpgt_epi32(share_first, others);
-            const __m256 wanted =
-                _mm256_and_ps(_mm256_cmp_ps(r2, reach2, _CMP_LE_OQ), _mm256_castsi256_ps(ours));
-            const int in_run = end - k >= 8 ? 255 : (1 << (end - k)) - 1;
-            const int mask = _mm256_movemask_ps(wanted) & in_run;
-            const __m256i kept = load_eight(front_of_eight[mask]);
-            _mm256_storeu_si256((__m256i *)(found + count),
-                                _mm256_permutevar8x32_epi32(others, kept));
-            count += __builtin_popcount(mask);
-        }
-    return (int32_t)count;
+typedef __m256 floats;
+
+#define floats_load _mm256_loadu_ps
+#define floats_fma _mm256_fmadd_ps
+
+INLINE int floats_keep(ptrdiff_t count, floats r2, float reach2, comd_centre centre,
+                       const int32_t *atoms, int32_t *found) {
+    const __m256i others = load_eight(atoms);
+    const __m256i ours = _mm256_cmpgt_epi32(others, _mm256_set1_epi32(centre.atom)) |
+                         _mm256_cmpgt_epi32(_mm256_set1_epi32(centre.share_first), others);
+    const floats within = _mm256_cmp_ps(r2, _mm256_set1_ps(reach2), _CMP_LE_OQ);
+    const int mask = _mm256_movemask_ps(_mm256_and_ps(within, _mm256_castsi256_ps(ours))) &
+                     (count >= 8 ? 255 : (1 << count) - 1);
+    const __m256i kept = _mm256_permutevar8x32_epi32(others, load_eight(front_of_eight[mask]));
+    _mm256_storeu_si256((__m256i *)found, kept);
+    return __builtin_popcount(mask);
 }
 
 #include "passes.h"
+#include "scan.h"
 
 static int is_supported(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");

@@ -72,32 +72,26 @@ INLINE int wide_keep(ptrdiff_t count, wide r2, wide cutoff2, const int32_t *list
     return __builtin_popcount(mask);
 }
 
-static TARGET int32_t scan(const comd_sorted *all, const comd_centre *centre, int32_t runs[][2],
-                           int run_count, int32_t *found) {
-    const comd_sorted sorted = *all;
-    const __m512 own_x = _mm512_set1_ps(centre->x), own_y = _mm512_set1_ps(centre->y);
-    const __m512 own_z = _mm512_set1_ps(centre->z), reach2 = _mm512_set1_ps(sorted.reach2);
-    const __m512i share_first = _mm512_set1_epi32(centre->share_first);
-    const __m512i earlier = _mm512_set1_epi32(centre->atom - centre->share_first);
-    ptrdiff_t count = 0;
-    for (int run = 0; run < run_count; run++)
-        for (ptrdiff_t k = runs[run][0], end = runs[run][1]; k < end; k += 16) {
-            const __m512 x = _mm512_loadu_ps(sorted.x + k) - own_x;
-            const __m512 y = _mm512_loadu_ps(sorted.y + k) - own_y;
-            const __m512 z = _mm512_loadu_ps(sorted.z + k) - own_z;
-            const __m512 r2 = _mm512_fmadd_ps(z, z, _mm512_fmadd_ps(y, y, x * x));
-            const __m512i others = _mm512_loadu_si512(sorted.atom + k);
-            /* Unsigned, so that atoms before the share wrap round and count as later. */
-            const __mmask16 ours = _mm512_mask_cmpgt_epu32_mask(
-                (__mmask16)first_lanes(end - k), _mm512_sub_epi32(others, share_first), earlier);
-            const __mmask16 mask = _mm512_mask_cmp_ps_mask(ours, r2, reach2, _CMP_LE_OQ);
-            _mm512_storeu_si512(found + count, _mm512_maskz_compress_epi32(mask, others));
-            count += __builtin_popcount(mask);
-        }
-    return (int32_t)count;
+typedef __m512 floats;
+
+#define floats_load _mm512_loadu_ps
+#define floats_fma _mm512_fmadd_ps
+
+INLINE int floats_keep(ptrdiff_t count, floats r2, float reach2, comd_centre centre,
+                       const int32_t *atoms, int32_t *found) {
+    const __m512i others = _mm512_loadu_si512(atoms);
+    /* Unsigned, so that atoms before the share wrap round and count as later. */
+    const __mmask16 ours = _mm512_mask_cmpgt_epu32_mask(
+        (__mmask16)first_lanes(count),
+        _mm512_sub_epi32(others, _mm512_set1_epi32(centre.share_first)),
+        _mm512_set1_epi32(centre.atom - centre.share_first));
+    const __mmask16 mask = _mm512_mask_cmp_ps_mask(ours, r2, _mm512_set1_ps(reach2), _CMP_LE_OQ);
+    _mm512_storeu_si512(found, _mm512_maskz_compress_epi32(mask, others));
+    return __builtin_popcount(mask);
 }
 
 #include "passes.h"
+#include "scan.h"
 
 static int is_supported(void) {
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&

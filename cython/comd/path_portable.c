@@ -84,22 +84,20 @@ static inline quad quad_fnma(quad a, quad b, quad c) {
     return quad_fma(quad_mul(a, quad_set(-1)), b, c);
 }
 
-static int32_t scan(const comd_sorted *sorted, const comd_centre *centre, int32_t runs[][2],
-                    int run_count, int32_t *restrict found) {
-    int32_t count = 0;
-    for (int run = 0; run < run_count; run++)
-        for (int32_t k = runs[run][0]; k < runs[run][1]; k++) {
-            const float x = sorted->x[k] - centre->x, y = sorted->y[k] - centre->y;
-            const float z = sorted->z[k] - centre->z;
-            const int32_t other = sorted->atom[k];
-            found[count] = other;
-            count += (x * x + y * y + z * z <= sorted->reach2) &
-                     ((other > centre->atom) | (other < centre->share_first));
-        }
-    return count;
+typedef float floats;
+
+static inline floats floats_load(const float *from) { return *from; }
+static inline floats floats_fma(floats a, floats b, floats c) { return a * b + c; }
+
+/* Packs those of the first `count` atoms that are within reach and are the centre's to list. */
+static inline int floats_keep(ptrdiff_t count, floats r2, float reach2, comd_centre centre,
+                              const int32_t *atoms, int32_t *found) {
+    *found = *atoms;
+    return (count > 0) & (r2 <= reach2) & ((*atoms > centre.atom) | (*atoms < centre.share_first));
 }
 
 #include "passes.h"
+#include "scan.h"
 
 static int is_supported(void) { return 1; }
 

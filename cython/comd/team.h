@@ -39,17 +39,25 @@ static inline int comd_thread_number(void) {
 #endif
 }
 
+static inline void comd_run_share(const comd_team *team, int number, int32_t count, comd_task task,
+                                  void *job) {
+    const int64_t start_ns = comd_now_ns();
+    const comd_share share = {number, (int32_t)((int64_t)count * number / team->threads),
+                              (int32_t)((int64_t)count * (number + 1) / team->threads)};
+    task(job, share);
+    team->useful_ns[comd_thread_number()] += comd_now_ns() - start_ns;
+}
+
 /* A loop over shares, so that all are done even if the runtime grants fewer threads. */
 static inline void comd_team_run(const comd_team *team, int32_t count, comd_task task, void *job) {
     const int shares = team->threads;
     const int64_t fork_ns = comd_now_ns();
-#pragma omp parallel for num_threads(shares) schedule(static, 1) if (shares > 1)
-    for (int number = 0; number < shares; number++) {
-        const int64_t start_ns = comd_now_ns();
-        const comd_share share = {number, (int32_t)((int64_t)count * number / shares),
-                                  (int32_t)((int64_t)count * (number + 1) / shares)};
-        task(job, share);
-        team->useful_ns[comd_thread_number()] += comd_now_ns() - start_ns;
+    if (shares == 1) { /* libgomp makes a system call even for a team of one */
+        comd_run_share(team, 0, count, task, job);
+    } else {
+#pragma omp parallel for num_threads(shares) schedule(static, 1)
+        for (int number = 0; number < shares; number++)
+            comd_run_share(team, number, count, task, job);
     }
     *team->elapsed_ns += comd_now_ns() - fork_ns;
 }

@@ -25,7 +25,7 @@ def test_copper_has_its_check_values():
 def test_rows_give_the_interpolation_that_comd_defines(values, steps):
     rows = tabulate(0.25, np.array(values)).rows
     row, u = divmod(min(steps, len(values)), 1)
-    t, d, c, e = rows[int(row)]
+    t, c, d, e = rows[int(row)]
     expected = interpolate(np.array(values), 0.25, np.array(steps / 4))
     assert (t + u * (d + u * c), (d + u * e) * 4) == pytest.approx(expected, abs=1e-12)
 

@@ -80,11 +80,11 @@ ON_DEVICE Place locate(GLOBAL const double *rows, int columns, double steps, dou
 
 ON_DEVICE double value_at(Place place, int column) {
     GLOBAL const double *row = place.row + column;
-    return row[0] + place.u * (row[1] + place.u * row[2]);
+    return row[0] + place.u * (row[2] + place.u * row[1]);
 }
 
 ON_DEVICE double slope_per_step(Place place, int column) {
-    return place.row[column + 1] + place.u * place.row[column + 3];
+    return place.row[column + 2] + place.u * place.row[column + 3];
 }
 
 ON_DEVICE int cell_along(const Settings *settings, int axis, double coordinate) {
