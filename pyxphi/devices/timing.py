@@ -63,6 +63,9 @@ class HostTimer:
         return Times(start, end)
 
 
+HOST_TIMER = HostTimer(Device("host", "host", on_host=True))
+
+
 class ClockOffset:
     """How far the host's clock is ahead of a device's, from below.
 

@@ -14,7 +14,7 @@ typedef struct {
 
 enum { FIRST_OPENMP_TRACK = 1 << 16 };
 enum { KERNEL, TO_DEVICE, FROM_DEVICE, COPY, CONSTRUCT };
-enum { TIMING_OPENMP = 3, TIMING_NONE = 6 };
+enum { TIMING_HOST = 2, TIMING_OPENMP = 3, TIMING_NONE = 6 };
 enum { MISSING_OPENMP_COPIES = 1, MISSING_OPENMP_NOWAIT = 2 };
 
 typedef struct {

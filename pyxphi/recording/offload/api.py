@@ -4,17 +4,17 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable
-from types import CodeType, FrameType
-from typing import Any, ParamSpec, TypeVar, cast, overload
+from types import CodeType
+from typing import Any, NoReturn, ParamSpec, TypeVar, cast, overload
 
 from pyxphi.devices import cuda, cuda_streams, opencl
 from pyxphi.devices.asynchrony import wait_for_jax
 from pyxphi.devices.timing import Timer
 from pyxphi.errors import InputError
 from pyxphi.log.offload_tables import Missing
-from pyxphi.recording import _recorder
-from pyxphi.recording.offload import log as offload_log
-from pyxphi.recording.offload.call import HOST, Call, Settings, current_call
+from pyxphi.recording.offload._opening import Block, Opening, active_log
+from pyxphi.recording.offload.call import Call
+from pyxphi.recording.offload.evidence import HOST, Settings
 from pyxphi.recording.offload.log import OffloadLog
 from pyxphi.recording.offload.report import CallReport
 from pyxphi.recording.regions import default_name, make_region
@@ -25,7 +25,7 @@ R = TypeVar("R")
 _MAX_RESULTS_SEARCHED = 64
 
 
-class Offload:
+class Offload(Block):
     """A `with` block and a decorator. One object may be used again, from any thread."""
 
     def __init__(
@@ -34,33 +34,15 @@ class Offload:
         region_options: dict[str, Any],
         settings: Settings,
         queue_or_stream: Any,
-        block: bool,
     ) -> None:
+        is_on_host = settings.device == HOST and queue_or_stream is None
+        region = make_region(name or "offload", offload=True, **region_options)
+        super().__init__(region, is_on_host and settings.device_id is None)
         self._name, self._region_options = name, region_options
-        self._region = make_region(name or "offload", offload=True, **region_options)
-        self._settings, self._queue_or_stream, self._block = settings, queue_or_stream, block
-        self._may_be_plain = settings.device == HOST and queue_or_stream is None and not block
+        self._settings, self._queue_or_stream = settings, queue_or_stream
 
-    def __enter__(self) -> "Offload":
-        if self._block:
-            raise InputError(
-                "block=True waits for a function's result, and a `with` block has none; call "
-                "block_until_ready() inside it and pass synchronous=True"
-            )
-        self._region.__enter__()
-        if offload_log.active is not None:
-            self._begin(offload_log.active, sys._getframe(1), ())
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        try:
-            call = current_call.get()
-            while call is not None and not (call.owner is self and call.is_open):
-                call = call.outer
-            if call is not None:
-                _end(call)
-        finally:
-            self._region.__exit__(None, None, None)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._name, self._region_options, self._settings, self._queue_or_stream)
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         if isinstance(function, (staticmethod, classmethod)):
@@ -68,9 +50,7 @@ class Offload:
         if isinstance(function, type) or not callable(function):
             raise InputError(f"an offload decorates a function, not {function!r}")
         name = self._name or default_name(function)
-        named = Offload(
-            name, self._region_options, self._settings, self._queue_or_stream, self._block
-        )
+        named = type(self)(name, self._region_options, self._settings, self._queue_or_stream)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             return cast(Callable[P, R], named._region(function))
         wrap = named._wrap_coroutine if inspect.iscoroutinefunction(function) else named._wrap
@@ -78,15 +58,15 @@ class Offload:
 
     def _wrap(self, function: Callable[..., Any], source: "_Source") -> Callable[..., Any]:
         def offloaded(*arguments: Any, **keywords: Any) -> Any:
-            if offload_log.active is None:
+            if active_log() is None:
                 return function(*arguments, **keywords)
             inputs, result = self._inputs(arguments, keywords), None
             with self._region:
-                call = self._begin(offload_log.active, source, inputs)
+                opening = self._begin(source, inputs)
                 try:
                     return (result := function(*arguments, **keywords))
                 finally:
-                    self._returned(call, inputs, result)
+                    self._returned(opening, inputs, result)
 
         return offloaded
 
@@ -94,56 +74,52 @@ class Offload:
         self, function: Callable[..., Any], source: "_Source"
     ) -> Callable[..., Any]:
         async def offloaded(*arguments: Any, **keywords: Any) -> Any:
-            if offload_log.active is None:
+            if active_log() is None:
                 return await function(*arguments, **keywords)
             inputs, result = self._inputs(arguments, keywords), None
             with self._region:
-                call = self._begin(offload_log.active, source, inputs)
+                opening = self._begin(source, inputs)
                 try:
                     return (result := await function(*arguments, **keywords))
                 finally:
-                    self._returned(call, inputs, result)
+                    self._returned(opening, inputs, result)
 
         return offloaded
 
     def _inputs(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
-        inputs = (*arguments, *keywords.values()) if keywords else arguments
-        if self._block:  # the work that makes the inputs is not this call's
-            wait_for_jax(inputs)
-        return inputs
+        return (*arguments, *keywords.values()) if keywords else arguments
 
-    def _begin(
-        self, log: OffloadLog | None, source: "_Source | FrameType", inputs: tuple[Any, ...]
-    ) -> Call | None:
-        innermost = _recorder.innermost()
-        if log is None or innermost is None:  # the recording is paused
-            return None
-        call = Call(log, self, self._settings, path=innermost[0])
-        current_call.set(call)
-        if self._may_be_plain and call.outer is None and not log.report_level:
-            return call
-        call.prepare()
+    def _begin(self, source: "_Source", inputs: tuple[Any, ...]) -> Opening | None:
+        opening = self._open()
+        if opening is not None and not opening.is_plain:
+            self._begin_call(opening, source, inputs)
+        return opening
+
+    def _begin_call(
+        self, opening: Opening, source: "_Source | None", inputs: tuple[Any, ...]
+    ) -> None:
+        """A `with` block has no source. Its native `__enter__` calls this, and has no frame."""
+        call, log = Call(opening, self._settings), opening.log
         try:
             if log.report_level:
-                call.report = CallReport(log.report_level, log.openmp.next_tag(), *_place(source))
+                frame = sys._getframe(1)
+                place = source.place if source else (frame.f_code.co_filename, frame.f_lineno)
+                call.rows.report = CallReport(log.report_level, log.openmp.next_tag(), *place)
             call.begin(self._timer(call, source, inputs))
         except Exception as error:
             call.fail(error)
-        return call
 
-    def _timer(
-        self, call: Call, source: "_Source | FrameType", inputs: Iterable[Any]
-    ) -> Timer | None:
-        if isinstance(source, _Source) and source.makes_buffers_from_host:
-            call.copies_unseen()
+    def _timer(self, call: Call, source: "_Source | None", inputs: Iterable[Any]) -> Timer | None:
+        if source and source.makes_buffers_from_host:
+            call.evidence.unsized_copies += 1
         if self._queue_or_stream is not None:
             timer = timer_for(call.log, self._queue_or_stream)
-            call.doubt = Missing.NOTHING if timer else Missing.NO_STREAM
+            call.evidence.doubt = Missing.NOTHING if timer else Missing.NO_STREAM
             return timer
-        if not isinstance(source, _Source) or self._settings.device == HOST:
+        if source is None or self._settings.device == HOST:
             return None
         if any(map(opencl.is_queue, inputs)):
-            call.doubt = Missing.OPENCL_UNSEEN
+            call.evidence.doubt = Missing.OPENCL_UNSEEN
         elif call.log.runtimes.has_cuda():
             streams = set(filter(None, map(cuda_streams.handle_of_object, inputs)))
             if not streams and not source.mentions_streams:
@@ -151,22 +127,49 @@ class Offload:
             return cuda.stream_timer(streams.pop()) if len(streams) == 1 else None
         return None
 
-    def _returned(self, call: Call | None, inputs: tuple[Any, ...], result: Any) -> None:
-        if call is None:
+    def _returned(self, opening: Opening | None, inputs: tuple[Any, ...], result: Any) -> None:
+        if opening is None:
             return
         try:
-            if self._block:
-                call.doubt = wait_for_jax(result)
-                call.waited |= not call.doubt
-            if not call.is_plain and "pyopencl" in sys.modules:
-                results = result if type(result) in (tuple, list) else (result,)
-                events = filter(opencl.is_event, results[:_MAX_RESULTS_SEARCHED])
-                if new := [event for event in events if not any(event is it for it in inputs)]:
-                    call.returned(new)
-        except Exception as error:
-            call.fail(error)
+            if opening.call:
+                try:
+                    self._take_result(opening.call, inputs, result)
+                except Exception as error:
+                    opening.call.fail(error)
         finally:
-            _end(call)
+            self._close(opening)
+
+    def _take_result(self, call: Call, inputs: tuple[Any, ...], result: Any) -> None:
+        if "pyopencl" in sys.modules:
+            results = result if type(result) in (tuple, list) else (result,)
+            events = filter(opencl.is_event, results[:_MAX_RESULTS_SEARCHED])
+            if new := [event for event in events if not any(event is it for it in inputs)]:
+                call.returned(new)
+
+
+class _BlockingOffload(Offload):
+    """With `block=True`: it waits for a decorated function's JAX arrays."""
+
+    def __enter__(self) -> NoReturn:
+        raise InputError(
+            "block=True waits for a function's result, and a `with` block has none; call "
+            "block_until_ready() inside it and pass synchronous=True"
+        )
+
+    def _inputs(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        inputs = super()._inputs(arguments, keywords)
+        wait_for_jax(inputs)  # the work that makes them is not this call's
+        return inputs
+
+    def _begin(self, source: "_Source", inputs: tuple[Any, ...]) -> Opening | None:
+        if opening := self._open():
+            self._begin_call(opening, source, inputs)
+        return opening
+
+    def _take_result(self, call: Call, inputs: tuple[Any, ...], result: Any) -> None:
+        call.evidence.doubt = wait_for_jax(result)
+        call.evidence.waited |= not call.evidence.doubt
+        super()._take_result(call, inputs, result)
 
 
 class _Source:
@@ -180,26 +183,6 @@ class _Source:
         self.mentions_streams = any("stream" in name.lower() for name in names)
         # Such a copy has no command and no event, and Buffer's constructor cannot be watched.
         self.makes_buffers_from_host = "COPY_HOST_PTR" in names or "USE_HOST_PTR" in names
-
-
-def _place(source: _Source | FrameType) -> tuple[str, int]:
-    if isinstance(source, _Source):
-        return source.place
-    return source.f_code.co_filename, source.f_lineno
-
-
-def _end(call: Call) -> None:
-    try:
-        if call.log.is_active:
-            call.end()
-        else:  # or the next recording would find this thread still inside it
-            call.log.openmp.switch(0)
-    except Exception as error:
-        call.fail(error)
-    finally:
-        call.is_open = False
-        if current_call.get() is call:
-            current_call.set(call.outer)
 
 
 def checked_stream(stream: Any) -> Any:
@@ -277,5 +260,6 @@ def offload(
         raise InputError("an offload takes a queue or a stream, not both")
     settings = Settings(device, device_id, synchronous or device == HOST, kind == "transfer")
     region_options = {"kind": kind, "flops": flops, "bytes": bytes}
-    made = Offload(name, region_options, settings, queue or checked_stream(stream), block)
+    make = _BlockingOffload if block else Offload
+    made = make(name, region_options, settings, queue or checked_stream(stream))
     return made if function is None else made(function)

@@ -4,7 +4,6 @@ import functools
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from pyxphi.devices import _libraries, openmp
 from pyxphi.devices.asynchrony import GpuRuntimes
 from pyxphi.devices.opencl_watch import Listener, Watch
-from pyxphi.devices.timing import Device, Span, Times, Track
+from pyxphi.devices.timing import HOST_TIMER, Device, Span, Times, Track
 from pyxphi.log.offload_tables import (
     DEVICE_WORK,
     OPENMP_NAMES,
@@ -25,14 +24,13 @@ from pyxphi.log.offload_tables import (
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
 from pyxphi.recording.instruments import Context
+from pyxphi.recording.offload import _opening
 from pyxphi.recording.offload.backlog import Backlog
+from pyxphi.recording.offload.evidence import HOST
 from pyxphi.recording.offload.report import CallReport
 
 # Not having declared copies is ordinary; these lose a figure that the user will have expected.
 _QUIET = (Missing.NOTHING, Missing.UNDECLARED, Missing.COPIES_UNTIMED, Missing.OPENCL_OTHER_COPY)
-_HOST_KERNEL = (int(Activity.KERNEL), int(Timing.HOST), int(Missing.NOTHING))
-
-active: "OffloadLog | None" = None
 
 
 class Work(NamedTuple):
@@ -63,6 +61,7 @@ class OffloadLog:
             names = context.journal.open_table(OPENMP_NAMES, ring_bytes=64 << 10)
             paused = _recorder.paused_address()
             self.openmp.attach(self._table.address, names.address, paused, self.report_level)
+        _opening.attach(self, self._table.address, reports=bool(self.report_level))
 
     def watch_opencl(self, listener: Callable[[], Listener | None]) -> int | None:
         """How many commands have been enqueued outside any offload; None without PyOpenCL."""
@@ -90,10 +89,8 @@ class OffloadLog:
         self._journal.append_note(TRACKS, note)
         return number
 
-    def write_host_kernel(self, launch_ticks: int, start_ns: int, path: int, track: int) -> None:
-        """One that ends now. It costs a fraction of `submit`, for offloads in a time step."""
-        end_ns = time.monotonic_ns()
-        self._table.append(launch_ticks, start_ns, end_ns, 0, 0, path, 0, track, *_HOST_KERNEL)
+    def host_track(self) -> int:
+        return self.track_number(HOST_TIMER.track, HOST, None)
 
     def submit(
         self, work: Work, track: Track, outcome: Span | Times | Missing, report: CallReport | None
@@ -120,8 +117,8 @@ class OffloadLog:
             report.add(activity, None if missing else times.end_ns - times.start_ns, size)
 
     def stop(self) -> None:
-        global active
-        active, self.is_active = None, False
+        _opening.detach()
+        self.is_active = False
         if self._opencl:
             self._opencl.end()
         self.openmp.forget()
@@ -130,8 +127,8 @@ class OffloadLog:
             self._explain_unseen_openmp()
 
     def after_fork(self) -> None:
-        global active
-        active, self.is_active = None, False
+        _opening.detach()
+        self.is_active = False
         self.openmp.forget()
 
     def _explain_unseen_openmp(self) -> None:
@@ -149,6 +146,4 @@ class OffloadLog:
 
 
 def start(context: Context) -> OffloadLog:
-    global active
-    active = OffloadLog(context)
-    return active
+    return OffloadLog(context)

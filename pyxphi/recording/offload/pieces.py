@@ -10,7 +10,7 @@ from pyxphi.errors import InputError
 from pyxphi.log.offload_tables import Activity, Missing
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
-from pyxphi.recording.offload import log as offload_log
+from pyxphi.recording.offload import _opening
 from pyxphi.recording.offload.api import checked_stream, timer_for
 from pyxphi.recording.offload.call import Call, Piece, open_call
 
@@ -29,7 +29,7 @@ class Declaration:
     def count(self, call: Call) -> None:
         self._counted_in = call
         for direction, size in self._sizes.items():
-            call.declare_bytes(direction, size)
+            call.evidence.declared_bytes(direction, size)
 
     def __enter__(self) -> None:
         if len(self._sizes) > 1:
@@ -50,11 +50,11 @@ class Declaration:
     def _begin(self, call: Call) -> None:
         if self._counted_in is call:  # the bytes now go with their time
             for direction, size in self._sizes.items():
-                call.declare_bytes(direction, -size)
+                call.evidence.declared_bytes(direction, -size)
         self._counted_in = None
         timer = None if self._stream is None else timer_for(call.log, self._stream)
         if self._stream is not None and timer is None:
-            call.doubt = Missing.NO_STREAM
+            call.evidence.doubt = Missing.NO_STREAM
         self._open[-1] = (call, call.begin_piece(next(iter(self._sizes)), timer))
 
 
@@ -98,7 +98,7 @@ def kernel(*, stream: Any = None, event: Any = None, seconds: float | None = Non
 
 
 def _tell_offload(tell: Callable[[Call], None]) -> None:
-    if offload_log.active is None:
+    if _opening.active_log() is None:
         return
     if (call := open_call()) is not None:
         try:
