@@ -8,7 +8,10 @@ import pyxphi
 from comd_driver import output
 from comd_driver.plan import Plan
 from comd_driver.simulation import Simulation, State
+from comd_driver.table_accuracy import interpolation_error_ev
 from comd_driver.validation import Validation
+
+_HARMLESS_INTERPOLATION_ERROR_EV = 1e-4
 
 
 def simulate(plan: Plan, warn: Callable[[str], None]) -> Validation:
@@ -16,6 +19,7 @@ def simulate(plan: Plan, warn: Callable[[str], None]) -> Validation:
     parameters, printer = plan.parameters, _Printer(plan, warn)
     _record_parameters(plan)
     printer.lines(output.banner(plan, plan.ranks.gather(plan.machine.description)))
+    printer.warn_of_coarse_tables()
     with pyxphi.region("setup"):
         simulation = Simulation(plan)
         first = last = simulation.measure()
@@ -70,6 +74,17 @@ class _Printer:
             # One write, so that a launcher's rank label cannot split a line.
             sys.stdout.write("".join(f"{line}\n" for line in lines))
             sys.stdout.flush()
+
+    def warn_of_coarse_tables(self) -> None:
+        if not self._is_speaker:
+            return
+        error_ev = interpolation_error_ev(self._plan.potential, self._plan.lattice_a)
+        if error_ev > _HARMLESS_INTERPOLATION_ERROR_EV:
+            self._warn(
+                "the potential's tables are too coarse for this lattice: interpolation moves its "
+                f"energy by {error_ev:.0e} eV/atom or more, so other programs will differ; use a "
+                "file with finer tables"
+            )
 
     def row(self, state: State, us_per_atom: float) -> None:
         self.lines([output.table_row(state, self._plan.parameters.dt_fs, us_per_atom)])

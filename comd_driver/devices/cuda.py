@@ -49,7 +49,7 @@ def open_backend(placement: Placement) -> "Cuda":
     number = placement.choose(count, "CUDA").device
     try:
         return Cuda(number)
-    except DeviceError as error:
+    except (DeviceError, RuntimeError) as error:  # the second, if the driver lacks a function
         raise DeviceAbsentError(
             f"GPU {number} cannot be used: {error}; the CUDA version of cuda-bindings and of "
             "NVRTC must be one that the driver and the GPU support"

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import sys
 import traceback
 from collections.abc import Sequence
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from comd_driver.parallel import Ranks
     from comd_driver.plan import Plan
 
+# Rank 0 reads every log for the summary, while the other ranks hold their nodes.
+_MOST_RANKS_SUMMARISED = 64
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     return run_command(_run, sys.argv[1:] if arguments is None else arguments)
@@ -35,7 +39,7 @@ def _run(words: Sequence[str]) -> int:
     plan = make_plan(flags.parameters_from(arguments), ranks)
     folder, failure = _simulate_recorded(plan, keywords)
     if ranks.rank == 0 and folder is not None:
-        _print_summary(folder)
+        _print_summary(folder, ranks.size)
     if failure:
         ranks.share(None)  # if a rank left now, the launcher would cut the summary short
         raise PyxphiError(failure)
@@ -85,7 +89,7 @@ def _simulate_recorded(plan: "Plan", keywords: dict[str, Any]) -> tuple[Path | N
 
     with pyxphi.record(**keywords) as recording:
         try:
-            validation = simulate(plan, lambda message: warn_once("comd", message))
+            validation = simulate(plan, lambda message: warn_once(message, message))
         except ComdError:
             raise
         except Exception as error:
@@ -105,7 +109,10 @@ def _end_job(error: Exception, ranks: "Ranks") -> NoReturn:
     ranks.abort(getattr(error, "exit_status", 1))
 
 
-def _print_summary(folder: Path) -> None:
+def _print_summary(folder: Path, rank_count: int) -> None:
+    if rank_count > _MOST_RANKS_SUMMARISED:
+        print(f"For the summary: pyxphi report {shlex.quote(str(folder))}")
+        return
     from pyxphi.report.text import print_report
 
     try:

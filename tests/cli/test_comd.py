@@ -6,7 +6,8 @@ import shlex
 import h5py
 import pytest
 
-from tests.support.comd import COMD, crowded, launcher, parse
+from pyxphi.cli.comd import _print_summary
+from tests.support.comd import COMD, crowded, lammps_potential, launcher, parse
 from tests.support.launch import PYTHON, report_json, run, write_script
 
 SMALL = ("-x", 6, "-y", 3, "-z", 3, "--device", "host")
@@ -110,6 +111,17 @@ def test_a_density_past_the_table_gets_one_warning(tmp_path):
     assert "warning: by step 0 a density had passed the end of the embedding table" in message
 
 
+def test_a_large_job_leaves_the_summary_for_later(tmp_path, capsys):
+    _print_summary(tmp_path / "no logs", rank_count=65)
+    assert capsys.readouterr() == (f"For the summary: pyxphi report '{tmp_path}/no logs'\n", "")
+
+
+def test_a_coarse_table_gets_a_warning(tmp_path):
+    flags = ("-x", 4, "-y", 4, "-z", 4, "-N", 0, "--element", "Al")
+    (message,) = messages(comd(tmp_path, *flags, "-p", lammps_potential("AlCu.eam.alloy")))
+    assert "tables are too coarse for this lattice" in message
+
+
 @pytest.mark.multirank
 def test_a_rank_that_runs_out_of_memory_alone_ends_the_job(tmp_path):
     program = """
@@ -119,7 +131,7 @@ def test_a_rank_that_runs_out_of_memory_alone_ends_the_job(tmp_path):
         from pyxphi.recording.launcher import launcher_rank
 
         if launcher_rank() == 1:
-            Atoms.reserve_slopes = lambda atoms: bytearray(1 << 60)
+            Atoms.add_ghosts = lambda atoms, count: bytearray(1 << 60)
         sys.exit(main())
     """
     script = write_script(tmp_path, program)

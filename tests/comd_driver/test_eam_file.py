@@ -1,6 +1,5 @@
 import contextlib
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 
 from comd_driver.eam_file import read_eam_file
 from comd_driver.errors import SetupError
-from tests.support.needs import need
+from tests.support.comd import lammps_potential
 
 FUNCFL = """\
 DATE: 2007-06-11 UNITS: metal
@@ -37,7 +36,6 @@ a comment
 0 8 4
 """
 FINNIS_SINCLAIR = ALLOY.replace("13 12 11", "13 12 11\n7 7 7").replace("23 22", "7 7 7\n23 22")
-LAMMPS_POTENTIALS = Path("/usr/share/lammps/potentials")
 
 
 @pytest.fixture(scope="module")
@@ -155,8 +153,7 @@ def test_any_damage_gives_sound_tables_or_a_message(read, text, start, length, i
     ],
 )
 def test_files_that_ship_with_lammps_give_their_cohesive_energy(name, element, cohesive_ev):
-    need(LAMMPS_POTENTIALS.exists(), "the Debian package lammps-data is not installed")
-    potential = read_eam_file(LAMMPS_POTENTIALS / name, None, element)
+    potential = read_eam_file(lammps_potential(name), None, element)
     embedding, phi, rho = tabulated(potential)
     sites = np.mgrid[-6:7, -6:7, -6:7].reshape(3, -1)
     r = np.linalg.norm(sites[:, sites.sum(axis=0) % 2 == 0], axis=0) * potential.lattice_a / 2

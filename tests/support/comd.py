@@ -13,7 +13,7 @@ import numpy as np
 
 from comd_driver import flags
 from tests.support.launch import PYTHON, mpirun, run
-from tests.support.needs import PROJECT_ROOT, need_shared_file
+from tests.support.needs import PROJECT_ROOT, need, need_shared_file
 
 COMD = (PYTHON, "-m", "pyxphi.run")
 GOLDEN_TOLERANCE_EV = 1e-9
@@ -41,6 +41,12 @@ def simulate_all(lines, ranks=1, env=None):
         command = (*launcher(ranks), PYTHON, "-m", "tests.support.comd", results, *lines)
         run(*command, env={**crowded(ranks), **(env or {})}, cwd=PROJECT_ROOT, timeout_s=280)
         return pickle.loads(results.read_bytes())
+
+
+def lammps_potential(name):
+    path = Path("/usr/share/lammps/potentials", name)
+    need(path.exists(), "the Debian package lammps-data is not installed")
+    return path
 
 
 def golden_cases():
