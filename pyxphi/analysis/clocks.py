@@ -1,15 +1,17 @@
 """Puts the ranks' clocks on one time axis."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pyxphi.analysis import _loops
 from pyxphi.log.reader import RankLog
 from pyxphi.log.schema import CLOCK_OFFSETS
 
-Moments = TypeVar("Moments", int, np.ndarray[Any, np.dtype[np.int64]])
 AlignmentMethod = Literal["one clock", "exchange", "first exchange", "wall clock"]
 
 
@@ -21,12 +23,11 @@ class Clock:
     drift: float = 0.0
     anchor_ns: int = 0
 
-    def align(self, time_ns: Moments) -> Moments:
-        aligned: Any = time_ns + self.offset_ns
-        if self.drift:
-            correction = np.floor((time_ns - self.anchor_ns) * self.drift).astype(np.int64)
-            aligned = aligned + (correction if np.ndim(time_ns) else int(correction))
-        return aligned  # type: ignore[no-any-return]
+    def align(self, time_ns: int) -> int:
+        return time_ns + self.offset_ns + math.floor((time_ns - self.anchor_ns) * self.drift)
+
+    def align_in_place(self, times_ns: NDArray[np.int64]) -> None:
+        _loops.align(times_ns, self.offset_ns, self.drift, self.anchor_ns)
 
 
 @dataclass(frozen=True)

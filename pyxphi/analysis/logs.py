@@ -2,12 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pyxphi.analysis.clocks import Alignment, Clock, Moments, align_clocks
+from pyxphi.analysis.clocks import Alignment, Clock, align_clocks
 from pyxphi.errors import LogError
 from pyxphi.log.folder import log_path, present_ranks
 from pyxphi.log.reader import DamagedLogError, RankLog, Rows, open_rank
@@ -18,11 +18,21 @@ _Result = TypeVar("_Result")
 
 
 @dataclass(eq=False)
-class AlignedRank:
+class _Caching:
+    cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def cached(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
+        if key not in self.cache:
+            self.cache[key] = compute()
+        result: _Result = self.cache[key]
+        return result
+
+
+@dataclass(eq=False)
+class AlignedRank(_Caching):
     log: RankLog
     number: int
     clock: Clock
-    cache: dict[Any, Any] = field(default_factory=dict, repr=False)  # small derived results
 
     @property
     def node(self) -> str:
@@ -36,7 +46,7 @@ class AlignedRank:
     def end_ns(self) -> int:
         return self.align(int(self.log.attrs()["end_ns"]))
 
-    def align(self, time_ns: Moments) -> Moments:
+    def align(self, time_ns: int) -> int:
         return self.clock.align(time_ns)
 
     def events(self) -> Iterator[Rows]:
@@ -51,18 +61,17 @@ class AlignedRank:
 
     def _aligned(self, table: str, rows: Rows) -> Rows:
         for column in self.log.schemas[table].time_columns:
-            rows[column] = self.align(rows[column])
+            self.clock.align_in_place(rows[column])
         return rows
 
 
 @dataclass(eq=False)
-class RunLogs:
+class RunLogs(_Caching):
     folder: Path
     ranks: list[AlignedRank]  # those that could be read
     size: int  # the ranks that ran
     alignment: Alignment
     problems: list[str]  # names each file that is missing or damaged
-    cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
     def nodes(self) -> list[str]:
@@ -74,11 +83,6 @@ class RunLogs:
         return len(self.ranks) == self.size and all(
             rank.log.attrs().get("complete") for rank in self.ranks
         )
-
-    def cached(self, key: Any, compute: Callable[[], Any]) -> Any:
-        if key not in self.cache:
-            self.cache[key] = compute()
-        return self.cache[key]
 
     def without(self, damage: DamagedLogError) -> "RunLogs":
         """The run less a file whose damage came to light while it was being read."""

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from pyxphi.analysis import _loops
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.window import Window
-from pyxphi.log.schema import EVENT_CONTINUES, EVENT_OPEN, KINDS, NO_PATH
+from pyxphi.log.contents import reading
+from pyxphi.log.schema import KINDS, NO_PATH
 
 NS_PER_S = 1e9
 
@@ -59,19 +61,12 @@ class CallEdge:
 
 
 def path_times(rank: AlignedRank, window: Window) -> PathTimes:
-    key = ("path times", window)
-    if key not in rank.cache:
-        rank.cache[key] = _sum_by_path(rank, window)
-    times: PathTimes = rank.cache[key]
-    return times
+    return rank.cached(("path times", window), lambda: _sum_by_path(rank, window))
 
 
 def flat_profile(logs: RunLogs, window: Window) -> list[RegionTimes]:
     """The regions that ran within the window, the largest self time first."""
-    profile: list[RegionTimes] = logs.cached(
-        ("flat profile", window), lambda: _sum_by_name(logs, window)
-    )
-    return profile
+    return logs.cached(("flat profile", window), lambda: _sum_by_name(logs, window))
 
 
 def _sum_by_name(logs: RunLogs, window: Window) -> list[RegionTimes]:
@@ -115,18 +110,12 @@ def butterfly(logs: RunLogs, window: Window) -> list[CallEdge]:
 
 def _sum_by_path(rank: AlignedRank, window: Window) -> PathTimes:
     paths = rank.log.paths
-    calls, open_calls, total_ns, children_ns = np.zeros((4, len(paths)), np.int64)
-    for events in rank.events():
-        path, flags = events["path"].astype(np.intp), events["flags"]
-        overlap_ns = window.overlap_ns(events["start_ns"], events["end_ns"])
-        counts = overlap_ns > 0
-        if not counts.all():
-            counts |= (events["start_ns"] == events["end_ns"]) & window.contains(events["end_ns"])
-        if flags.any():
-            np.add.at(open_calls, path[counts & (flags & EVENT_OPEN > 0)], 1)
-            counts &= flags & EVENT_CONTINUES == 0
-        calls += np.bincount(path if counts.all() else path[counts], minlength=len(paths))
-        np.add.at(total_ns, path, overlap_ns)
+    sums = np.zeros((len(paths), 3), np.int64)
+    with reading(rank.log.path):
+        for events in rank.events():
+            _loops.add_path_sums(events, window, sums)
+    calls, open_calls, total_ns = sums.T.copy()
+    children_ns = np.zeros_like(total_ns)
     np.add.at(children_ns, paths.parent, total_ns)
     # Negative only where a parent's rows were dropped, which the run's summary shows.
     return PathTimes(calls, open_calls, total_ns, np.maximum(total_ns - children_ns, 0))

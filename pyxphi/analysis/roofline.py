@@ -11,7 +11,8 @@ from pyxphi.analysis.device_work import device_tracks
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.offloads import rank_offloads
 from pyxphi.analysis.profile import NS_PER_S, path_times
-from pyxphi.analysis.window import Window, union
+from pyxphi.analysis.spans import union
+from pyxphi.analysis.window import Window
 from pyxphi.log.schema import WORK
 
 CEILINGS = "ceilings"

@@ -1,67 +1,105 @@
-"""Sets of time that may be empty and can be intersected, as sorted and disjoint intervals."""
+"""Sets of time, as sorted and disjoint intervals."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pyxphi.analysis.window import Times, union
+from pyxphi.analysis import _loops
 
-__all__ = ["Spans", "Times"]
+Times = NDArray[np.int64]
+
+_EARLIEST_NS = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True, eq=False)
 class Spans:
+    """Lookups are quickest for moments that come nearly in order."""
+
     starts_ns: Times
     ends_ns: Times
 
-    @classmethod
-    def covering(cls, starts_ns: ArrayLike, ends_ns: ArrayLike) -> "Spans":
-        """The union of any intervals."""
-        starts, ends = np.asarray(starts_ns, np.int64), np.asarray(ends_ns, np.int64)
-        is_real = ends > starts
-        return cls(*union(starts[is_real], ends[is_real]))
+    def __post_init__(self) -> None:
+        for name in ("starts_ns", "ends_ns"):
+            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name), np.int64))
 
-    @classmethod
-    def union(cls, *parts: "Spans") -> "Spans":
-        return cls.covering(
-            np.concatenate([np.empty(0, np.int64), *(part.starts_ns for part in parts)]),
-            np.concatenate([np.empty(0, np.int64), *(part.ends_ns for part in parts)]),
-        )
+    @staticmethod
+    def covering(starts_ns: ArrayLike, ends_ns: ArrayLike) -> "Spans":
+        """The union of any intervals, less those that have no length."""
+        starts, ends = np.asarray(starts_ns, np.int64), np.asarray(ends_ns, np.int64)
+        if not (is_real := ends > starts).all():
+            starts, ends = starts[is_real], ends[is_real]
+        return Spans(*union(starts, ends))
+
+    @staticmethod
+    def union(*parts: "Spans") -> "Spans":
+        return Spans.covering(*_concatenated(parts))
 
     @cached_property
     def lengths_before_ns(self) -> Times:
         """One more than there are intervals: the last is the whole length."""
-        return np.append(0, np.cumsum(self.ends_ns - self.starts_ns))
+        lengths_ns = np.zeros(len(self.starts_ns) + 1, np.int64)
+        np.subtract(self.ends_ns, self.starts_ns, out=lengths_ns[1:])
+        return np.cumsum(lengths_ns, out=lengths_ns)
 
     @property
     def length_ns(self) -> int:
         return int(self.lengths_before_ns[-1])
 
-    def before_ns(self, times_ns: Times) -> Times:
-        """How much of the set lies before each time."""
-        if not len(self.starts_ns):
-            return np.zeros(len(times_ns), np.int64)
-        begun = self.starts_ns.searchsorted(times_ns, side="right")
-        unspent = np.maximum(self.ends_ns[begun - 1] - times_ns, 0) * (begun > 0)
-        before: Times = self.lengths_before_ns[begun] - unspent
-        return before
+    def before_ns(self, times_ns: ArrayLike) -> Times:
+        """How much of the set lies before each moment."""
+        return self.overlap_ns(_EARLIEST_NS, times_ns)
 
-    def overlap_ns(self, starts_ns: Times, ends_ns: Times) -> Times:
-        return self.before_ns(ends_ns) - self.before_ns(starts_ns)
+    def overlap_ns(self, starts_ns: ArrayLike, ends_ns: ArrayLike) -> Times:
+        """How much of each interval lies in the set."""
+        starts, ends = np.asarray(starts_ns, np.int64), np.asarray(ends_ns, np.int64)
+        if starts.shape != ends.shape:
+            starts, ends = np.broadcast_arrays(starts, ends)
+        overlaps_ns = np.empty(ends.shape, np.int64)
+        _loops.fill_overlaps(self, starts.reshape(-1), ends.reshape(-1), overlaps_ns.reshape(-1))
+        return overlaps_ns
 
-    def contains(self, times_ns: Times) -> NDArray[np.bool_]:
-        ended = self.ends_ns.searchsorted(times_ns, side="left")
-        inside: NDArray[np.bool_] = self.starts_ns.searchsorted(times_ns, side="right") > ended
-        return inside
+    def contains(self, times_ns: ArrayLike) -> NDArray[np.bool_]:
+        """Both ends of an interval count as inside."""
+        times = np.asarray(times_ns, np.int64)
+        is_inside = np.empty(times.shape, np.bool_)
+        _loops.fill_contained(self, times.reshape(-1), is_inside.reshape(-1).view(np.uint8))
+        return is_inside
 
     def __and__(self, other: "Spans") -> "Spans":
-        first = other.ends_ns.searchsorted(self.starts_ns, side="right")
-        counts = other.starts_ns.searchsorted(self.ends_ns, side="left") - first
-        own = np.repeat(np.arange(len(counts)), counts)
-        theirs = np.arange(len(own)) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-        return Spans(
-            np.maximum(self.starts_ns[own], other.starts_ns[theirs]),
-            np.minimum(self.ends_ns[own], other.ends_ns[theirs]),
-        )
+        no_room = np.empty(0, np.int64)
+        starts, ends = np.empty((2, _loops.intersect(self, other, no_room, no_room)), np.int64)
+        _loops.intersect(self, other, starts, ends)
+        return Spans(starts, ends)
+
+
+def union(starts_ns: Times, ends_ns: Times) -> tuple[Times, Times]:
+    """Sorted, disjoint intervals that cover the same moments; the same arrays if they are so."""
+    if np.all(starts_ns[1:] > ends_ns[:-1]):
+        return starts_ns, ends_ns
+    starts_ns, ends_ns = np.sort(starts_ns, kind="stable"), np.sort(ends_ns, kind="stable")
+    gap_follows = starts_ns[1:] > ends_ns[:-1]
+    return starts_ns[np.r_[True, gap_follows]], ends_ns[np.r_[gap_follows, True]]
+
+
+def merged(parts: Iterable[Spans]) -> Spans:
+    """The union of many sets, in a time that does not grow with the square of their number.
+
+    It keeps intervals that have no length.
+    """
+    pending: list[Spans] = []
+    for part in parts:
+        pending.append(part)
+        if sum(len(each.starts_ns) for each in pending[1:]) > len(pending[0].starts_ns):
+            pending = [Spans(*union(*_concatenated(pending)))]
+    return pending[0] if len(pending) == 1 else Spans(*union(*_concatenated(pending)))
+
+
+def _concatenated(parts: Iterable[Spans]) -> tuple[Times, Times]:
+    nothing = np.empty(0, np.int64)
+    return (
+        np.concatenate([nothing, *(part.starts_ns for part in parts)]),
+        np.concatenate([nothing, *(part.ends_ns for part in parts)]),
+    )

@@ -2,7 +2,6 @@
 
 import contextlib
 import struct
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,8 +16,7 @@ from pyxphi.errors import LogError
 from pyxphi.log.schema import FORMAT_VERSION, KINDS, NO_PATH, Table
 
 Rows = NDArray[Any]
-BATCH_ROWS = 1 << 18
-_DECODING_ERRORS = (struct.error, zlib.error)
+BATCH_ROWS = 1 << 16
 
 
 class DamagedLogError(LogError):
@@ -36,7 +34,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except LogError:
         raise
-    except (OSError, ValueError, LookupError, RuntimeError, TypeError, *_DECODING_ERRORS) as error:
+    except (OSError, ValueError, LookupError, RuntimeError, TypeError, struct.error) as error:
         raise DamagedLogError(path, error) from error
 
 

@@ -27,11 +27,8 @@ def write_attributes(target: Any, attributes: Mapping[str, Any]) -> None:
         target.attrs[_JSON_NAMES] = json.dumps(json_names)
 
 
-def read_attributes(source: Any) -> dict[str, Any]:
-    attributes = {
-        name: value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-        for name, value in source.attrs.items()
-    }
+def decoded_attributes(stored: Mapping[str, Any]) -> dict[str, Any]:
+    attributes = dict(stored)
     for name in json.loads(attributes.pop(_JSON_NAMES, "[]")):
         attributes[name] = json.loads(attributes[name])
     return attributes

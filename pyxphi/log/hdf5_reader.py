@@ -1,13 +1,16 @@
-"""Reads a finished log."""
+"""Reads a finished log.
 
-import contextlib
+A run may have thousands, so each is opened in HDF5 once, through h5py's quicker low-level calls.
+"""
+
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
+from h5py import h5a, h5d, h5o, h5s, h5t
 
 from pyxphi.log.contents import (
     CallPaths,
@@ -18,8 +21,13 @@ from pyxphi.log.contents import (
     reading,
     refuse_newer_format,
 )
-from pyxphi.log.hdf5_attributes import read_attributes
+from pyxphi.log.hdf5_attributes import decoded_attributes
+from pyxphi.log.hdf5_chunks import ChunkIndex, chunk_index
 from pyxphi.log.schema import Column, Table
+
+_NOTES = "notes/"
+_TEXT = h5py.string_dtype()
+_TEXT_IN_MEMORY = h5t.py_create(_TEXT)
 
 
 class Hdf5Log(RankLog):
@@ -27,74 +35,64 @@ class Hdf5Log(RankLog):
         self.path = path
         self._lengths: dict[str, int] = {}
         self._schemas: dict[str, Table] = {}
+        self._chunks: dict[str, ChunkIndex | None] = {}
+        self._notes: dict[str, list[dict[str, Any]]] = {}
         self.schemas = self._schemas
-        with self._opened() as file:
-            root = read_attributes(file)
-            if "format_version" not in root:
-                raise ValueError("it is not a pyxphi log")
-            refuse_newer_format(path, int(root["format_version"]))
-            if "unfinished" in root:
-                raise ValueError(f"its data is in {path.stem}.journal, which is missing")
-            self._attributes = {"": root}
-            file.visititems(self._add_if_table)
-
-    @cached_property
-    def paths(self) -> CallPaths:
-        with self._opened() as file:
-            return CallPaths(
-                [
-                    PathRow(parent, name.decode(), kind.decode(), bool(offload))
-                    for parent, name, kind, offload in file["paths"][:].tolist()
-                ]
-            )
-
-    @cached_property
-    def threads(self) -> Sequence[Thread]:
-        with self._opened() as file:
-            return [
+        with reading(path), _open_without_lock(path) as file:
+            self._attributes = {"": _root_attributes(path, file)}
+            names: list[bytes] = []
+            h5o.visit(file.id, names.append)
+            for name in names:
+                self._add(name.decode(errors="replace"), h5o.open(file.id, name))
+            self._paths = _call_paths(_all_rows(h5d.open(file.id, b"paths")))
+            self._threads = [
                 Thread(name.decode(), system_id, bool(is_task))
-                for name, system_id, is_task in file["threads"][:].tolist()
+                for name, system_id, is_task in _all_rows(h5d.open(file.id, b"threads"))
             ]
 
+    @property
+    def paths(self) -> CallPaths:
+        return self._paths
+
+    @property
+    def threads(self) -> Sequence[Thread]:
+        return self._threads
+
     def attrs(self, name: str = "/") -> Mapping[str, Any]:
-        name = name.strip("/")
-        if name not in self._attributes:
-            with self._opened() as file:
-                self._attributes[name] = read_attributes(file[name]) if name in file else {}
-        return self._attributes[name]
+        return self._attributes.get(name.strip("/"), {})
 
     def notes(self, name: str) -> list[dict[str, Any]]:
-        with self._opened() as file:
-            dataset = file.get(f"notes/{name}")
-            return [] if dataset is None else [json.loads(note) for note in dataset[:]]
+        return self._notes.get(name, [])
 
     def length(self, name: str) -> int:
         return self._lengths.get(name, 0)
 
     def _read(self, name: str, start: int, stop: int) -> Rows:
-        with self._opened() as file:
-            rows: Rows = file[name][start:stop]
-        return rows
+        with reading(self.path):
+            if chunks := self._chunks[name]:
+                return chunks.read(self.path, start, stop)
+            with _open_without_lock(self.path) as file:
+                return np.asarray(file[name][start:stop])
 
-    @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
-        # A finished log never changes, and parallel file systems often have no locks.
-        with reading(self.path), _open_without_lock(self.path) as file:
-            yield file
-
-    def _add_if_table(self, name: str, item: Any) -> None:
-        if not isinstance(item, h5py.Dataset) or "time_columns" not in item.attrs:
+    def _add(self, name: str, item: Any) -> None:
+        attributes = self._attributes[name] = _attributes_of(item)
+        if not isinstance(item, h5d.DatasetID):
             return
-        attributes = self._attributes[name] = read_attributes(item)
-        columns = tuple(
-            Column(column, item.dtype[column].str[1:], unit, column in attributes["time_columns"])
-            for column, unit in zip(item.dtype.names, attributes["column_units"], strict=True)
-        )
-        self._schemas[name] = Table(name, columns, attributes["description"])
-        self._lengths[name] = len(item)
+        if name.startswith(_NOTES):
+            self._notes[name.removeprefix(_NOTES)] = [json.loads(note) for note in _all_rows(item)]
+        elif "time_columns" in attributes:
+            dtype, (length,) = item.dtype, item.shape
+            columns = tuple(
+                Column(column, dtype[column].str[1:], unit, column in attributes["time_columns"])
+                for column, unit in zip(dtype.names, attributes["column_units"], strict=True)
+            )
+            self._schemas[name] = Table(name, columns, attributes["description"])
+            self._lengths[name] = length
+            self._chunks[name] = chunk_index(item, dtype, length) if length else None
 
 
 def _open_without_lock(path: Path) -> Any:
+    """A finished log never changes, and parallel file systems often have no locks."""
     try:
         return h5py.File(path, "r", locking=False)
     except OSError as error:
@@ -102,3 +100,51 @@ def _open_without_lock(path: Path) -> Any:
         if "locking" not in str(error):
             raise
         return h5py.File(path, "r")
+
+
+def _root_attributes(path: Path, file: Any) -> dict[str, Any]:
+    root = _attributes_of(h5o.open(file.id, b"/"))
+    if "format_version" not in root:
+        raise ValueError("it is not a pyxphi log")
+    refuse_newer_format(path, int(root["format_version"]))
+    if "unfinished" in root:
+        raise ValueError(f"its data is in {path.stem}.journal, which is missing")
+    return root
+
+
+def _attributes_of(item: Any) -> dict[str, Any]:
+    names: list[bytes] = []
+    h5a.iterate(item, names.append)
+    return decoded_attributes(
+        {name.decode(errors="replace"): _value_of(h5a.open(item, name)) for name in names}
+    )
+
+
+def _value_of(attribute: h5a.AttrID) -> Any:
+    stored_type, shape = attribute.get_type(), attribute.shape
+    if shape is None:
+        return None
+    if isinstance(stored_type, h5t.TypeStringID) and stored_type.is_variable_str():
+        texts = np.empty(shape, _TEXT)
+        attribute.read(texts, _TEXT_IN_MEMORY)
+        decoded = [text.decode(errors="surrogateescape") for text in texts.flat]
+        return decoded if shape else decoded[0]
+    value = np.empty(shape, stored_type.dtype)
+    attribute.read(value)
+    return value.tolist()
+
+
+def _all_rows(dataset: h5d.DatasetID) -> list[Any]:
+    rows = np.zeros(dataset.shape, dataset.dtype)
+    if rows.size:
+        dataset.read(h5s.ALL, h5s.ALL, rows)
+    return list(rows.tolist())
+
+
+def _call_paths(rows: list[Any]) -> CallPaths:
+    return CallPaths(
+        [
+            PathRow(parent, name.decode(), kind.decode(), bool(offload))
+            for parent, name, kind, offload in rows
+        ]
+    )

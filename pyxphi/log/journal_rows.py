@@ -1,12 +1,12 @@
 """Finds a table's rows in a journal's chunks, spill and ring, also while they are moving."""
 
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from pyxphi.log import _journal, journal_format
+from pyxphi.log.chunks import decode_chunk
 from pyxphi.log.contents import Rows
 from pyxphi.log.journal_format import CHUNK_HEADER, RING_HEADER, RingHeader
 from pyxphi.log.schema import Table
@@ -80,9 +80,9 @@ class JournalRows:
         raise ValueError(f"row {row} of {place.table.name} is nowhere in the journal")
 
     def _chunk(self, place: TablePlace, index: int) -> Rows:
-        planes = np.frombuffer(zlib.decompress(self.compressed_chunk(place, index)), np.uint8)
-        rows = np.ascontiguousarray(planes.reshape(-1, place.chunk_rows).T)
-        return rows.view(place.table.fields)[:, 0]
+        rows = np.empty(place.chunk_rows, place.table.fields)
+        decode_chunk(self.compressed_chunk(place, index), place.chunk_rows, 0, rows)
+        return rows
 
     def _unpacked_rows(self, place: TablePlace, row: int, stop: int) -> bytes:
         """Empty if the rows moved on while they were being read."""

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pyxphi
-from pyxphi.analysis.window import Window, union
+from pyxphi.analysis.spans import union
+from pyxphi.analysis.window import Window
 from pyxphi.log.schema import CLOCK_OFFSETS
 from tests.support.synthetic import ns, write_rank
 

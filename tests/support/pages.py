@@ -14,9 +14,21 @@ AWKWARD = "</script><img src=x onerror=alert(1)> %{x} \"'=1+1/晕"
 
 def steady_sensor(watts, end_s):
     time_s = np.arange(-0.1, end_s + 0.1, 0.01)
-    identity = ("package-0", "node0", "host", "measured", True, (0,), None)
-    readings = (to_ns(time_s), watts * (time_s + 1), np.ones(len(time_s) - 1, bool))
-    return PowerSeries(*identity, "energy", 10**6, None, *readings)
+    return PowerSeries(
+        name="package-0",
+        node="node0",
+        scope="host",
+        source="measured",
+        counted=True,
+        ranks=(0,),
+        device=None,
+        reading="energy",
+        update_period_ns=10**6,
+        window_ns=None,
+        time_ns=to_ns(time_s),
+        values=watts * (time_s + 1),
+        known=np.ones(len(time_s) - 1, bool),
+    )
 
 
 def write_small_run(folder):

@@ -6,17 +6,28 @@ from functools import cached_property
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import NS_PER_S, Floats, Ints
-from pyxphi.analysis.energy.attribution import Activity
+from pyxphi.analysis.energy.arrays import Floats, Ints
 from pyxphi.analysis.energy.call_tree import CallTree
-from pyxphi.analysis.energy.occupancy import OUTSIDE, Curves, curves_of, occupancy_of
+from pyxphi.analysis.energy.occupancy import OUTSIDE, Curves, Occupancy, curves_of, occupancy_of
 from pyxphi.analysis.energy.sensed_device import SensedDevice
-from pyxphi.analysis.energy.tally import Grid, Presence, Tally
+from pyxphi.analysis.energy.tally import Grid, Presence, Routes, Tally
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.profile import path_times
+from pyxphi.analysis.profile import NS_PER_S, path_times
 from pyxphi.analysis.window import Window
 from pyxphi.log.contents import Rows
 from pyxphi.log.offload_tables import Activity as DeviceActivity
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the ranks that share a sensor did."""
+
+    fine: Occupancy  # may hold only excerpts of the run
+    whole: Occupancy
+    ranks: int
+    visitors: Floats  # per state, how many of the ranks were ever in it
+    load_s: Floats  # per state, its load integrated over the window
+    window: Curves | None = None  # 1 inside the window; None for the whole program
 
 
 @dataclass(frozen=True)
@@ -36,10 +47,11 @@ class Sharers:
         tallies = [Tally(grid, tree.states, tree.paced) for grid in self.grids]
         for rank in self.ranks:
             nodes = tree.node_of_path[rank.number]
+            state = np.where(tree.is_pooled, -1, tree.state)
+            routes = Routes(state[nodes], tree.pace_column[nodes], tree.usual_ns[nodes])
             for events in self.events_of(rank):
-                _add_events(
-                    tallies, tree, events["start_ns"], events["end_ns"], nodes.take(events["path"])
-                )
+                for tally in tallies:
+                    tally.add(events["start_ns"], events["end_ns"], events["path"], routes)
         return [tally.finish(tree.state_parents) for tally in tallies]
 
     @cached_property
@@ -63,7 +75,9 @@ class Sharers:
         if self.window.region is None:
             return None
         tally = Tally(self.grids[-1], 1)
-        tally.add(self.window.starts_ns, self.window.ends_ns, 0)
+        keys = np.broadcast_to(np.uint32(0), len(self.window.starts_ns))
+        routes = Routes.unpaced(np.zeros(1, np.int64))
+        tally.add(self.window.starts_ns, self.window.ends_ns, keys, routes)
         return curves_of(self.grids[-1], tally.finish().mean)
 
     @cached_property
@@ -90,9 +104,10 @@ class Sharers:
         if not len(used):
             return None
         tallies = [Tally(grid, len(used)) for grid in self.grids]
+        routes = Routes.unpaced(np.where(busy_s > 0, np.cumsum(busy_s > 0) - 1, -1))
         for start_ns, end_ns, work in self._work_on(device):
             for tally in tallies:
-                tally.add(start_ns, end_ns, np.searchsorted(used[:-1], work))
+                tally.add(start_ns, end_ns, work.astype(np.uint32), routes)
 
         owners = used // 2
         occupancies = [
@@ -133,22 +148,6 @@ class Sharers:
         resting_s = np.maximum(resting_s, 0) * np.minimum(host_inside, 1)
         left_s = max(self.window.length_ns / NS_PER_S - busy_s.sum(), 0.0)
         return np.append(resting_s * left_s / max(resting_s.sum(), 1e-12), busy_s)
-
-
-def _add_events(
-    tallies: list[Tally], tree: CallTree, start_ns: Ints, end_ns: Ints, node: Ints
-) -> None:
-    if tree.is_pooled.any():
-        kept = ~tree.is_pooled[node]
-        start_ns, end_ns, node = start_ns[kept], end_ns[kept], node[kept]
-    start_ns, end_ns = np.ascontiguousarray(start_ns), np.ascontiguousarray(end_ns)
-    state, column = tree.state.take(node), tree.pace_column.take(node)
-    paced = slice(None) if column.min(initial=0) >= 0 else np.flatnonzero(column >= 0)
-    for tally in tallies:
-        tally.add(start_ns, end_ns, state)
-        tally.add_pace(
-            start_ns[paced], end_ns[paced], tree.usual_ns.take(node[paced]), column[paced]
-        )
 
 
 def _busy_or_resting(host: Floats, busy: Floats, owners: Ints) -> Floats:

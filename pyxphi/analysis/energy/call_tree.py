@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import NS_PER_S, Bools, Floats, Ints
+from pyxphi.analysis.energy.arrays import Bools, Floats, Ints
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.profile import path_times
-from pyxphi.analysis.window import Window
+from pyxphi.analysis.profile import NS_PER_S, path_times
+from pyxphi.analysis.window import Window, window_of
 from pyxphi.log.contents import ROOT_PATH, CallPaths, PathRow
 
+FEWEST_STATES = 48
 _MOST_PACED = 4
 _FEWEST_PACED_CALLS = 20
 
@@ -83,7 +84,9 @@ class CallTree:
         return names, np.minimum(within, 1), np.minimum(own, 1)
 
 
-def call_tree(logs: RunLogs, whole: Window, window: Window, most_states: int) -> CallTree:
+def call_tree(logs: RunLogs, window: Window, most_states: int, least_s: float) -> CallTree:
+    """Beyond `FEWEST_STATES`, a node needs `least_s` in the whole run to be a state."""
+    whole = window_of(logs)
     rows, node_of_path = _merge_paths(logs)
     paths = CallPaths(rows)
     calls, total_s, whole_own_s, inside_calls, own_s = np.zeros((5, len(paths)))
@@ -97,7 +100,8 @@ def call_tree(logs: RunLogs, whole: Window, window: Window, most_states: int) ->
         np.add.at(own_s, nodes, inside.self_ns / NS_PER_S)
     own_s[0] = max(window.length_ns / NS_PER_S * len(logs.ranks) - own_s.sum(), 0.0)
 
-    is_pooled = _pool(paths.parent, total_s, most_states)
+    worthwhile = max(1 + int(np.sum(total_s >= least_s)), FEWEST_STATES)
+    is_pooled = _pool(paths.parent, total_s, min(worthwhile, most_states))
     state = np.cumsum(~is_pooled) - 1
     for node in np.flatnonzero(is_pooled):
         state[node] = state[paths.parent[node]]

@@ -56,6 +56,7 @@ class Estimate:
     share_s: Floats  # each state's share of the time that has readings
     gap_s: Floats  # and of the time that has none
     side_by_side: Bools
+    is_steady: Bools  # its share of a reading never varies, so more readings would not help
     found: Found
     resolution_s: float  # the longer of a reading's window and the time between two
     readings: int
@@ -74,6 +75,7 @@ class Estimate:
             share_s=self.share_s @ membership,
             gap_s=self.gap_s @ membership,
             side_by_side=self.side_by_side @ membership > 0,
+            is_steady=(self.share_s * ~self.is_steady) @ membership <= 0,
         )
 
     def sums(self, parts: Floats) -> Sums:

@@ -20,7 +20,7 @@ Figure = dict[str, Any]
 def figures_of(run: RunEnergy, sensors: list[SensorEnergy]) -> tuple[dict[str, Figure], Figure]:
     """Each region's joules on these sensors together, and how they add up to the total."""
     estimates = [each.estimate for each in sensors if each.estimate]
-    source = "modelled" if any(each.series.source == "modelled" for each in sensors) else "measured"
+    source = "modelled" if any(each.facts.source == "modelled" for each in sensors) else "measured"
     within, own = sums_of(estimates, run.within), sums_of(estimates, run.own)
     side_by_side = np.any([each.side_by_side for each in estimates], axis=0)
     # A parent of two regions that split their joules by rule is not itself split by it.
@@ -63,7 +63,7 @@ def response_figures(sensor: SensorEnergy) -> Figure | None:
     estimate = sensor.estimate
     if estimate is None:
         return None
-    is_counter, found = sensor.series.reading == "energy", estimate.found
+    is_counter, found = sensor.facts.reading == "energy", estimate.found
     plausible = [found.best, *(response for response, _ in found.rivals)]
     if not is_counter:  # to the readings a window and a blur are the same thing
         plausible = [each._replace(window_s=max(each.window_s, each.blur_s)) for each in plausible]
@@ -130,6 +130,5 @@ def _explain_unresolved(
             joints[id(group)] = (
                 {"regions": members, **figure} if figure["energy_j"] is not None else None
             )
-        is_pooled = bool(np.all(run.within[row] < 0.999))
-        reason, remedy = explain(within, row, estimates, is_pooled)
+        reason, remedy = explain(within, row, estimates, run.within[row])
         rows[row] |= {"joint": joints.get(id(group)), "reason": reason, "remedy": remedy}

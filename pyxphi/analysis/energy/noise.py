@@ -5,13 +5,16 @@ out. A counter that is read at slightly wrong times makes them opposite: what on
 the next loses. A leaky running sum takes that out, and gains much precision by it.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from pyxphi.analysis import _loops
 from pyxphi.analysis.energy.arrays import Floats
 
 _CARRIES = (0.0, 0.8, 0.95, 0.995)
+_FORGOTTEN = 0.01  # the running sum ends where a row's weight has fallen below this
 _READINGS_PER_COEFFICIENT = 25
 
 
@@ -21,16 +24,18 @@ class Filter:
     memory: tuple[float, ...] = ()  # the coefficients of the autoregression
 
     def __call__(self, rows: Floats) -> Floats:
+        """The result may be `rows` itself."""
+        values, width, row_shape = rows.ravel(), math.prod(rows.shape[1:]), rows.shape[1:]
         if self.carry:
-            rows, step, kept = rows.copy(), 1, self.carry
-            while kept > 0.01 and step < len(rows):
-                rows[step:] += kept * rows[:-step]
-                step, kept = 2 * step, kept * kept
-        order = len(self.memory)
-        result = rows[order:].copy()
-        for lag, coefficient in enumerate(self.memory, start=1):
-            result -= coefficient * rows[order - lag : len(rows) - lag]
-        return result
+            doublings = math.ceil(math.log2(math.log(_FORGOTTEN) / math.log(self.carry)))
+            sums = np.empty_like(values)
+            _loops.leaky_sum(values, width, self.carry, 1 << doublings, sums)
+            values = sums
+        if self.memory:
+            rest = np.empty(max(len(rows) - len(self.memory), 0) * width)
+            _loops.subtract_memory(values, width, np.array(self.memory), rest)
+            values = rest
+        return values.reshape(-1, *row_shape)
 
     @property
     def gain(self) -> float:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import NS_PER_S, Floats
+from pyxphi.analysis import _loops
+from pyxphi.analysis.energy.arrays import Floats
 from pyxphi.analysis.energy.tally import Grid, Presence
+from pyxphi.analysis.profile import NS_PER_S
 
 OUTSIDE = 0  # the state of a rank that is in no region
-
-_GATHERED_ENTRIES = 200_000
 
 
 @dataclass(frozen=True)
@@ -42,30 +42,19 @@ class Curves:
 
     def seconds(self, start_s: Floats, end_s: Floats, blur_s: float = 0.0) -> Floats:
         """The integrals over each interval, averaged over all shifts within `blur_s`."""
-        blur = max(round(blur_s / self.cell_s), 1)
-        position = (np.array([end_s, start_s]) - self.begin_s) / self.cell_s - blur / 2
-        cell = np.floor(position)
-        fraction = position - cell
-        # At each end, the difference of the double integral across the blur, interpolated.
-        index = (cell.astype(np.int64) + np.array([0, 1, blur, blur + 1])[:, None, None]).reshape(
-            8, -1
-        )
-        weight = np.array([fraction - 1, -fraction, 1 - fraction, fraction])
-        weight *= np.array([[1], [-1]]) * (self.cell_s / blur)
-        weight = weight.reshape(8, -1)
-
-        result = np.empty((len(start_s), self.states))
-        step = _GATHERED_ENTRIES // (8 * self.states + 1) + 1
-        for first in range(0, len(result), step):
-            rows = slice(first, first + step)
-            gathered = self.integral.take(index[:, rows], axis=0, mode="clip")
-            np.einsum("jn,jnk->nk", weight[:, rows], gathered, out=result[rows])
-        # After the last cell the double integral keeps rising, at the slope of the total.
-        last = len(self.integral) - 1
-        late = np.flatnonzero(index[6] > last)
-        overshoot = (weight[:, late] * np.maximum(index[:, late] - last, 0)).sum(axis=0)
-        result[late] += overshoot[:, None] * self.total
+        result, edges = np.empty((len(start_s), self.states)), np.empty((2, self.states))
+        _loops.fill_integrals(self, start_s, end_s, 0.0, self._blur(blur_s), False, result, edges)
         return result
+
+    def fill_means(
+        self, means: Floats, start_s: Floats, end_s: Floats, shift_s: float, blur_s: float
+    ) -> None:
+        """`seconds` over the intervals moved by `shift_s`, divided by their lengths."""
+        edges = np.empty((2, self.states))
+        _loops.fill_integrals(self, start_s, end_s, shift_s, self._blur(blur_s), True, means, edges)
+
+    def _blur(self, blur_s: float) -> int:
+        return max(round(blur_s / self.cell_s), 1)
 
 
 @dataclass(frozen=True)
@@ -91,30 +80,28 @@ class Occupancy(Curves):
         )
 
 
-def curves_of(grid: Grid, means: Floats) -> Curves:
-    """From each cell's mean values, which it uses up."""
-    once = np.cumsum(means, axis=0, out=means)
-    total = once[-1].copy()
-    integral = np.zeros((grid.cells + 1, len(total)))
-    np.cumsum(once, axis=0, out=integral[1:])
-    once /= 2
-    integral[1:] -= once  # the trapezoid rule, which is exact for a value constant in each cell
+def curves_of(
+    grid: Grid, means: Floats, scale: float = 1.0, last_cell_fill: float | None = None
+) -> Curves:
+    """From each cell's mean values. With a `last_cell_fill`, OUTSIDE is what the others leave."""
+    integral, total = np.zeros((grid.cells + 1, means.shape[1])), np.zeros(means.shape[1])
+    _loops.integrate_twice(means, scale, last_cell_fill, integral, total)
     return Curves(grid, integral, total)
 
 
 def occupancy_of(presence: Presence, ranks: int) -> Occupancy:
     """The OUTSIDE column of `presence` is ignored: it is what the other states leave."""
     grid = presence.grid
-    load, instant = presence.mean / ranks, presence.instant / ranks
-    for rows in (load, instant):
-        rows[:, OUTSIDE] = 0
-        rows[:, OUTSIDE] = 1 - rows @ np.ones(rows.shape[1])
-    load[-1, OUTSIDE] -= grid.cells - grid.length_ns / grid.cell_ns
-
-    cell = np.arange(0, grid.cells - 1, presence.instant_step)
-    instant = instant[: len(cell)]
-    unseen = instant - (load[cell] + load[cell + 1]) / 2
-    flicker = (unseen**2).sum(axis=0) / max(len(cell), 1)
-
-    loads, pace = curves_of(grid, load), curves_of(grid, presence.pace / ranks)
+    loads = curves_of(grid, presence.mean, 1 / ranks, grid.length_ns / grid.cell_ns % 1)
+    cell = np.arange(0, grid.cells - 1, grid.instant_step)
+    instant = _with_outside(presence.instant[: len(cell)] / ranks)
+    around = _with_outside((presence.mean[cell] + presence.mean[cell + 1]) / (2 * ranks))
+    flicker = ((instant - around) ** 2).sum(axis=0) / max(len(cell), 1)
+    pace = curves_of(grid, presence.pace, 1 / ranks)
     return Occupancy(grid, loads.integral, loads.total, instant, flicker, pace)
+
+
+def _with_outside(loads: Floats) -> Floats:
+    loads[:, OUTSIDE] = 0
+    loads[:, OUTSIDE] = 1 - loads @ np.ones(loads.shape[1])
+    return loads

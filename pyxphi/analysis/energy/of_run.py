@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pyxphi.analysis.energy.activity import Sharers
-from pyxphi.analysis.energy.arrays import NS_PER_S, Floats
+from pyxphi.analysis.energy.arrays import Floats
 from pyxphi.analysis.energy.attribution import attribute
 from pyxphi.analysis.energy.baseline import baseline_of
-from pyxphi.analysis.energy.call_tree import CallTree, call_tree
+from pyxphi.analysis.energy.call_tree import FEWEST_STATES, CallTree, call_tree
 from pyxphi.analysis.energy.estimate import Estimate
 from pyxphi.analysis.energy.readings import Readings, readings_of
 from pyxphi.analysis.energy.response import expectation_of
@@ -19,12 +19,13 @@ from pyxphi.analysis.energy.search import Found
 from pyxphi.analysis.energy.sensed_device import SensedDevice
 from pyxphi.analysis.energy.tally import plan_grids
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.power.of_run import power_series
-from pyxphi.analysis.power.series import PowerSeries
+from pyxphi.analysis.power.of_run import energy_totals, series_by_node
+from pyxphi.analysis.power.series import PowerSeries, SensorFacts
+from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.analysis.window import Window, window_of
 
 MOST_STATES = 512
-_FEWEST_STATES = 48
+_UNSEEN = 0.25  # of a reading: a path with less time than that in all is never resolved
 _SPREAD_ENTRIES = 4_000_000  # states² × sensors
 _CELLS_PER_SAMPLE = 32
 _LONG_PIECE = 50  # in readings: the ends of such a piece of the window hardly matter
@@ -33,7 +34,7 @@ FULL_SEARCHES = 4  # among like sensors; the others start from what those found
 
 @dataclass(frozen=True)
 class SensorEnergy:
-    series: PowerSeries
+    facts: SensorFacts
     estimate: Estimate | None = None  # None where the sensor has no readings in the window
     means: dict[int, Means] = field(default_factory=dict)  # by rank
     follows_device: bool = False
@@ -52,50 +53,53 @@ class RunEnergy:
 
 
 def attribute_run(logs: RunLogs, window: Window) -> RunEnergy:
-    result: RunEnergy = logs.cached(("attribution", window), lambda: _Run(logs, window).attribute())
-    return result
+    return logs.cached(("attribution", window), lambda: _Run(logs, window).attribute())
 
 
-def is_in_short_pieces(window: Window, series: PowerSeries) -> bool:
+def is_in_short_pieces(window: Window, resolution_s: float) -> bool:
     """Then integrating over the window would give much of the power from around it."""
-    resolution_ns = max(series.sampling_ns, series.update_period_ns or 0, series.window_ns or 0)
     pieces = len(window.starts_ns)
-    return pieces > 2 and window.length_ns / pieces < _LONG_PIECE * resolution_ns
+    return pieces > 2 and window.length_ns / NS_PER_S / pieces < _LONG_PIECE * resolution_s
 
 
 class _Run:
     def __init__(self, logs: RunLogs, window: Window) -> None:
+        self._logs, self._window, self._whole = logs, window, window_of(logs)
         self._ranks = {rank.number: rank for rank in logs.ranks}
-        self._series = power_series(logs)
-        self._accelerators: dict[str, list[PowerSeries]] = defaultdict(list)
-        for series in self._series:
-            if series.scope == "accelerator":
-                self._accelerators[series.node].append(series)
-        self._window, self._whole = window, window_of(logs)
-        affordable = int(np.sqrt(_SPREAD_ENTRIES / max(len(self._series), 1)))
-        most_states = min(max(affordable, _FEWEST_STATES), MOST_STATES)
-        self._tree = call_tree(logs, self._whole, window, most_states)
+        sensors = energy_totals(logs, window)["sensors"]
+        affordable = int(np.sqrt(_SPREAD_ENTRIES / max(len(sensors), 1)))
+        finest_s = min((each["resolution_s"] or np.inf for each in sensors), default=np.inf)
+        self._tree = call_tree(
+            logs, window, min(max(affordable, FEWEST_STATES), MOST_STATES), finest_s * _UNSEEN
+        )
         # The full searches so far: for each kind of sensor, what its ranks did and what was found.
         self._searched: dict[Hashable, list[tuple[Floats, Found]]] = defaultdict(list)
 
     def attribute(self) -> RunEnergy:
-        sensors = [SensorEnergy(series) for series in self._series]
-        groups = defaultdict(list)
-        for number, series in enumerate(self._series):
-            groups[series.ranks].append(number)
-        for numbers in groups.values():
-            usable = {n: readings for n in numbers if (readings := self._readings(self._series[n]))}
-            if usable:
-                group = [(self._series[number], readings) for number, readings in usable.items()]
-                for number, sensor in zip(usable, self._attribute_group(group), strict=True):
-                    sensors[number] = sensor
+        sensors = [each for node in series_by_node(self._logs) for each in self._of_node(node)]
         return RunEnergy(self._tree, *self._tree.parts(), sensors)
 
+    def _of_node(self, all_series: list[PowerSeries]) -> list[SensorEnergy]:
+        sensors = [SensorEnergy(series.facts) for series in all_series]
+        accelerators = [series.facts for series in all_series if series.scope == "accelerator"]
+        groups = defaultdict(list)
+        for number, series in enumerate(all_series):
+            groups[series.ranks].append(number)
+        for numbers in groups.values():
+            usable = {n: readings for n in numbers if (readings := self._readings(all_series[n]))}
+            group = [(all_series[number], readings) for number, readings in usable.items()]
+            found = self._attribute_group(group, accelerators) if group else []
+            for number, sensor in zip(usable, found, strict=True):
+                sensors[number] = sensor
+        return sensors
+
     def _readings(self, series: PowerSeries) -> Readings | None:
-        known_ns = series.curve.known_ns(self._window.starts_ns, self._window.ends_ns).sum()
+        _, known_ns = series.curve.within(self._window)
         return readings_of(series) if known_ns > 0 else None
 
-    def _attribute_group(self, group: list[tuple[PowerSeries, Readings]]) -> list[SensorEnergy]:
+    def _attribute_group(
+        self, group: list[tuple[PowerSeries, Readings]], accelerators: list[SensorFacts]
+    ) -> list[SensorEnergy]:
         """For sensors that the same ranks share."""
         all_series = [series for series, _ in group]
         grids = plan_grids(
@@ -107,26 +111,29 @@ class _Run:
         )
         numbers = all_series[0].ranks
         ranks = [self._ranks[number] for number in numbers if number in self._ranks]
-        means = SampleMeans(group, self._accelerators[all_series[0].node], self._window)
+        devices = [
+            SensedDevice(series.facts, accelerators) if series.scope == "accelerator" else None
+            for series in all_series
+        ]
+        means = SampleMeans(group, devices, self._window)
         sharers = Sharers(
             ranks, max(len(numbers), 1), self._tree, self._window, grids, means.events_of
         )
-        sensors = [self._attribute_sensor(sharers, *each) for each in group]
+        sensors = [
+            self._attribute_sensor(sharers, *sensor, device)
+            for sensor, device in zip(group, devices, strict=True)
+        ]
         return [
             replace(sensor, means={rank: found[index] for rank, found in means.by_rank.items()})
             for index, sensor in enumerate(sensors)
         ]
 
     def _attribute_sensor(
-        self, sharers: Sharers, series: PowerSeries, readings: Readings
+        self, sharers: Sharers, series: PowerSeries, readings: Readings, device: SensedDevice | None
     ) -> SensorEnergy:
-        window = self._window
-        replaces_total = is_in_short_pieces(window, series)
-        measured_j = float(series.energy_between(window.starts_ns, window.ends_ns).sum())
-
-        on_device = None
-        if series.scope == "accelerator":
-            on_device = sharers.on_a_device(SensedDevice(series, self._accelerators[series.node]))
+        replaces_total = is_in_short_pieces(self._window, series.resolution_ns / NS_PER_S)
+        measured_j, _ = series.curve.within(self._window)
+        on_device = device and sharers.on_a_device(device)
         activity = on_device[0] if on_device else sharers.on_the_host
 
         kind = (
@@ -152,7 +159,7 @@ class _Run:
             estimate = estimate.combined(on_device[1])
         baseline = baseline_of(readings, estimate.found.best, _idle_windows_s(sharers.ranks))
         estimate = replace(estimate, baseline=baseline)
-        return SensorEnergy(series, estimate, {}, on_device is not None, replaces_total)
+        return SensorEnergy(series.facts, estimate, {}, on_device is not None, replaces_total)
 
 
 def _idle_windows_s(ranks: list[AlignedRank]) -> list[tuple[float, float]]:

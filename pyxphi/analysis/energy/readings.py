@@ -5,12 +5,15 @@ is news, and it comes up to one sampling interval after the update.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import NS_PER_S, Bools, Floats, Ints
+from pyxphi.analysis.energy.arrays import Bools, Floats, Ints
 from pyxphi.analysis.energy.sensor_clock import update_period_s, update_times_s
 from pyxphi.analysis.power.series import PowerSeries
+from pyxphi.analysis.power.thinning import thinned
+from pyxphi.analysis.profile import NS_PER_S
 
 
 @dataclass(frozen=True)
@@ -35,20 +38,20 @@ class Readings:
     def __len__(self) -> int:
         return len(self.watts)
 
-    @property
+    @cached_property
     def length_s(self) -> Floats:
         return self.end_s - self.start_s
 
-    @property
+    @cached_property
     def peak_w(self) -> float:
         """The highest power, leaving out the spikes that a late update of a counter makes."""
-        return float(max(np.quantile(self.watts, 0.98), self.mean_w, 1e-6))
+        return float(max(np.quantile(thinned(self.watts), 0.98), self.mean_w, 1e-6))
 
-    @property
+    @cached_property
     def mean_w(self) -> float:
-        return float(np.average(self.watts, weights=self.length_s))
+        return float(self.watts @ self.length_s / self.length_s.sum())
 
-    @property
+    @cached_property
     def may_be_stale(self) -> Bools:
         """The repeated values of a power sensor that mostly changes, and the value after them."""
         repeats = np.append(False, np.diff(self.watts) == 0)
@@ -80,7 +83,7 @@ def readings_of(series: PowerSeries) -> Readings | None:
     if not series.known.any():
         return None
     time_s = series.time_ns / NS_PER_S
-    sampling_s = float(np.median(np.diff(time_s)[series.known]))
+    sampling_s = float(np.median(thinned(np.diff(time_s)[series.known])))
     known_update_s = series.update_period_ns / NS_PER_S if series.update_period_ns else None
     changed = np.flatnonzero((np.diff(series.values) != 0) & series.known) + 1
     period_s = update_period_s(time_s[changed], series.values[changed], sampling_s)
@@ -116,7 +119,7 @@ def readings_of(series: PowerSeries) -> Readings | None:
         start_s=start_s,
         end_s=end_s,
         watts=watts,
-        spacing_s=float(np.median(end_s - start_s)),
+        spacing_s=float(np.median(thinned(end_s - start_s))),
         update_s=update_s,
         jitter_s=jitter_s,
         window_s=series.window_ns / NS_PER_S if series.window_ns else None,

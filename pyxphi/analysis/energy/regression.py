@@ -9,12 +9,13 @@ from typing import Literal
 
 import numpy as np
 
+from pyxphi.analysis import _loops
 from pyxphi.analysis.energy.arrays import Bools, Floats
 from pyxphi.analysis.energy.noise import Filter, filter_for
 from pyxphi.analysis.energy.occupancy import Occupancy
 from pyxphi.analysis.energy.quantiles import Z95, student_95
 from pyxphi.analysis.energy.readings import Readings
-from pyxphi.analysis.energy.response import Response, loads_seen, with_beyond
+from pyxphi.analysis.energy.response import Response, loads_and_beyond, loads_seen
 
 _SEGMENTS = 16
 _LONGEST_FILTER = 10
@@ -58,11 +59,11 @@ class Regression:
     doubts: tuple[Doubt, ...] = ()
     stale: Bools | None = None  # the readings that are left out
 
-    @cached_property
+    @property
     def mean_w(self) -> float:
         return self.readings.mean_w
 
-    @cached_property
+    @property
     def peak_w(self) -> float:
         return self.readings.peak_w
 
@@ -75,15 +76,23 @@ class Regression:
         return np.asarray(np.minimum(relative, np.sqrt(30 * relative)))
 
     @cached_property
+    def _scale(self) -> Floats:
+        return self._weight / self.noise_w
+
+    @cached_property
     def _target(self) -> Floats:
-        return self.filter((self.readings.watts - self.mean_w) * self._weight)
+        return self.filter((self.readings.watts - self.mean_w) * self._scale)
+
+    @cached_property
+    def _prior_precision(self) -> Floats:
+        return np.diag(self.prior_w**-2.0)
 
     def _columns(self, response: Response) -> Floats:
-        readings, occupancy = self.readings, self.occupancy
-        loads = loads_seen(readings, occupancy, response)
-        columns = [with_beyond(loads)]
+        readings, occupancy, states = self.readings, self.occupancy, self.occupancy.states
+        columns = loads_and_beyond(readings, occupancy, response, len(self.prior_w) - states - 1)
+        spare = columns[:, states + 1 :]
         if "pace" in self.doubts:
-            columns.append(loads_seen(readings, occupancy.pace, response))
+            loads_seen(readings, occupancy.pace, response, spare[:, : occupancy.pace.states])
         if "shape" in self.doubts:
             step_s = max(readings.jitter_s / 2, min(readings.spacing_s / 4, 0.005))
             variants = (
@@ -91,8 +100,11 @@ class Regression:
                 response._replace(lag_s=response.lag_s + step_s),
                 response._replace(blur_s=response.blur_s + 8 * step_s),
             )
-            columns += [loads_seen(readings, occupancy, variant) - loads for variant in variants]
-        return np.hstack(columns) if self.doubts else columns[0]
+            changes = np.hsplit(spare[:, -3 * states :], 3)
+            for variant, change in zip(variants, changes, strict=True):
+                loads_seen(readings, occupancy, variant, change)
+                change -= columns[:, :states]
+        return columns
 
     def doubting(self, doubt: Doubt) -> "Regression":
         states = self.occupancy.states
@@ -103,9 +115,10 @@ class Regression:
 
     def fit(self, response: Response) -> Fit:
         """The best powers of which none is negative."""
-        columns = self._columns(response) * (self._weight / self.noise_w)[:, None]
-        design, target = self.filter(columns), self._target / self.noise_w
-        precision = design.T @ design + np.diag(self.prior_w**-2.0)
+        columns = self._columns(response)
+        _loops.scale_rows(columns, self._scale)
+        design, target = self.filter(columns), self._target
+        precision = design.T @ design + self._prior_precision
         pull = design.T @ target
         excess_w: Floats = np.asarray(np.linalg.solve(precision, pull), dtype=np.float64)
         powers = self.occupancy.states + 1
@@ -135,8 +148,8 @@ class Regression:
         floor_w = max(
             self.peak_w * max(5e-4, 0.3 / (1 + free) ** 2), self.readings.step_w / 12**0.5
         )
-        weighted = columns * weight[:, None]
-        chosen, squares = filter_for(residual, weighted, floor_w, self.readings.is_counter, order)
+        _loops.scale_rows(columns, weight)
+        chosen, squares = filter_for(residual, columns, floor_w, self.readings.is_counter, order)
         free = max(free - 2 * len(chosen.memory), 1.0)
         noise_w = max(float(np.sqrt(squares / free)), floor_w)
         return replace(self, filter=chosen, noise_w=noise_w, free=free, stale=stale)

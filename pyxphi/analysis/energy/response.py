@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyxphi.analysis import _loops
 from pyxphi.analysis.energy.arrays import Floats
 from pyxphi.analysis.energy.occupancy import Curves
 from pyxphi.analysis.energy.readings import Readings
@@ -85,17 +86,25 @@ def expectation_of(readings: Readings) -> Expectation:
     )
 
 
-def loads_seen(readings: Readings, occupancy: Curves, response: Response) -> Floats:
-    """Each state's mean load in what each reading covers."""
-    end_s = readings.end_s - response.lag_s
-    if readings.is_counter:
-        seconds = occupancy.seconds(end_s - readings.length_s, end_s, response.blur_s)
-        return seconds / readings.length_s[:, None]
-    window_s = max(response.window_s, occupancy.cell_s)
-    seconds = occupancy.seconds(end_s - window_s / 2, end_s + window_s / 2, response.blur_s)
-    return seconds / window_s
+def loads_seen(
+    readings: Readings, occupancy: Curves, response: Response, loads: Floats | None = None
+) -> Floats:
+    """Each state's mean load in what each reading covers; in `loads`, if that is given."""
+    loads = np.empty((len(readings), occupancy.states)) if loads is None else loads
+    start_s, shift_s = readings.start_s, -response.lag_s
+    if not readings.is_counter:
+        window_s = max(response.window_s, occupancy.cell_s)
+        start_s, shift_s = readings.end_s - window_s, shift_s + window_s / 2
+    occupancy.fill_means(loads, start_s, readings.end_s, shift_s, response.blur_s)
+    return loads
 
 
-def with_beyond(loads: Floats) -> Floats:
-    """Appends the load of one more state: before and after the program."""
-    return np.column_stack([loads, 1 - loads @ np.ones(loads.shape[1])])
+def loads_and_beyond(
+    readings: Readings, occupancy: Curves, response: Response, spare_columns: int = 0
+) -> Floats:
+    """`loads_seen`, and the load of one more state: before and after the program."""
+    states = occupancy.states
+    columns = np.empty((len(readings), states + 1 + spare_columns))
+    loads_seen(readings, occupancy, response, columns[:, :states])
+    _loops.fill_beyond(columns, states)
+    return columns

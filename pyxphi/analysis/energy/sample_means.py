@@ -9,17 +9,24 @@ from enum import IntEnum
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import NS_PER_S, Bools, Floats, Ints
+from pyxphi.analysis import _loops
+from pyxphi.analysis.energy.arrays import Bools, Floats, Ints
 from pyxphi.analysis.energy.readings import Readings
 from pyxphi.analysis.energy.sensed_device import SensedDevice
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.power.series import PowerSeries
-from pyxphi.analysis.window import Window, union
+from pyxphi.analysis.profile import NS_PER_S
+from pyxphi.analysis.spans import union
+from pyxphi.analysis.window import Window
 from pyxphi.log.contents import CallPaths, Rows
 from pyxphi.log.schema import KINDS
 
 # Three counts of threads share an integer: computing, in any region, in an offload.
 _COUNT_BITS = 20
+# A sample's class has a bit for each count that is not 0.
+_CLASSES = np.arange(8)
+_COMPUTING, _IN_REGION, _OFFLOADING = (_CLASSES & bit > 0 for bit in (1, 2, 4))
+_ByClass = tuple[Floats, Ints]  # the sum and the number of the samples, per sensor and class
 
 
 class Phase(IntEnum):
@@ -69,16 +76,16 @@ class SampleMeans:
     def __init__(
         self,
         sensors: list[tuple[PowerSeries, Readings]],
-        accelerators: list[PowerSeries],
+        devices: list[SensedDevice | None],
         window: Window,
     ) -> None:
-        self._accelerators = accelerators
-        self._series = [series for series, _ in sensors]
-        self._window = window
-        samples = [_samples(series, readings, window) for series, readings in sensors]
-        self._watts = [watts for _, watts in samples]
-        self._time_ns = np.unique(np.concatenate([time_ns for time_ns, _ in samples]))
-        self._indices = [np.searchsorted(self._time_ns, time_ns) for time_ns, _ in samples]
+        """`devices` has None for each of the host's sensors."""
+        self._devices, self._window = devices, window
+        times_ns, watts = zip(*(_samples(*sensor, window) for sensor in sensors), strict=True)
+        time_ns = np.concatenate(times_ns)
+        order = np.argsort(time_ns, kind="stable")
+        self._time_ns, self._watts = time_ns[order], np.concatenate(watts)[order]
+        self._sensor = np.repeat(np.arange(len(sensors)), [len(each) for each in watts])[order]
         self.by_rank: dict[int, list[Means]] = {}
 
     def events_of(self, rank: AlignedRank) -> Iterator[Rows]:
@@ -89,43 +96,40 @@ class SampleMeans:
         change = np.asarray(packed) - np.asarray(packed)[paths.parent]
         steps = np.zeros(len(self._time_ns) + 1, dtype=np.int64)
         for events in rank.events():
-            first, after, rows = self._covering(events["start_ns"], events["end_ns"])
-            np.add.at(steps, first, change[events["path"][rows]])
-            np.subtract.at(steps, after, change[events["path"][rows]])
+            calls = events["start_ns"], events["end_ns"], events["path"]
+            _loops.add_steps(self._time_ns, *calls, change, steps)
             yield events
-        counts = np.cumsum(steps[:-1])
-        computing, in_region, offloading = (
-            (counts >> (n * _COUNT_BITS)) & ((1 << _COUNT_BITS) - 1) > 0 for n in range(3)
-        )
+        by_class = self._sort_samples(steps)
         self.by_rank[rank.number] = [
-            self._means(number, computing, in_region & ~computing, 0.0)
-            if series.scope == "host"
-            else self._device_means(number, rank, offloading)
-            for number, series in enumerate(self._series)
+            self._device_means(number, device.intervals(rank), steps, by_class)
+            if device
+            else _means(by_class, number, _COMPUTING, _IN_REGION & ~_COMPUTING)
+            for number, device in enumerate(self._devices)
         ]
 
-    def _covering(self, start_ns: Ints, end_ns: Ints) -> tuple[Ints, Ints, Ints]:
-        """The intervals that hold samples: the first of those, the one after, and their rows."""
-        if not (len(start_ns) and len(self._time_ns)):
-            return np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
-        after = np.searchsorted(self._time_ns, end_ns)
-        rows = np.flatnonzero((self._time_ns[after - 1] >= start_ns) & (after > 0))
-        return np.searchsorted(self._time_ns, start_ns[rows]), after[rows], rows
+    def _sort_samples(self, steps: Ints) -> _ByClass:
+        shape = len(self._devices), len(_CLASSES)
+        by_class = np.zeros(shape), np.zeros(shape, np.int64)
+        _loops.add_samples_by_class(steps, _COUNT_BITS, self._sensor, self._watts, *by_class)
+        return by_class
 
-    def _device_means(self, number: int, rank: AlignedRank, offloading: Bools) -> Means:
-        steps, busy_ns = np.zeros(len(self._time_ns) + 1, dtype=np.int64), 0
-        for rows in SensedDevice(self._series[number], self._accelerators).intervals(rank):
-            start_ns, end_ns = rows["start_ns"], rows["end_ns"]
-            first, after, _ = self._covering(start_ns, end_ns)
-            np.add.at(steps, first, 1)
-            np.subtract.at(steps, after, 1)
-            busy_ns += int(self._window.overlap_ns(*union(start_ns, end_ns)).sum())
-        active = offloading | (np.cumsum(steps[:-1]) > 0)
-        return self._means(number, active, ~active, busy_ns / NS_PER_S)
+    def _device_means(
+        self, number: int, intervals: Iterator[Rows], steps: Ints, by_class: _ByClass
+    ) -> Means:
+        """The device's own work counts as one more thread in an offload."""
+        with_work, busy_ns, height = None, 0, np.array([1 << 2 * _COUNT_BITS])
+        for rows in intervals:
+            with_work = steps.copy() if with_work is None else with_work
+            times_ns, keys = (rows["start_ns"], rows["end_ns"]), np.zeros(len(rows), np.uint32)
+            _loops.add_steps(self._time_ns, *times_ns, keys, height, with_work)
+            busy_ns += int(self._window.overlap_ns(*union(*times_ns)).sum())
+        by_class = by_class if with_work is None else self._sort_samples(with_work)
+        return _means(by_class, number, _OFFLOADING, ~_OFFLOADING, busy_ns / NS_PER_S)
 
-    def _means(self, number: int, active: Bools, idle: Bools, busy_s: float) -> Means:
-        chosen = np.array([active, idle])[:, self._indices[number]]
-        return Means(chosen @ self._watts[number], chosen.sum(axis=1), busy_s)
+
+def _means(by_class: _ByClass, number: int, active: Bools, idle: Bools, busy_s: float = 0) -> Means:
+    (sums_w, counts), states = by_class, np.array([active, idle])
+    return Means(states @ sums_w[number], states @ counts[number], busy_s)
 
 
 def _samples(series: PowerSeries, readings: Readings, window: Window) -> tuple[Ints, Floats]:

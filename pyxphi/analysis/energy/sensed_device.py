@@ -7,14 +7,14 @@ import numpy as np
 
 from pyxphi.analysis.device_work import DeviceTrack, device_intervals, device_tracks
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.power.series import PowerSeries
+from pyxphi.analysis.power.series import SensorFacts
 from pyxphi.log.contents import Rows
 
 
 @dataclass(frozen=True)
 class SensedDevice:
-    series: PowerSeries
-    accelerators: list[PowerSeries]  # all accelerator sensors of its node
+    sensor: SensorFacts
+    accelerators: list[SensorFacts]  # all accelerator sensors of its node
 
     def intervals(self, rank: AlignedRank) -> Iterator[Rows]:
         others = [each for each in self.accelerators if rank.number in each.ranks]
@@ -22,8 +22,8 @@ class SensedDevice:
         for rows in device_intervals(rank) if tracks else ():
             yield rows[np.isin(rows["track"], tracks)]
 
-    def _carries(self, track: DeviceTrack, sensors: list[PowerSeries]) -> bool:
-        identity, own = (track.identity or "").lower(), (self.series.device or "").lower()
+    def _carries(self, track: DeviceTrack, sensors: list[SensorFacts]) -> bool:
+        identity, own = (track.identity or "").lower(), (self.sensor.device or "").lower()
         if identity and own and _is_uuid(identity) == _is_uuid(own):
             return identity == own
         # A sensor that names no device may be a meter on whatever runs the kernels.

@@ -7,6 +7,7 @@ known far better, and a phase of a few milliseconds needs that.
 import numpy as np
 
 from pyxphi.analysis.energy.arrays import Floats
+from pyxphi.analysis.power.thinning import thinned
 
 _FEWEST_CHANGES = 8
 _FEWEST_LEVELS = 5
@@ -20,10 +21,10 @@ _LATE_FRACTIONS = (0.03, 0.12, 0.35)
 def update_period_s(seen_s: Floats, values: Floats, sampling_s: float) -> float | None:
     """From the first sighting of each new value; None if they keep no rhythm."""
     # Flipping between a few levels shows the program's rhythm, not the sensor's.
-    if len(seen_s) < _FEWEST_CHANGES or len(np.unique(values)) < _FEWEST_LEVELS:
+    if len(seen_s) < _FEWEST_CHANGES or len(np.unique(thinned(values))) < _FEWEST_LEVELS:
         return None
     apart_s = np.diff(seen_s)
-    shortest_s = float(np.quantile(apart_s, 0.2, method="lower"))
+    shortest_s = float(np.quantile(thinned(apart_s), 0.2, method="lower"))
     alike = np.abs(apart_s - shortest_s) <= max(1.5 * sampling_s, 0.1 * shortest_s)
     period_s = float(apart_s[alike].mean())
     if period_s < 1.5 * sampling_s:

@@ -16,13 +16,6 @@ from pyxphi.analysis.energy.occupancy import OUTSIDE
 _SIDE_BY_SIDE = 0.05
 
 
-def equal_shares(loads: Floats) -> Floats:
-    """Each row's time divided equally among its occupants."""
-    present = np.maximum(loads, 0)
-    ones = np.ones(loads.shape[1])
-    return np.asarray(present * (loads @ ones / np.maximum(present @ ones, 1e-300))[:, None])
-
-
 def charges(load_s: Floats, share_s: Floats) -> Floats:
     """The matrix that turns each state's power into each state's joules, by rules 1 and 2."""
     matrix = np.diag(load_s)

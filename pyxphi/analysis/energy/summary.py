@@ -13,7 +13,7 @@ from pyxphi.analysis.energy.figures import (
 )
 from pyxphi.analysis.energy.of_run import RunEnergy, SensorEnergy, attribute_run, is_in_short_pieces
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power.of_run import energy_totals, power_series
+from pyxphi.analysis.power.of_run import energy_totals
 from pyxphi.analysis.window import Window
 
 if TYPE_CHECKING:
@@ -31,14 +31,14 @@ _FRAME_JOINT = ("regions", "energy_j", "low_j", "high_j")
 
 def energy_summary(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The sensors' totals and their attribution. docs/energy.md has the keys."""
-    summary: dict[str, Any] = logs.cached(("energy", window), lambda: _summarise(logs, window))
-    return summary
+    return logs.cached(("energy", window), lambda: _summarise(logs, window))
 
 
 def window_totals(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The totals of `energy_summary`, without the cost of a fit where the window needs none."""
-    needs_fit = any(is_in_short_pieces(window, series) for series in power_series(logs))
-    return energy_summary(logs, window) if needs_fit else energy_totals(logs, window)
+    totals = energy_totals(logs, window)
+    resolution_s = max((each["resolution_s"] or 0 for each in totals["sensors"]), default=0)
+    return energy_summary(logs, window) if is_in_short_pieces(window, resolution_s) else totals
 
 
 def _summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
@@ -63,7 +63,7 @@ def _summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
 
 
 def _counted(run: RunEnergy, scope: str) -> list[SensorEnergy]:
-    return [each for each in run.sensors if each.series.counted and each.series.scope == scope]
+    return [each for each in run.sensors if each.facts.counted and each.facts.scope == scope]
 
 
 def _sensor_figures(run: RunEnergy, sensor: SensorEnergy) -> Figure:
@@ -142,5 +142,5 @@ def _sheets(
             *figures_of(run, [sensor]),
         )
         for sensor in run.sensors
-        if sensor.estimate and (each := sensor.series)
+        if sensor.estimate and (each := sensor.facts)
     ]

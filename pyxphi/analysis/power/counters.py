@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis.power.series import Flaw
+from pyxphi.analysis.power.thinning import thinned
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -46,17 +47,21 @@ class Counter:
         self._differences_j: Floats = np.diff(raw) * scale
         self._changes = np.flatnonzero(self._differences_j)
         self._pace = self._measure_pace()
+        # These two index `_changes`.
+        falls = np.flatnonzero(self._differences_j[self._changes] < 0)
+        is_wrap = self._is_wrap(falls)
+        self._wraps, self._drops = falls[is_wrap], falls[~is_wrap]
+        self._stalls = self._find_stalls()
 
     def false_readings(self) -> NDArray[np.bool_]:
         """Values that the counter left and came back from, and stale ones that it caught up on."""
-        changes, raw = self._changes, self._raw
-        drops = np.flatnonzero((self._differences_j[changes] < 0) & ~self._is_wrap())
+        changes, raw, drops = self._changes, self._raw, self._drops
         before = changes[np.maximum(drops - 1, 0)]
         at = changes[drops]
         after = changes[np.minimum(drops + 1, len(changes) - 1)]
         is_dip = (after > at) & (raw[after + 1] >= raw[at])
         is_spike = ~is_dip & (before < at) & (raw[at + 1] >= raw[before])
-        stall_firsts, stall_lasts, caught_up = self._stalls()
+        stall_firsts, stall_lasts, caught_up = self._stalls
         return _within(
             np.concatenate([at[is_dip], before[is_spike], stall_firsts[caught_up]]) + 1,
             np.concatenate([after[is_dip], at[is_spike], stall_lasts[caught_up]]) + 1,
@@ -69,63 +74,65 @@ class Counter:
         flaws = np.full(
             len(steps_j), Flaw.NONE if len(self._changes) else Flaw.STOOD_STILL, np.uint8
         )
-        steps_j[self._changes[self._is_wrap()]] += self._range_j or 0
-        firsts, lasts, _ = self._stalls()
+        steps_j[self._changes[self._wraps]] += self._range_j or 0
+        firsts, lasts, _ = self._stalls
         flaws[_within(firsts, lasts, len(flaws))] = Flaw.STOOD_STILL
         flaws[steps_j < 0] = Flaw.RESET
         if self._pace.rise_count >= _STEPS_THAT_SHOW_A_PACE:
-            is_jump = steps_j[self._changes] > _JUMP_MULTIPLE * self._believable_j()
-            flaws[self._changes[is_jump]] = Flaw.JUMP
+            large = np.flatnonzero(steps_j[self._changes] > _JUMP_MULTIPLE * self._pace.step_j)
+            is_jump = steps_j[self._changes[large]] > _JUMP_MULTIPLE * self._believable_j(large)
+            flaws[self._changes[large[is_jump]]] = Flaw.JUMP
         if self._range_j:
             lengths_s = np.diff(self._time_s)
             unseen_w = np.where(lengths_s > _LONG_OUTAGE_S, _POWER_IN_LONG_OUTAGE_W, 0)
             could_draw_j = np.maximum(_PACE_MARGIN * self._pace.high_w, unseen_w) * lengths_s
             flaws[could_draw_j >= steps_j.clip(0) + self._range_j] = Flaw.MAY_HAVE_WRAPPED
-        return np.where(flaws == Flaw.NONE, steps_j, 0.0), flaws
+        steps_j[flaws != Flaw.NONE] = 0
+        return steps_j, flaws
 
     def _measure_pace(self) -> _Pace:
-        steps_j = self._differences_j[self._changes][1:]
-        intervals_s = np.diff(self._time_s[self._changes + 1])
-        steps_j, intervals_s = steps_j[steps_j > 0], intervals_s[steps_j > 0]
-        if not len(steps_j):
+        rises = np.flatnonzero(self._differences_j[self._changes[1:]] > 0)
+        if not len(rises):
             return _Pace(0)
+        previous, present = self._changes[thinned(rises)], self._changes[thinned(rises) + 1]
+        steps_j = self._differences_j[present]
+        intervals_s = self._time_s[present + 1] - self._time_s[previous + 1]
         low_w, high_w = np.quantile(steps_j / intervals_s, [0.1, 0.9], method="lower")
         step_j = np.quantile(steps_j, 0.5, method="lower")
-        return _Pace(len(steps_j), high_w, low_w, float(step_j), float(np.median(intervals_s)))
+        return _Pace(len(rises), high_w, low_w, float(step_j), float(np.median(intervals_s)))
 
-    def _believable_j(self) -> Floats:
-        """For each change. Its time reaches two changes back, since a value may be shown late."""
-        two_back = np.concatenate([[0, 0], self._changes])[: len(self._changes)].astype(np.intp)
-        elapsed_s = self._time_s[self._changes + 1] - self._time_s[two_back]
+    def _believable_j(self, changes: Indices) -> Floats:
+        """A change's time reaches two changes back, since a value may be shown late."""
+        two_back = np.where(changes < 2, 0, self._changes[np.maximum(changes - 2, 0)])
+        elapsed_s = self._time_s[self._changes[changes] + 1] - self._time_s[two_back]
         watts = max(_BELIEVABLE_W, _BELIEVABLE_MULTIPLE * self._pace.high_w)
         return np.asarray(np.maximum(watts * elapsed_s, _BELIEVABLE_MULTIPLE * self._pace.step_j))
 
-    def _is_wrap(self) -> NDArray[np.bool_]:
-        """For each change: whether it is a drop that a wrap explains. Any other is a reset."""
-        differences_j = self._differences_j[self._changes]
+    def _is_wrap(self, falls: Indices) -> NDArray[np.bool_]:
+        """Whether a wrap explains each of these changes. Any other is a reset."""
         if not self._range_j:
-            return np.zeros(len(differences_j), np.bool_)
-        believable_j = self._believable_j()
+            return np.zeros(len(falls), np.bool_)
+        believable_j, at = self._believable_j(falls), self._changes[falls]
         if self._pace.rise_count < _STEPS_THAT_SHOW_A_PACE:
             believable_j = np.maximum(believable_j, _NEAR_THE_ENDS * self._range_j)
-        in_range = self._raw[self._changes] <= self._wraps_at
-        return np.asarray(
-            (differences_j < 0) & in_range & (differences_j + self._range_j <= believable_j)
-        )
+        in_range = self._raw[at] <= self._wraps_at
+        return np.asarray(in_range & (self._differences_j[at] + self._range_j <= believable_j))
 
-    def _stalls(self) -> tuple[Indices, Indices, NDArray[np.bool_]]:
+    def _find_stalls(self) -> tuple[Indices, Indices, NDArray[np.bool_]]:
         """The first and last reading of each, and whether the next step made up for it."""
-        firsts = np.append(0, self._changes + 1)
-        lasts = np.append(self._changes, len(self._raw) - 1)
-        if self._pace.rise_count < _STEPS_THAT_SHOW_A_PACE:
-            return firsts[:0], lasts[:0], np.zeros(0, np.bool_)
+        edges = np.concatenate([[-1], self._changes, [len(self._raw) - 1]])
+        has_pace = self._pace.rise_count >= _STEPS_THAT_SHOW_A_PACE
+        repeats = np.flatnonzero((np.diff(edges) > 1) & has_pace)
+        firsts, lasts = edges[repeats] + 1, edges[repeats + 1]
         lengths_s = self._time_s[lasts] - self._time_s[firsts]
         is_stall = lengths_s > max(_STALL_S, _STALL_UPDATES * self._pace.interval_s)
-        next_steps_j = np.append(self._differences_j[self._changes], 0)
+        next_steps_j = self._differences_j.take(lasts, mode="clip") * (lasts < len(self._raw) - 1)
         caught_up = next_steps_j > self._pace.low_w * lengths_s / 2
         return firsts[is_stall], lasts[is_stall], caught_up[is_stall]
 
 
 def _within(starts: Indices, stops: Indices, length: int) -> NDArray[np.bool_]:
+    if not len(starts):
+        return np.zeros(length, np.bool_)
     depth = np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
     return np.asarray(np.cumsum(depth)[:length] > 0)

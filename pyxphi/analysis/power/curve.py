@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pyxphi.analysis.power.thinning import thinned
 from pyxphi.analysis.window import Window
 
 Floats = NDArray[np.float64]
@@ -63,7 +65,7 @@ def counter_curve(
     times = time_ns.astype(np.float64)
     steps = np.where(known, np.diff(joules), 0.0)
     knots = _through_updates(times, steps, known, update_ns) or (times, _so_far(steps, times))
-    return EnergyCurve(*knots, times, _so_far(np.diff(times) * known, times))
+    return EnergyCurve(*knots, *_known_time(times, known))
 
 
 def meter_curve(
@@ -74,25 +76,33 @@ def meter_curve(
     if len(times):
         times, watts = np.append(times, time_ns[-1] + 1), np.append(watts, watts[-1])
         known = np.append(known, True)
-    known_ns = np.diff(times) * known
-    steps = (watts[:-1] + watts[1:]) / 2 * known_ns / 1e9
-    return EnergyCurve(times, _so_far(steps, times), times, _so_far(known_ns, times))
+    steps = (watts[:-1] + watts[1:]) / 2 * (np.diff(times) * known) / 1e9
+    return EnergyCurve(times, _so_far(steps, times), *_known_time(times, known))
 
 
 def difference(wholes: Sequence[EnergyCurve], parts: Sequence[EnergyCurve]) -> EnergyCurve:
     """Known where all the wholes are. A gap in a part leaves that part's joules in the rest."""
-    knots = np.unique(
-        np.concatenate(
-            [times for c in (*wholes, *parts) for times in (c.knots_ns, c.known_knots_ns)]
-        )
+    knots = distinct_in_order(
+        [times for c in (*wholes, *parts) for times in (c.knots_ns, c.known_knots_ns)]
     )
     starts, ends = knots[:-1], knots[1:]
     known = np.all([2 * whole.known_ns(starts, ends) > ends - starts for whole in wholes], axis=0)
     steps = np.sum([whole.energy_j(starts, ends) for whole in wholes], axis=0)
     steps -= np.sum([part.energy_j(starts, ends) for part in parts], axis=0)
-    return EnergyCurve(
-        knots, _so_far(steps * known, knots), knots, _so_far((ends - starts) * known, knots)
-    )
+    return EnergyCurve(knots, _so_far(steps * known, knots), *_known_time(knots, known))
+
+
+def distinct_in_order(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """As `np.unique`, and many times as fast on parts that are sorted already."""
+    merged = np.sort(np.concatenate(parts), kind="stable")
+    return np.asarray(merged[np.append(True, merged[1:] != merged[:-1])[: len(merged)]])
+
+
+def _known_time(times: Floats, known: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """It needs knots only where a gap begins or ends."""
+    firsts = np.flatnonzero(np.append(True, known[1:] != known[:-1])[: len(known)])
+    knots = np.append(times[firsts], times[-1:])
+    return knots, _so_far(np.diff(knots) * known[firsts], knots)
 
 
 def _through_updates(
@@ -105,9 +115,9 @@ def _through_updates(
     stepped = np.flatnonzero(steps)
     if len(stepped) < 2:
         return None
-    sampling_ns = np.median(np.diff(times))
+    sampling_ns = np.median(thinned(np.diff(times)))
     updates_ns = (times[stepped] + times[stepped + 1]) / 2
-    period_ns = np.median(np.diff(updates_ns))
+    period_ns = np.median(thinned(np.diff(updates_ns)))
     is_known_as_slow = declared_ns is not None and declared_ns > 1.5 * sampling_ns
     if period_ns < 1.5 * sampling_ns:
         return None
@@ -160,5 +170,6 @@ def _rise(knots: Floats, values: Floats, starts_ns: ArrayLike, ends_ns: ArrayLik
 
 
 def _rise_within(knots: Floats, values: Floats, window: Window) -> float:
-    shares = np.diff(window.elapsed_ns(knots)) / np.diff(knots)
+    knots_ns = knots.astype(np.int64)
+    shares = window.overlap_ns(knots_ns[:-1], knots_ns[1:]) / np.maximum(np.diff(knots_ns), 1)
     return float(np.sum(np.diff(values) * shares))

@@ -48,8 +48,8 @@ def gaps_of(series: PowerSeries, window: Window) -> list[dict[str, Any]]:
 def _inner(series: PowerSeries) -> tuple[Any, ...]:
     """Runs of intervals with the same flaw."""
     flaws = series.flaws if series.flaws is not None else ~series.known * int(Flaw.NO_READINGS)
-    kinds = 2 * flaws.astype(np.int64) + series.known
-    edges = np.flatnonzero(np.diff(kinds, prepend=-1, append=-1))
+    kinds = 2 * flaws.astype(np.int8) + series.known
+    edges = np.flatnonzero(np.diff(kinds, prepend=np.int8(-1), append=np.int8(-1)))
     firsts, stops = edges[:-1], edges[1:]
     is_flawed = flaws[firsts] != Flaw.NONE
     firsts, stops = firsts[is_flawed], stops[is_flawed]

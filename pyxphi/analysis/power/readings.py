@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis.power.counters import Counter
+from pyxphi.analysis.power.curve import distinct_in_order
 from pyxphi.analysis.power.series import Flaw
+from pyxphi.analysis.power.thinning import thinned
 from pyxphi.sensors.description import Description
 
 Rows = NDArray[Any]
@@ -60,7 +62,9 @@ def _in_order(rows: Rows, good: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 
 def _failed_between(good: NDArray[np.bool_], kept: NDArray[np.intp]) -> NDArray[np.bool_]:
-    return np.asarray(np.diff(np.cumsum(~good)[kept]) > 0)
+    failed = np.zeros(len(kept) + 1, np.bool_)
+    failed[np.searchsorted(kept, np.flatnonzero(~good))] = True
+    return failed[1:-1]
 
 
 def _counter(sensor: Description, rows: Rows) -> Readings:
@@ -71,20 +75,21 @@ def _counter(sensor: Description, rows: Rows) -> Readings:
     kept = _in_order(rows, good)
     if not len(kept):
         return _nothing()
-    counter = Counter(time_ns[kept], raw[kept], sensor.scale, sensor.wraps_at)
+    time_ns, raw = time_ns[kept], raw[kept]
+    counter = Counter(time_ns, raw, sensor.scale, sensor.wraps_at)
     if (is_false := counter.false_readings()).any():
         good[kept[is_false]] = False
-        kept = kept[~is_false]
-        counter = Counter(time_ns[kept], raw[kept], sensor.scale, sensor.wraps_at)
+        kept, time_ns, raw = kept[~is_false], time_ns[~is_false], raw[~is_false]
+        counter = Counter(time_ns, raw, sensor.scale, sensor.wraps_at)
     steps_j, flaws = counter.steps()
     known = flaws == Flaw.NONE
-    flaws[known & _is_pause(sensor, time_ns[kept])] = Flaw.NO_READINGS
+    flaws[known & _is_pause(sensor, time_ns)] = Flaw.NO_READINGS
     flaws[known & _failed_between(good, kept)] = Flaw.FAILED_READS
-    return Readings(time_ns[kept], np.append(0.0, np.cumsum(steps_j)), known, flaws)
+    return Readings(time_ns, np.append(0.0, np.cumsum(steps_j)), known, flaws)
 
 
 def _slow_read_ns(rows: Rows) -> float:
-    return max(_SLOW_READ_NS, 20 * float(np.median(rows["read_ns"])))
+    return max(_SLOW_READ_NS, 20 * float(np.median(thinned(rows["read_ns"]))))
 
 
 def _meter(sensor: Description, rows: Rows) -> Readings:
@@ -114,7 +119,8 @@ def _lacks_a_term(
 
 
 def _usual_interval_ns(time_ns: NDArray[np.int64]) -> float:
-    return float(np.quantile(np.diff(time_ns), 0.5, method="lower")) if len(time_ns) > 1 else 0.0
+    intervals_ns = thinned(np.diff(time_ns))
+    return float(np.quantile(intervals_ns, 0.5, method="lower")) if len(intervals_ns) else 0.0
 
 
 def _is_pause(sensor: Description, time_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -141,7 +147,7 @@ def _joined(counts: Sequence[Readings]) -> Readings:
 
 def _modelled(sensor: Description, pieces: Sequence[Rows]) -> Readings:
     """Owners that overlap could not see each other's ranks: their CPU times add, idle power not."""
-    time_ns = np.unique(np.concatenate([rows["time_ns"] for rows in pieces]))
+    time_ns = distinct_in_order([rows["time_ns"] for rows in pieces])
     cpu_steps = np.zeros(len(time_ns) - 1)
     known = np.zeros(len(time_ns) - 1, np.bool_)
     for rows in pieces:

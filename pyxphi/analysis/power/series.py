@@ -1,6 +1,6 @@
 """What every sensor's readings look like once they are cleaned and aligned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from functools import cached_property
 from typing import Literal
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pyxphi.analysis.power.curve import EnergyCurve, counter_curve, meter_curve
+from pyxphi.analysis.power.thinning import thinned
 
 
 class Flaw(IntEnum):
@@ -23,9 +24,9 @@ class Flaw(IntEnum):
     JUMP = 6
 
 
-@dataclass(frozen=True)
-class PowerSeries:
-    """One sensor's good readings. Repeated values are kept, since they show when it updated."""
+@dataclass(frozen=True, kw_only=True)
+class SensorFacts:
+    """All that is known of a sensor but its readings."""
 
     name: str
     node: str
@@ -37,18 +38,29 @@ class PowerSeries:
     reading: Literal["energy", "power"]
     update_period_ns: int | None  # what is known beforehand; None where nothing is
     window_ns: int | None  # the time that one power reading averages over
-    time_ns: NDArray[np.int64]  # aligned clock, increasing
-    values: NDArray[np.float64]  # cumulative joules with wraps corrected, or watts
-    known: NDArray[np.bool_]  # per interval between readings; false marks a gap
-    flaws: NDArray[np.uint8] | None = None  # per interval; a flawed one may still be `known`
     domain: str = ""  # RAPL's word for it: package, core, uncore, dram or psys
     covers: str = ""  # see sensors/description.py
     inside: str | None = None  # the sensor that contains it
     shared: bool = False  # other jobs may draw on it too
     clock_error_ns: int | None = None  # of a remote sensor's own clock
     prints_in_bursts: bool = False  # most readings arrived together with another
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerSeries(SensorFacts):
+    """One sensor's good readings. Repeated values are kept, since they show when it updated."""
+
+    time_ns: NDArray[np.int64]  # aligned clock, increasing
+    values: NDArray[np.float64]  # cumulative joules with wraps corrected, or watts
+    known: NDArray[np.bool_]  # per interval between readings; false marks a gap
+    flaws: NDArray[np.uint8] | None = None  # per interval; a flawed one may still be `known`
     held_ns: tuple[int, int] = (0, 0)  # how far its first and last power are taken to reach
     derived_curve: EnergyCurve | None = None  # of a series that is a difference of sensors
+
+    @property
+    def facts(self) -> SensorFacts:
+        """To keep after the readings have been let go."""
+        return SensorFacts(**{each.name: getattr(self, each.name) for each in fields(SensorFacts)})
 
     def energy_between(self, starts_ns: ArrayLike, ends_ns: ArrayLike) -> NDArray[np.float64]:
         """Joules in each interval. Intervals that tile a span add up to it. A gap gives none."""
@@ -76,4 +88,8 @@ class PowerSeries:
     @cached_property
     def sampling_ns(self) -> int:
         """The usual time between two readings; 0 where there are not two."""
-        return int(np.median(np.diff(self.time_ns))) if len(self.time_ns) > 1 else 0
+        return int(np.median(thinned(np.diff(self.time_ns)))) if len(self.time_ns) > 1 else 0
+
+    @property
+    def resolution_ns(self) -> int:
+        return max(self.sampling_ns, self.update_period_ns or 0, self.window_ns or 0)

@@ -8,7 +8,7 @@ import numpy as np
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.power.gaps import gaps_of
 from pyxphi.analysis.power.nodes import REST_SUFFIX
-from pyxphi.analysis.power.series import PowerSeries
+from pyxphi.analysis.power.series import PowerSeries, SensorFacts
 from pyxphi.analysis.window import Window
 from pyxphi.sensors.description import INCLUDES_ACCELERATORS
 
@@ -22,8 +22,12 @@ _MOST_NAMED = 3
 _RESOLUTIONS_PER_REGION = 5
 
 
-def totals(logs: RunLogs, all_series: Sequence[PowerSeries], window: Window) -> Entry:
-    sensors = [_entry(series, window) for series in all_series]
+def totals(logs: RunLogs, all_series: Iterable[PowerSeries], window: Window) -> Entry:
+    sensors, gaps, facts = [], [], []
+    for series in all_series:
+        sensors.append(_entry(series, window))
+        gaps += gaps_of(series, window)
+        facts.append(series.facts)
     _add_disagreements(sensors)
     counted = [each for each in sensors if each["counted"]]
     host_j, accelerator_j = (
@@ -43,15 +47,15 @@ def totals(logs: RunLogs, all_series: Sequence[PowerSeries], window: Window) -> 
         "complete": recorded_j is not None and not unseen and not lacks,
         **_reason(unseen, sensors, recorded_j),
         "sensors": sensors,
-        "gaps": [gap for series in all_series for gap in gaps_of(series, window)],
-        "notes": [*lacks, *_remarks(sensors), *_bursts(all_series), *_problems(logs)],
+        "gaps": gaps,
+        "notes": [*lacks, *_remarks(sensors), *_bursts(facts), *_problems(logs)],
     }
 
 
 def _entry(series: PowerSeries, window: Window) -> Entry:
     energy_j, known_ns = series.curve.within(window)
     unknown_ns = window.length_ns - known_ns
-    resolution_ns = max(series.update_period_ns or 0, series.window_ns or 0, series.sampling_ns)
+    resolution_ns = series.resolution_ns
     needed_ns = resolution_ns * len(window.starts_ns)
     return {
         "name": series.name,
@@ -177,8 +181,8 @@ def _remarks(sensors: list[Entry]) -> Iterable[str]:
         yield f"The clock of {_names(late)} is aligned only to {worst_ms:.1f} ms."
 
 
-def _bursts(all_series: Sequence[PowerSeries]) -> Iterable[str]:
-    if names := [series.name for series in all_series if series.prints_in_bursts]:
+def _bursts(sensors: Sequence[SensorFacts]) -> Iterable[str]:
+    if names := [each.name for each in sensors if each.prints_in_bursts]:
         yield (
             f"{_some(names)} printed several numbers at once, and only the first was used; "
             "make it print one number at a time, unbuffered."

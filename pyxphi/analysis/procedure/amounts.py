@@ -5,13 +5,13 @@ import numpy as np
 from pyxphi.analysis.counters.by_region import Count, event_set, outermost, path_counts
 from pyxphi.analysis.counters.process import process_count
 from pyxphi.analysis.device_work import device_tracks
-from pyxphi.analysis.energy.arrays import NS_PER_S, Bools
+from pyxphi.analysis.energy.arrays import Bools
 from pyxphi.analysis.energy.sample_means import Phase, phases_of
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.offloads import rank_offloads
 from pyxphi.analysis.procedure.quantities import Missing, Quantities, Quantity, product, total
-from pyxphi.analysis.profile import path_times
-from pyxphi.analysis.window import Window, union
+from pyxphi.analysis.profile import NS_PER_S, path_times
+from pyxphi.analysis.window import Window, spans_of
 from pyxphi.counters.tables import Role, Side
 from pyxphi.log.schema import WORK
 
@@ -92,14 +92,8 @@ def _from_process_samples(
 ) -> Count | None:
     """As the procedure did: from the samples of the whole process that fall in `paths`."""
     key = ("stretches", window, paths.tobytes())
-    if key not in rank.cache:
-        pieces = []
-        for events in rank.events():
-            inside = events[paths[events["path"]]]
-            inside = inside[window.contains((inside["start_ns"] + inside["end_ns"]) // 2)]
-            pieces.append(union(inside["start_ns"], inside["end_ns"]))
-        rank.cache[key] = Window(*union(*map(np.concatenate, zip(*pieces, strict=True))))
-    stretches = rank.cache[key]
+    inside = rank.cached(key, lambda: spans_of(rank, paths) & window)
+    stretches = Window(inside.starts_ns, inside.ends_ns)
     return process_count(rank, role, stretches) if stretches.length_ns else None
 
 

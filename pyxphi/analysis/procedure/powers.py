@@ -37,7 +37,7 @@ class Meter:
     def _by_rank(self) -> dict[int, list[SensorEnergy]]:
         shared: dict[int, list[SensorEnergy]] = {}
         for sensor in self.sensors:
-            for rank in sensor.series.ranks:
+            for rank in sensor.facts.ranks:
                 shared.setdefault(rank, []).append(sensor)
         return shared
 
@@ -80,21 +80,21 @@ class Meter:
             for index, time_s in enumerate((active_s + moved_s, idle_s - moved_s)):
                 if time_s > 0:
                     mean_w, _ = self._mean(sensor, index, {rank})
-                    terms.append(product(mean_w, time_s / len(sensor.series.ranks)))
+                    terms.append(product(mean_w, time_s / len(sensor.facts.ranks)))
         return total(terms) if self.sensors else _NO_SENSOR[self.name]
 
 
 def meters_of(run: RunEnergy) -> list[Meter]:
-    counted = [each for each in run.sensors if each.series.counted]
-    rapl = [each for each in run.sensors if each.series.domain in ("core", "dram")]
-    packages = [each for each in run.sensors if each.series.domain == "package"]
-    present = {(each.series.node, each.series.domain) for each in rapl}
+    counted = [each for each in run.sensors if each.facts.counted]
+    rapl = [each for each in run.sensors if each.facts.domain in ("core", "dram")]
+    packages = [each for each in run.sensors if each.facts.domain == "package"]
+    present = {(each.facts.node, each.facts.domain) for each in rapl}
     has_both = packages and all(
-        (each.series.node, domain) in present for each in packages for domain in ("core", "dram")
+        (each.facts.node, domain) in present for each in packages for domain in ("core", "dram")
     )
     return [
-        Meter("host", [each for each in counted if each.series.scope == "host"]),
-        Meter("device", [each for each in counted if each.series.scope == "accelerator"]),
+        Meter("host", [each for each in counted if each.facts.scope == "host"]),
+        Meter("device", [each for each in counted if each.facts.scope == "accelerator"]),
         Meter("core_dram", rapl if has_both else []),
     ]
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from pyxphi.analysis import overview
-from pyxphi.analysis.energy.arrays import NS_PER_S
 from pyxphi.analysis.energy.of_run import attribute_run
 from pyxphi.analysis.energy.summary import energy_summary, window_totals
 from pyxphi.analysis.logs import AlignedRank, RunLogs
@@ -20,6 +19,7 @@ from pyxphi.analysis.procedure.quantities import (
     ratio,
     total,
 )
+from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.analysis.window import Window, window_of
 
 if TYPE_CHECKING:
@@ -133,8 +133,8 @@ def _energy_shares(logs: RunLogs, window: Window) -> dict[str, dict[int, float]]
     for entry, sensor in zip(entries, sensors, strict=True):
         names = shares if entry["scope"] == "accelerator" else ("energy_j",)
         for name in names if entry["counted"] and entry["energy_j"] else ():
-            for rank in sensor.series.ranks:
-                part_j = entry["energy_j"] / len(sensor.series.ranks)
+            for rank in sensor.facts.ranks:
+                part_j = entry["energy_j"] / len(sensor.facts.ranks)
                 shares[name][rank] = shares[name].get(rank, 0.0) + part_j
     return shares
 

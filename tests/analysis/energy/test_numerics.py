@@ -11,7 +11,7 @@ from pyxphi.analysis.energy.quantiles import chi_square_above, student_95
 from pyxphi.analysis.energy.readings import readings_of
 from pyxphi.analysis.energy.regression import envelope
 from pyxphi.analysis.energy.sensor_clock import update_times_s
-from pyxphi.analysis.energy.tally import Grid, Tally
+from pyxphi.analysis.energy.tally import Grid, Routes, Tally
 from tests.support.phases import Sensor, scripted, watch
 
 CELL_NS = 1 << 14
@@ -24,7 +24,7 @@ def tallied(calls, grid):
     first_ns, second_ns, state = np.array(calls).T
     start_ns, end_ns = np.minimum(first_ns, second_ns), np.maximum(first_ns, second_ns)
     tally = Tally(grid, 3)
-    tally.add(start_ns, end_ns, state)
+    tally.add(start_ns, end_ns, state.astype(np.uint32), Routes.unpaced(np.arange(3)))
     return tally.finish(), start_ns, end_ns, state
 
 
@@ -105,7 +105,8 @@ def test_the_quantiles_agree_with_scipy(free):
 def test_a_call_that_overruns_lowers_the_pace_by_its_excess_however_brief():
     tally = Tally(Grid(0, LENGTH_NS, 14), 1, paced=1)
     start_ns, end_ns = np.array([100, 5 * CELL_NS]), np.array([400, 7 * CELL_NS])
-    tally.add_pace(start_ns, end_ns, np.array([200.0, CELL_NS]), np.zeros(2, int))
+    routes = Routes(np.zeros(2, int), np.zeros(2, int), usual_ns=np.array([200.0, CELL_NS]))
+    tally.add(start_ns, end_ns, np.arange(2, dtype=np.uint32), routes)
     expected_ns = np.zeros(41)
     expected_ns[[0, 5, 6]] = -100, -CELL_NS / 2, -CELL_NS / 2
     assert tally.finish().pace[:, 0] * CELL_NS == pytest.approx(expected_ns)

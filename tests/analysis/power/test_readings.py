@@ -39,9 +39,19 @@ def counter(values, wraps_at=PACKAGE_RANGE_UJ, step_ms=10):
 def series_of(sensor, rows):
     readings = clean(sensor, [rows])
     return PowerSeries(
-        *("name", "node", "host", "measured", True, (0,), None),
-        *(sensor.reading, sensor.update_period_ns, sensor.window_ns),
-        *(readings.time_ns, readings.values, readings.known),
+        name="name",
+        node="node",
+        scope="host",
+        source="measured",
+        counted=True,
+        ranks=(0,),
+        device=None,
+        reading=sensor.reading,
+        update_period_ns=sensor.update_period_ns,
+        window_ns=sensor.window_ns,
+        time_ns=readings.time_ns,
+        values=readings.values,
+        known=readings.known,
     )
 
 
