@@ -21,6 +21,7 @@ struct Region {
     uint64_t cached_key; /* the recording's generation and the parent's path */
     uint32_t cached_path;
     uint32_t paths_generation;
+    PyObject *bound_exit; /* or NULL: then the region stands in for it */
     PyObject *paths; /* parent's path -> own path */
     PyObject *name;
     PyObject *kind;
@@ -74,7 +75,7 @@ typedef struct {
 } Recorder;
 
 extern Recorder recorder;
-extern PyTypeObject RegionType, EdgeType, TimedFunctionType;
+extern PyTypeObject RegionType, TimedFunctionType;
 
 /* The registry's own Python code is not the program's, and must not begin regions. */
 extern __thread int registry_depth;

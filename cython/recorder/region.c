@@ -175,8 +175,8 @@ PyObject *call_decorating(const char *function, PyObject *first, PyObject *secon
     return result;
 }
 
-/* A region is its own bound `__enter__` and `__exit__`, which saves `with` two allocations. The
- * number of arguments tells the three uses apart. */
+/* A region is its own bound `__enter__`, and can be its `__exit__`, which saves `with` two
+ * allocations. The number of arguments tells the three uses apart. */
 static PyObject *region_call(PyObject *self, PyObject *const *args, size_t nargsf,
                              PyObject *keywords) {
     Py_ssize_t count = UNLIKELY(keywords) ? -1 : PyVectorcall_NARGS(nargsf);
@@ -185,6 +185,16 @@ static PyObject *region_call(PyObject *self, PyObject *const *args, size_t nargs
     if (count == 1) return call_decorating("decorate", self, args[0]);
     return PyErr_Format(PyExc_TypeError, "a region is a `with` block or decorates one function");
 }
+
+static PyObject *region_exit(PyObject *self, PyObject *const *Py_UNUSED(exception),
+                             Py_ssize_t Py_UNUSED(count)) {
+    return end_region((Region *)self) ? NULL : Py_NewRef(Py_None);
+}
+
+/* The interpreter calls a built-in function by a shorter way than any other object. Regions that
+ * declare work are made anew for each use, so for them it would not pay. */
+static PyMethodDef exit_definition = {"__exit__", (PyCFunction)(void (*)(void))region_exit,
+                                      METH_FASTCALL, NULL};
 
 static PyObject *region_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *name, *kind;
@@ -203,11 +213,25 @@ static PyObject *region_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     self->plain = (Region *)Py_XNewRef(plain);
     self->flops = flops;
     self->bytes = bytes;
-    if (!plain && !(self->paths = PyDict_New())) Py_CLEAR(self);
+    if (plain) return (PyObject *)self;
+    self->paths = PyDict_New();
+    self->bound_exit = self->paths ? PyCFunction_New(&exit_definition, (PyObject *)self) : NULL;
+    if (!self->bound_exit) Py_CLEAR(self);
     return (PyObject *)self;
 }
 
+static int region_traverse(Region *self, visitproc visit, void *arg) {
+    Py_VISIT(self->bound_exit);
+    return 0;
+}
+
+static int region_clear(Region *self) {
+    Py_CLEAR(self->bound_exit);
+    return 0;
+}
+
 static void region_dealloc(Region *self) {
+    PyObject_GC_UnTrack(self);
     Py_XDECREF(self->name);
     Py_XDECREF(self->kind);
     Py_XDECREF(self->paths);
@@ -231,9 +255,11 @@ PyTypeObject RegionType = {
     .tp_name = "pyxphi.recording._recorder.Region",
     .tp_doc = "A named part of the program: a `with` block and a decorator.",
     .tp_basicsize = sizeof(Region),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_new = region_new,
     .tp_dealloc = (destructor)region_dealloc,
+    .tp_traverse = (traverseproc)region_traverse,
+    .tp_clear = (inquiry)region_clear,
     .tp_repr = (reprfunc)region_repr,
     .tp_call = PyVectorcall_Call,
     .tp_vectorcall_offset = offsetof(Region, vectorcall),
@@ -252,9 +278,16 @@ PyTypeObject RegionType = {
     },
 };
 
-/* The descriptor behind `__enter__` and `__exit__`. */
+/* The descriptors behind `__enter__` and `__exit__`. */
+typedef struct {
+    PyObject_HEAD
+    int is_exit;
+} Edge;
+
 static PyObject *edge_get(PyObject *self, PyObject *region, PyObject *Py_UNUSED(type)) {
-    return Py_NewRef(region && region != Py_None ? region : self);
+    if (UNLIKELY(!region || !Py_IS_TYPE(region, &RegionType))) return Py_NewRef(self);
+    PyObject *bound_exit = ((Edge *)self)->is_exit ? ((Region *)region)->bound_exit : NULL;
+    return Py_NewRef(bound_exit ? bound_exit : region);
 }
 
 /* `contextlib.ExitStack` calls them through the class. */
@@ -266,21 +299,27 @@ static PyObject *edge_call(PyObject *Py_UNUSED(self), PyObject *args, PyObject *
     return region_call(PyTuple_GET_ITEM(args, 0), NULL, (size_t)count - 1, NULL);
 }
 
-PyTypeObject EdgeType = {
+static PyTypeObject EdgeType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "pyxphi.recording._recorder.Edge",
-    .tp_basicsize = sizeof(PyObject),
+    .tp_basicsize = sizeof(Edge),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_descr_get = edge_get,
     .tp_call = edge_call,
 };
 
+static int add_edge(const char *name, int is_exit) {
+    PyObject *edge = PyType_GenericAlloc(&EdgeType, 0);
+    if (!edge) return -1;
+    ((Edge *)edge)->is_exit = is_exit;
+    int status = PyDict_SetItemString(RegionType.tp_dict, name, edge);
+    Py_DECREF(edge);
+    return status;
+}
+
 int add_region_type(PyObject *module) {
     if (PyType_Ready(&EdgeType) || PyModule_AddType(module, &RegionType)) return -1;
-    PyObject *edge = PyType_GenericAlloc(&EdgeType, 0);
-    int failed = !edge || PyDict_SetItemString(RegionType.tp_dict, "__enter__", edge) ||
-                 PyDict_SetItemString(RegionType.tp_dict, "__exit__", edge);
-    Py_XDECREF(edge);
+    int failed = add_edge("__enter__", 0) || add_edge("__exit__", 1);
     PyType_Modified(&RegionType);
     return -failed;
 }
