@@ -8,7 +8,7 @@
 
 #include "parse.h"
 
-enum { TEXT_BYTES = 512, FRESHNESS_TRIES = 4, READS_PER_OPENING = 25 };
+enum { TEXT_BYTES = 512, FRESHNESS_TRIES = 4, READS_PER_OPENING = 100 };
 
 /* Opening a file costs more than reading it, so it stays open. But outside the kernel's sysfs a
  * writer may replace it, and only regular files can be read twice. */

@@ -32,13 +32,13 @@ struct xphi_source {
     int always_slow; /* may block although its last read was quick */
     xphi_table *table;
 
-    pthread_mutex_t latest_lock;
-    xphi_reading latest, latest_good;
-
     /* The scheduler's, under its lock. */
     xphi_source *next;
     int is_due, is_busy, was_slow;
     int64_t rests_until_ns;
+
+    pthread_mutex_t latest_lock;
+    xphi_reading latest, latest_good;
 };
 
 /* `size` is that of a struct whose first member is the source. NULL if memory is short. */

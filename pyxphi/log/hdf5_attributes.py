@@ -17,7 +17,8 @@ def storable_text(text: str) -> str:
 def write_attributes(target: Any, attributes: Mapping[str, Any]) -> None:
     json_names = []
     for name, value in attributes.items():
-        stored_name = storable_text(name)
+        # HDF5 has no empty names, and one name is taken.
+        stored_name = storable_text(name) + "_" * (name in ("", _JSON_NAMES))
         if _is_plain(value):
             target.attrs[stored_name] = value
         else:

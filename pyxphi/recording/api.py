@@ -22,13 +22,14 @@ class Recording:
         self.folder: Path | None = options.output
         self._options = options
         self._folder_was_named = folder_was_named
-        self._session: Session | None = None
+        self._sessions: list[Session | None] = []  # of its open blocks; None for one that joined
 
     def __enter__(self) -> Self:
-        session = current_session()
-        if session is None:
-            session = self._session = Session(self._options, in_program=True)
-        elif self._folder_was_named and self.folder != session.folder and launcher_rank() == 0:
+        joined = current_session()
+        session = joined or Session(self._options, in_program=True)
+        self._sessions.append(None if joined else session)
+        is_elsewhere = self._folder_was_named and self.folder != session.folder
+        if joined and is_elsewhere and launcher_rank() == 0:
             say(f"already recording to {session.folder}; nothing goes to {self.folder}")
         self.folder = session.folder
         return self
@@ -39,7 +40,7 @@ class Recording:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        session, self._session = self._session, None
+        session = self._sessions.pop() if self._sessions else None
         if session is None or session is not current_session():
             return
         failure = describe_failure(error)

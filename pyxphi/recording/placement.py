@@ -1,10 +1,12 @@
 """Which rank this process is, and where its journal goes."""
 
+import contextlib
 import itertools
 import os
 import platform
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,22 +63,21 @@ def place(options: Options, *, in_program: bool) -> Placement:
 
 
 def open_journal(placement: Placement, options: Options) -> Journal | None:
-    """In the run's folder or, failing that, in a temporary one; None if neither works."""
-    problem = f"cannot write to {options.output or claims.DEFAULT_PARENT}"
-    try:
-        if placement.folder is not None:
-            return _journal_in(placement.folder, placement, options)
-    except OSError as error:
-        problem = f"cannot write to {error.filename or placement.folder} ({error.strerror})"
-    try:
-        folder = Path(tempfile.gettempdir(), f"pyxphi-{placement.job_token}")
-        folder.mkdir(mode=0o700, exist_ok=True)
-        journal = _journal_in(folder, placement, replace(options, ring_dir=None))
-    except OSError:
-        warn_once(DISK_WARNING, f"{problem}; the program runs unrecorded")
-        return None
-    warn_once(DISK_WARNING, f"{problem}; recording to {folder} on {platform.node()} instead")
-    return journal
+    """Where it was asked for, else all in the run's folder, else in a temporary one, else None."""
+    problem = None if placement.folder else f"cannot write to {claims.DEFAULT_PARENT}"
+    for folder, ring_dir in _journal_places(placement, options):
+        try:
+            journal = _journal_in(folder, placement, replace(options, ring_dir=ring_dir))
+        except OSError as error:
+            problem = problem or f"cannot write to {error.filename or folder} ({error.strerror})"
+            continue
+        if problem:
+            warn_once(
+                DISK_WARNING, f"{problem}; recording to {folder} on {platform.node()} instead"
+            )
+        return journal
+    warn_once(DISK_WARNING, f"{problem}; the program runs unrecorded")
+    return None
 
 
 def trusts_cycle_counter(options: Options) -> bool:
@@ -121,6 +122,18 @@ def _agreed_folder(placement: Placement, folder: Path | None) -> Path | None:
     if refusal is not None:
         raise InputError(refusal)
     return folder
+
+
+def _journal_places(placement: Placement, options: Options) -> Iterator[tuple[Path, Path | None]]:
+    """Each is a folder for the run and one for the rings."""
+    if placement.folder:
+        yield placement.folder, options.ring_dir
+        if options.ring_dir:
+            yield placement.folder, None
+    with contextlib.suppress(OSError):
+        folder = Path(tempfile.gettempdir(), f"pyxphi-{placement.job_token}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        yield folder, None
 
 
 def _journal_in(folder: Path, placement: Placement, options: Options) -> Journal:

@@ -164,9 +164,9 @@ class Power:
         findings = self._look_at_node()
         # The user's own sensors have come through `_add_own_sensor`.
         built_in = (each for each in findings if each.back_end.name != "custom")
-        self._sample([sensor for finding in built_in for sensor in finding.sensors])
+        self._sample(back_ends.sensors_of(built_in))
         if not self._sampling.measures_host():
-            self._sample(back_ends.stand_ins(findings, self._options))
+            self._sample(back_ends.sensors_of(back_ends.stand_ins(findings, self._options)))
         if not self._sampling.wants_model():
             return
         if self._context.size > 1:
@@ -177,7 +177,7 @@ class Power:
 
     def _sample_model(self) -> None:
         sensor = model.sensor(self._options, self._cpu_time_reports.fileno())
-        if not self._sampling.has_name_of(sensor):
+        if sensor.description not in self._sampling.readers:
             self._sample([sensor])
 
     def _sample(self, sensors: list[Sensor]) -> None:

@@ -50,13 +50,11 @@ class Session:
             self.folder = journal.path.parent
             self.context = self._open_context(journal)
         _current = self
-        self._start_instruments()
-        if running_mpi():
-            self._join_mpi()
-        if not self._placement.is_alone:
-            pmpi.set_hooks(self._join_mpi, self._leave_mpi)
-        self._idle("before", options.idle_before_s)
-        self._describe("/", begin_ns=time.monotonic_ns())
+        try:
+            self._begin()
+        except BaseException as error:  # such as Ctrl-C in the idle window
+            self.finish(type(error).__name__)
+            raise
 
     @property
     def size(self) -> int:
@@ -127,6 +125,15 @@ class Session:
         with journal.frames() as frames:
             _recorder.start(events.address, work.address, frames, Registry(journal))
         return Context(journal, self._options, rank, size, node, token)
+
+    def _begin(self) -> None:
+        self._start_instruments()
+        if running_mpi():
+            self._join_mpi()
+        if not self._placement.is_alone:
+            pmpi.set_hooks(self._join_mpi, self._leave_mpi)
+        self._idle("before", self._options.idle_before_s)
+        self._describe("/", begin_ns=time.monotonic_ns())
 
     def _start_instruments(self) -> None:
         """Rank 0 goes first if it can, so that its log is the one with its node's power."""

@@ -83,11 +83,15 @@ def look(back_ends: Iterable[BackEnd], settings: Settings) -> list[Finding]:
     return findings
 
 
-def stand_ins(findings: list[Finding], settings: Settings) -> list[Sensor]:
-    """Those of the back ends that `look` passed over, for when the preferred ones prove mute."""
+def stand_ins(findings: list[Finding], settings: Settings) -> list[Finding]:
+    """Of the back ends that `look` passed over, for when the preferred ones prove mute."""
     seen = [finding.back_end for finding in findings]
     unseen = [each for each in chosen(settings) if each.stands_in_for and each not in seen]
-    return [sensor for finding in look(unseen, settings) for sensor in finding.sensors]
+    return look(unseen, settings)
+
+
+def sensors_of(findings: Iterable[Finding]) -> list[Sensor]:
+    return [sensor for finding in findings for sensor in finding.sensors]
 
 
 def complaints(findings: list[Finding], settings: Settings) -> list[UnavailableError]:

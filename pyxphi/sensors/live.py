@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Self
@@ -9,7 +10,7 @@ from typing import Self
 from pyxphi.sensors import back_ends, counting, custom, model
 from pyxphi.sensors.description import Description
 from pyxphi.sensors.sampling import Sampling
-from pyxphi.sensors.sensor import Settings
+from pyxphi.sensors.sensor import Sensor, Settings
 
 _Readings = list[tuple[int, float]]  # time in ns, and the value in the sensor's own unit
 _POLL_S = 0.01
@@ -63,18 +64,18 @@ class Meter:
         self.findings = back_ends.look(back_ends.chosen(settings), settings)
         self._sampling = Sampling(settings)
         self._settings = settings
-        found = [sensor for finding in self.findings for sensor in finding.sensors]
-        if self.findings:
-            found += custom.added.values()
-        self._sensors = {sensor.description: sensor for sensor in found}
+        self._sensors: dict[Description, Sensor] = {}
 
     def __enter__(self) -> Self:
         try:
-            self._sampling.start(list(self._sensors.values()))
+            self._start(back_ends.sensors_of(self.findings))
+            if self.findings:
+                self._start(custom.added.values())  # which a broken entry point would hide
+            if not self._sampling.measures_host():
+                self.findings += back_ends.stand_ins(self.findings, self._settings)
+                self._start(back_ends.sensors_of(self.findings))
             if self._sampling.wants_model():
-                stand_in = model.sensor(self._settings)
-                self._sensors[stand_in.description] = stand_in
-                self._sampling.start([stand_in])
+                self._start([model.sensor(self._settings)])
         except BaseException:
             self._sampling.stop()
             raise
@@ -106,6 +107,11 @@ class Meter:
             )
             for sensor, power_w in watts.items()
         }
+
+    def _start(self, sensors: Iterable[Sensor]) -> None:
+        new = {each.description: each for each in sensors if each.description not in self._sensors}
+        self._sensors.update(new)
+        self._sampling.start(list(new.values()))
 
     def _problem(self, sensor: Description) -> str:
         stuck = "its counter stands still" if sensor.reading == "energy" else "it reads 0"

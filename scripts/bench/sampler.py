@@ -3,7 +3,7 @@
 python scripts/bench/sampler.py
 
 The sensors are three RAPL zones and a Xeon Phi, as ordinary files: what real hardware takes to
-answer is not in the figures.
+answer is not in the figures. The row "no sensor" is the machine's price for the wake-ups alone.
 """
 
 import ctypes
@@ -14,11 +14,12 @@ import time
 from pathlib import Path
 
 import pyxphi
+from pyxphi.sensors._sampler import Sampler
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from tests.support.sysfs_tree import phi_file, rapl_zone
 
-PERIOD_S, ROUND_S, ROUNDS = 0.01, 2.0, 4
+PERIOD_S, ROUND_S, ROUNDS = 0.01, 1.0, 5
 ZONES = {"intel-rapl:0": "package-0", "intel-rapl:0:0": "dram", "intel-rapl:1": "package-1"}
 
 
@@ -37,6 +38,15 @@ def native_round(root, folder, program):
     return cpu_s, (
         (readings["sensor"] == "package-0") & readings["time_s"].between(0, ROUND_S)
     ).sum()
+
+
+def empty_round(program):
+    sampler = Sampler(round(1e9 * PERIOD_S))
+    start_s = sampler_cpu_s()
+    program()
+    cpu_s = sampler_cpu_s() - start_s
+    sampler.stop()
+    return cpu_s, ROUND_S / PERIOD_S
 
 
 def python_round(files, program):
@@ -81,11 +91,13 @@ def main():
         root = Path(top, "sys")
         files = [*(rapl_zone(root, *zone) for zone in ZONES.items()), phi_file(root, 121)]
         for name, program in programs.items():
-            native, python = [], []
+            native, empty, python = [], [], []
             for number in range(ROUNDS):
                 native.append(native_round(root, Path(top, f"{name} {number}"), program))
+                empty.append(empty_round(program))
                 python.append(python_round(files, program))
             native_s = print_row(name, "pyxphi", native)
+            print_row(name, "no sensor", empty)
             ratios[name] = native_s / print_row(name, "Python thread", python)
     print(
         f"A reading costs {ratios['sleeps']:.2f} of the Python thread's, while the program sleeps."

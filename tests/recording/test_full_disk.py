@@ -69,3 +69,10 @@ def test_an_unwritable_folder_sends_the_run_to_a_temporary_one(tmp_path, options
     (folder,) = (tmp_path / "temporary").glob("pyxphi-*")
     assert str(folder) in warning
     assert pyxphi.load(folder).profile().calls["step"] == 1
+
+
+def test_an_unwritable_ring_folder_leaves_the_run_where_it_was_asked_for(tmp_path):
+    script = write_script(tmp_path, "import pyxphi\nwith pyxphi.region('step'): pass")
+    done = run(*PYXPHI, "record", "-o", tmp_path / "run", "--ring-dir", script / "rings", script)
+    assert done.stderr.count("\n") == done.stderr.count(f"cannot write to {script}") == 1
+    assert pyxphi.load(tmp_path / "run").profile().calls["step"] == 1

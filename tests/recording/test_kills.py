@@ -27,6 +27,7 @@ PROGRAM = """
     import pyxphi
 
     rank, seed, duration_s = MPI.COMM_WORLD.rank, sys.argv[1], float(sys.argv[2])
+    burst_steps = 1_500_000 if duration_s < 60 else 300_000  # a live run is analysed many times
     with open("truth", "r+b") as file:
         truth = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")[3 * rank :]
 
@@ -40,7 +41,7 @@ PROGRAM = """
         truth[0] = os.getpid()
         end_s = time.monotonic() + duration_s
         while time.monotonic() < end_s:
-            for _ in range(choices.choice([1, 100, 70_000]) if truth[1] < 1_500_000 else 1):
+            for _ in range(choices.choice([1, 100, 70_000]) if truth[1] < burst_steps else 1):
                 with step:
                     pass
                 truth[1] += 1

@@ -1,6 +1,8 @@
 import contextlib
 import enum
+import gc
 import random
+import sys
 import threading
 import time
 
@@ -9,6 +11,7 @@ import pytest
 import pyxphi
 from pyxphi.analysis.logs import open_run
 from pyxphi.recording import registry
+from pyxphi.recording.regions import Region
 from tests.support.recorded import assert_strictly_nested, recorded
 
 
@@ -170,6 +173,46 @@ def test_names_and_metadata_stay_text(tmp_path):
                 pyxphi.metadata(**values, path=tmp_path)
     assert result.events.region.tolist() == [*names, "nul\\x00\\udcff"]
     assert result.run.metadata == {**values, "path": str(tmp_path)}
+
+
+def test_metadata_may_have_names_that_hdf5_cannot(tmp_path):
+    with recorded(tmp_path) as result:
+        pyxphi.metadata(**{"": 1, "json_attributes": "text", "grid": [2]})
+    assert not list(result.folder.glob("*.journal"))
+    assert result.run.metadata == {"_": 1, "json_attributes_": "text", "grid": [2]}
+
+
+def test_a_region_that_nobody_holds_is_freed():
+    name = "".join(["no", "body"])
+    holders = sys.getrefcount(name)
+    with Region(name, None, False):
+        assert sys.getrefcount(name) > holders
+    gc.collect()
+    assert sys.getrefcount(name) == holders
+
+
+def test_a_recording_that_is_entered_twice_ends_with_its_outer_block(tmp_path):
+    recording = pyxphi.record(tmp_path)
+    with recording:
+        with recording:
+            pass
+        with pyxphi.region("after"):
+            pass
+    assert pyxphi.load(tmp_path).profile().calls.to_dict() == {"after": 1}
+
+
+def test_an_interrupted_start_leaves_the_way_free_for_the_next(tmp_path, monkeypatch):
+    def sleep(duration_s, real_sleep=time.sleep):
+        if duration_s == 60:
+            raise KeyboardInterrupt
+        real_sleep(duration_s)
+
+    monkeypatch.setattr(time, "sleep", sleep)
+    with pytest.raises(KeyboardInterrupt), pyxphi.record(tmp_path / "first", idle_before_s=60):
+        pass
+    with pyxphi.record(tmp_path / "second") as recording:
+        assert recording.folder == tmp_path / "second"
+    assert any("KeyboardInterrupt" in each for each in pyxphi.load(tmp_path / "first").caveats)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,12 @@ def test_a_function_that_raises_costs_one_warning(root, folder, capfd):
     assert capfd.readouterr().err.count("ZeroDivisionError") == 1
 
 
+def test_a_sensor_that_takes_the_models_name_is_pointed_out(root, folder, capfd):
+    pyxphi.add_sensor("model", lambda: 5, covers="part")
+    assert record_steps(folder, sysfs=root)["total_j"] is None
+    assert "a second sensor named model" in capfd.readouterr().err
+
+
 def test_a_sensor_may_be_added_during_the_recording(root, folder):
     def add():
         pyxphi.add_sensor("late", lambda: 10, covers="extra")

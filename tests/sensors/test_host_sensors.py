@@ -178,6 +178,8 @@ def test_the_perf_pmu_stands_in_for_a_powercap_that_proves_mute(root, folder):
     power_pmu(root)
     write(rapl_zone(root, "intel-rapl:0", "package-0"), "N/A")
     assert counted(record_steps(folder, sysfs=root))[0] == "perf-package-0"
+    statuses = {each.name: each for each in survey(resolve_options({"sysfs": root}), 0.02)}
+    assert (statuses["perf"].readings[0].name, "model" in statuses) == ("perf-package-0", False)
 
 
 def test_a_perf_pmu_that_stands_still_is_unavailable(root):

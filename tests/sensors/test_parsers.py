@@ -96,12 +96,15 @@ def test_no_device_list_means_all():
     assert visible_gpus.select(None, GPUS) == [0, 1, 2]
 
 
+PRINTABLE = "".join(map(chr, range(32, 127)))
 names = st.from_regex(command_line.NAME_PATTERN, fullmatch=True)
 
 
 @given(
     st.fixed_dictionaries({}, optional={"name": names, "every": st.just("0.5")}),
-    st.from_regex(r"[A-Z/][ -~]{0,20}[!-~]", fullmatch=True),
+    st.tuples(
+        st.sampled_from("AZ/"), st.text(PRINTABLE, max_size=20), st.sampled_from(PRINTABLE[1:])
+    ).map("".join),
 )
 def test_a_command_is_kept_as_typed_after_its_settings(settings, command):
     text = "".join(f"{key}={value}  " for key, value in settings.items()) + command

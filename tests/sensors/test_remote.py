@@ -12,6 +12,7 @@ import pytest
 
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.power.of_run import power_series
+from pyxphi.log.reader import open_rank
 from pyxphi.sensors.remote import AGENT_SOURCE
 from tests.support.launch import PYXPHI, run, started, write_script
 from tests.support.needs import need, need_program
@@ -54,6 +55,11 @@ def ssh(tmp_path):
         yield f"ssh -F none {options} -i {tmp_path}/user -p {port} {getpass.getuser()}@127.0.0.1"
 
 
+def wait_for_rows(folder, table, is_wanted):
+    """Ten of them, in the journal of the recording in progress."""
+    wait_until(lambda: is_wanted(open_rank(folder, 0).read(table)).sum() >= 10)
+
+
 def clock_errors_ns(folder, offset_ns):
     """How far each reading is from where the agent's true clock offset puts it."""
     logs = open_run(folder)
@@ -81,13 +87,14 @@ def test_through_ssh_a_dropped_link_is_a_gap_and_no_agent_is_left(agent, card, s
     def drop_the_link():
         link = int(card.with_name("link").read_text())
         os.kill(link, signal.SIGKILL)
-        wait_until(lambda: len(agents()) == 2)
-        time.sleep(0.5)
+        for table in ("power_clocks/remote-0", "power/remote-0"):
+            wait_for_rows(folder, table, lambda rows: rows["connection"] == 2)
 
     there = f"'echo Welcome; echo $$ >>{pids}; exec {agent} {card}'"
     command = f"echo $$ >{card.with_name('link')}; exec {ssh} {there}"
     energy = record_steps(folder, drop_the_link, sysfs=root, power_remote=command)
     wait_until(lambda: not any(map(is_running, agents())))
+    assert len(agents()) == 2
     sensor = by_name(energy)["remote-0"]
     assert sensor["mean_w"] == pytest.approx(121)
     assert sensor["unknown_s"] >= 0.4
@@ -113,9 +120,10 @@ def test_an_agent_reads_a_counter_too(agent, root, folder, tmp_path):
     counter = write(tmp_path / "energy", 5_000_000)
 
     def draw():
-        time.sleep(0.2)
+        begun_ns = time.monotonic_ns()
+        wait_for_rows(folder, "power/box", lambda rows: rows["time_ns"] > begun_ns)
         write(counter, 12_000_000)
-        time.sleep(0.2)
+        wait_for_rows(folder, "power/box", lambda rows: rows["energy_uj"] == 12_000_000)
 
     remote = f"name=box covers=host format=microjoules {agent} {counter}"
     assert record_steps(folder, draw, sysfs=root, power_remote=remote)["host_j"] == pytest.approx(7)
