@@ -96,7 +96,7 @@ class Cuda:
         self._kernels = {
             name: _call(driver.cuModuleGetFunction, module, name.encode()) for name in KERNELS
         }
-        self._stream = _call(
+        self.stream = _call(
             driver.cuStreamCreate, int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
         )
 
@@ -108,26 +108,26 @@ class Cuda:
 
     def release(self, buffer: Buffer) -> None:
         # Errors are ignored: after a fault they repeat, and would hide the first.
-        driver.cuStreamSynchronize(self._stream)
+        driver.cuStreamSynchronize(self.stream)
         if buffer.handle.is_pinned:
             driver.cuMemHostUnregister(buffer.host.ctypes.data)
         driver.cuMemFree(buffer.handle.address)
 
     @contextlib.contextmanager
     def offload(self, name: str, work: Work) -> Iterator[None]:
-        with pyxphi.offload(name, stream=int(self._stream), **work):
+        with pyxphi.offload(name, stream=int(self.stream), **work):
             yield
-            _call(driver.cuStreamSynchronize, self._stream)
+            _call(driver.cuStreamSynchronize, self.stream)
 
     def upload(self, buffer: Buffer, part: NDArray[Any]) -> None:
         target, source = buffer.handle.address + buffer.offset_of(part), part.ctypes.data
         with pyxphi.transfer(to_device=part):
-            _call(driver.cuMemcpyHtoDAsync, target, source, part.nbytes, self._stream)
+            _call(driver.cuMemcpyHtoDAsync, target, source, part.nbytes, self.stream)
 
     def download(self, buffer: Buffer, part: NDArray[Any]) -> None:
         target, source = part.ctypes.data, buffer.handle.address + buffer.offset_of(part)
         with pyxphi.transfer(from_device=part):
-            _call(driver.cuMemcpyDtoHAsync, target, source, part.nbytes, self._stream)
+            _call(driver.cuMemcpyDtoHAsync, target, source, part.nbytes, self.stream)
 
     def launch(self, kernel: str, atoms: int, buffers: Sequence[Buffer]) -> None:
         # The driver takes an array of pointers to the arguments, and copies them before it returns.
@@ -136,7 +136,7 @@ class Cuda:
         shape = (-(-atoms // _BLOCK_SIZE), 1, 1, _BLOCK_SIZE, 1, 1)
         function = self._kernels[kernel]
         with pyxphi.kernel():
-            _call(driver.cuLaunchKernel, function, *shape, 0, self._stream, pointers.ctypes.data, 0)
+            _call(driver.cuLaunchKernel, function, *shape, 0, self.stream, pointers.ctypes.data, 0)
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -74,7 +74,7 @@ class OpenCl:
         self._device = device
         self._context = cl.Context([device])
         profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self._queue = cl.CommandQueue(self._context, properties=profiling)
+        self.queue = cl.CommandQueue(self._context, properties=profiling)
         program = cl.Program(self._context, source_text("kernels.cl")).build(
             ["-cl-std=CL1.2", "-w"]
         )
@@ -99,7 +99,7 @@ class OpenCl:
     def offload(self, name: str, work: Work) -> Iterator[None]:
         with _translated(), pyxphi.offload(name, **work):
             yield
-            self._queue.finish()
+            self.queue.finish()
             self._copies.clear()
 
     def upload(self, buffer: Buffer, part: NDArray[Any]) -> None:
@@ -110,13 +110,13 @@ class OpenCl:
 
     def _copy(self, target: Any, source: Any, **offset: int) -> None:
         self._copies.append(
-            cl.enqueue_copy(self._queue, target, source, is_blocking=False, **offset)
+            cl.enqueue_copy(self.queue, target, source, is_blocking=False, **offset)
         )
 
     def launch(self, kernel: str, atoms: int, buffers: Sequence[Buffer]) -> None:
         group = self._group_size
         threads = -(-atoms // group) * group
-        self._kernels[kernel](self._queue, (threads,), (group,), *(b.handle for b in buffers))
+        self._kernels[kernel](self.queue, (threads,), (group,), *(b.handle for b in buffers))
 
 
 @contextlib.contextmanager

@@ -4,7 +4,8 @@
     python scripts/bench/comd_vs_lammps.py --large    500,000 and 2,048,000 atoms: speed and memory
 
 It needs the Debian packages lammps and lammps-data. The programs run in turn, and each ratio is the
-median over rounds of that round's ratio, because a shared machine's speed drifts.
+median over rounds of that round's ratio, because a shared machine's speed drifts. Every run takes
+CoMD's default 100 steps, so both programs rebuild their lists. A round of --large takes 4 minutes.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+STEPS = 100
 POTENTIAL = Path("/usr/share/lammps/potentials/Cu_u6.eam")
 LAMMPS_LAUNCHER = ("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n")
 OWN_LAUNCHER = (str(Path(sys.executable).with_name("mpirun")), "-n")
@@ -61,30 +63,30 @@ def execute(command: list[object], folder: str) -> tuple[str, int]:
     return output, 1024 * usage.ru_maxrss
 
 
-def lammps(cells: int, steps: int, ranks: int = 1) -> Measured:
+def lammps(cells: int, ranks: int = 1) -> Measured:
     launcher = [*LAMMPS_LAUNCHER, ranks] if ranks > 1 else []
     with tempfile.TemporaryDirectory() as folder:
-        script = LAMMPS_INPUT.format(cells=cells, steps=steps, potential=POTENTIAL)
+        script = LAMMPS_INPUT.format(cells=cells, steps=STEPS, potential=POTENTIAL)
         Path(folder, "in").write_text(script)
         output, peak = execute([*launcher, "lmp", "-sf", "opt", "-in", "in"], folder)
     loop_s = float(re.search(r"Loop time of (\S+)", output)[1])
-    return per_atom(loop_s, peak, cells, steps)
+    return per_atom(loop_s, peak, cells)
 
 
-def comd(cells: int, steps: int, ranks: int = 1, threads: int = 1, simd: str = "") -> Measured:
+def comd(cells: int, ranks: int = 1, threads: int = 1, simd: str = "") -> Measured:
     launcher = [*OWN_LAUNCHER, ranks] if ranks > 1 else []
-    flags = ["-x", cells, "-y", cells, "-z", cells, "-N", steps, "-p", POTENTIAL, "-o", "run"]
+    flags = ["-x", cells, "-y", cells, "-z", cells, "-N", STEPS, "-p", POTENTIAL, "-o", "run"]
     flags += ["--device", "host", "--threads", threads, *(["--simd", simd] if simd else [])]
     report = [sys.executable, "-m", "pyxphi", "report", "run", "--region", "loop", "--json"]
     with tempfile.TemporaryDirectory() as folder:
         _, peak = execute([*launcher, sys.executable, "-m", "pyxphi.run", *flags], folder)
         loop_s = json.loads(execute(report, folder)[0])["window_s"]
-    return per_atom(loop_s, peak, cells, steps)
+    return per_atom(loop_s, peak, cells)
 
 
-def per_atom(loop_s: float, peak_bytes: int, cells: int, steps: int) -> Measured:
+def per_atom(loop_s: float, peak_bytes: int, cells: int) -> Measured:
     atoms = 4 * cells**3
-    return Measured(1e6 * loop_s / atoms / steps, peak_bytes / atoms)
+    return Measured(1e6 * loop_s / atoms / STEPS, peak_bytes / atoms)
 
 
 def show(name: str, rounds: list[dict[str, Measured]], ours: str, peer: str) -> None:
@@ -100,11 +102,11 @@ def show(name: str, rounds: list[dict[str, Measured]], ours: str, peer: str) -> 
 def usual_size(round_count: int, simd: str) -> None:
     rounds = [
         {
-            "lammps": lammps(20, 100),
-            "comd": comd(20, 100, simd=simd),
-            "ranks": comd(20, 100, ranks=2, simd=simd),
-            "lammps ranks": lammps(20, 100, ranks=2),
-            "threads": comd(20, 100, threads=2, simd=simd),
+            "lammps": lammps(20),
+            "comd": comd(20, simd=simd),
+            "ranks": comd(20, ranks=2, simd=simd),
+            "lammps ranks": lammps(20, ranks=2),
+            "threads": comd(20, threads=2, simd=simd),
         }
         for _ in range(round_count)
     ]
@@ -113,16 +115,23 @@ def usual_size(round_count: int, simd: str) -> None:
     show("2 threads, against LAMMPS on 2 ranks", rounds, "threads", "lammps ranks")
 
 
+def large_round(simd: str) -> dict[str, Measured]:
+    """The short runs stand on both sides of the long ones, which cancels a steady drift."""
+    small = [comd(20, simd=simd) for _ in range(2)]
+    before, peer, after = comd(50, simd=simd), lammps(50), comd(50, simd=simd)
+    small += [comd(20, simd=simd) for _ in range(2)]
+    huge = comd(80, simd=simd)
+    small += [comd(20, simd=simd) for _ in range(2)]
+    return {"lammps": peer, "comd": mean([before, after]), "small": mean(small), "huge": huge}
+
+
+def mean(runs: list[Measured]) -> Measured:
+    times, peaks = zip(*runs, strict=True)
+    return Measured(statistics.mean(times), max(peaks))
+
+
 def large_sizes(round_count: int, simd: str) -> None:
-    rounds = [
-        {
-            "lammps": lammps(50, 20),
-            "comd": comd(50, 20, simd=simd),
-            "small": comd(20, 20, simd=simd),
-            "huge": comd(80, 20, simd=simd),
-        }
-        for _ in range(round_count)
-    ]
+    rounds = [large_round(simd) for _ in range(round_count)]
     show("500,000 atoms, one core, against LAMMPS", rounds, "comd", "lammps")
     show("500,000 atoms, against our own 32,000", rounds, "comd", "small")
     show("2,048,000 atoms, against our own 32,000", rounds, "huge", "small")
