@@ -95,7 +95,7 @@ def serve(is_recorded, flags):
     make_kernels = _kernels.HostForce
     _kernels.HostForce = lambda *arguments: TimedKernels(make_kernels(*arguments))
     Simulation.advance = in_turns(Simulation.advance, MPI.COMM_WORLD.Barrier)
-    comd._print_summary = lambda folder: None
+    comd._print_summary = lambda *arguments: None
     sys.exit(comd.main(flags))
 
 
