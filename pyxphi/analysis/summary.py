@@ -5,7 +5,7 @@ from typing import Any
 from pyxphi.analysis import overview
 from pyxphi.analysis.counters.by_region import region_counter_fields
 from pyxphi.analysis.counters.figures import counter_figures
-from pyxphi.analysis.energy.summary import energy_summary
+from pyxphi.analysis.energy.summary import energy_summary, without_repeated_lists
 from pyxphi.analysis.findings import findings
 from pyxphi.analysis.hot_lines import sampled_profile
 from pyxphi.analysis.logs import RunLogs
@@ -46,7 +46,7 @@ def summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
         "roofline": roofline(logs, window),
         "samples": sampled_profile(logs, window),
         "offloads": offloads(logs, window),
-        "energy": energy_summary(logs, window),
+        "energy": without_repeated_lists(energy_summary(logs, window)),
         "procedure": procedure_summary(logs, window),
         "pop": pop(logs, window),
         "mpi": mpi_activity(logs, window),

@@ -52,7 +52,9 @@ def _whole_program(logs: RunLogs) -> Window:
     begin_ns = min(rank.begin_ns for rank in logs.ranks)
     end_ns = max(rank.end_ns for rank in logs.ranks)
     bounds_ns = np.array([begin_ns, *(edge for span in setup_spans(logs) for edge in span), end_ns])
-    return Window(bounds_ns[0::2], bounds_ns[1::2])
+    starts_ns, ends_ns = bounds_ns[0::2], bounds_ns[1::2]
+    kept = np.flatnonzero(ends_ns > starts_ns) if np.any(ends_ns > starts_ns) else [0]
+    return Window(starts_ns[kept], ends_ns[kept])
 
 
 def _inside_region(logs: RunLogs, region: str) -> Window:

@@ -83,6 +83,8 @@ def run(arguments: argparse.Namespace) -> int:
             )
         if page_file:
             page_file.write(report.page)
+    if page_file and not report.blocks and not arguments.json:
+        say(f"wrote {arguments.html}")
     if report.blocks:
         from pyxphi.report.terminal import print_blocks
 

@@ -1,5 +1,6 @@
 """The names inside a run's folder."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -30,5 +31,13 @@ def present_ranks(folder: Path) -> list[int]:
     except OSError as error:
         raise LogError(f"cannot read the run folder {folder}: {error.strerror}") from None
     if not present:
-        raise LogError(f"{folder} holds no run: name the folder that has rank-00000.h5 in it")
+        raise LogError(f"{folder} holds no run: {_where_to_look(folder)}")
     return present
+
+
+def _where_to_look(folder: Path) -> str:
+    with contextlib.suppress(OSError):
+        if logs := list(folder.glob(f"*/{log_path(folder, 0).name}")):
+            newest = max(logs, key=lambda path: path.stat().st_mtime)
+            return f"name one of the runs inside it, such as the newest, {newest.parent}"
+    return "name the folder that has rank-00000.h5 in it"

@@ -1,7 +1,9 @@
 """Runs with something wrong in their folder."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 
 import h5py
 import pytest
@@ -24,6 +26,11 @@ def spoil_the_events(path):
         file.write(b"\xff" * 8)
 
 
+def name_an_unknown_path(path):
+    with h5py.File(path, "r+") as file:
+        file["events"][0, "path"] = 7
+
+
 def swap_in_another_runs(path):
     write_rank(path.parent, 1, size=3, regions=[("work", 0, 9)], attrs={"/": {"run_id": "other"}})
 
@@ -34,6 +41,7 @@ DAMAGE = {
     "cut short": cut_short,
     "not pyxphi's": lambda path: h5py.File(path, "w").close(),
     "spoilt inside": spoil_the_events,
+    "with an unknown path": name_an_unknown_path,
     "without its journal": lambda path: shutil.copyfile(UNFINISHED_LOG, path),
     "another rank's": lambda path: shutil.copyfile(path.with_name("rank-00000.h5"), path),
     "another run's": swap_in_another_runs,
@@ -74,3 +82,17 @@ def test_a_newer_format_is_refused(folder, capfd):
 def test_a_folder_without_a_run(tmp_path, capfd, verb, name, cause):
     assert main([verb, str(tmp_path / name)]) == 2
     assert cause in capfd.readouterr().err
+
+
+def test_a_folder_of_runs_points_to_the_newest(tmp_path, capfd):
+    for name, age_s in (("a", 200), ("b", 100), ("c", 300)):
+        write_rank(tmp_path / name)
+        os.utime(tmp_path / name / "rank-00000.h5", (1000 - age_s,) * 2)
+    assert main(["report", str(tmp_path)]) == 2
+    assert f"the newest, {tmp_path / 'b'}" in capfd.readouterr().err
+
+
+def test_no_file_stays_open(folder):
+    run = pyxphi.load(folder)
+    assert run.summary("work")["regions"]["work"]["total_s"] == 6
+    assert not [fd for fd in Path("/proc/self/fd").iterdir() if folder in fd.resolve().parents]

@@ -4,9 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pyxphi
+from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.spans import union
-from pyxphi.analysis.window import Window
-from pyxphi.log.schema import CLOCK_OFFSETS
+from pyxphi.analysis.window import Window, window_of
+from pyxphi.log.contents import BATCH_ROWS, ROOT_PATH, PathRow
+from pyxphi.log.schema import CLOCK_OFFSETS, EVENT_OPEN, EVENTS
 from tests.support.synthetic import ns, write_rank
 
 
@@ -76,3 +78,19 @@ def test_a_window_measures_the_union_of_its_intervals(intervals, queries):
     assert window.length_ns == len(covered)
     expected = [len(covered.intersection(range(*query))) for query in queries]
     assert window.overlap_ns(*np.array(queries).T).tolist() == expected
+
+
+def test_a_region_on_several_threads_is_found_in_any_order_of_rows(tmp_path):
+    """A killed run's open regions come last, and threads' rows may overtake each other."""
+    rng = np.random.default_rng(0)
+    events = np.zeros(BATCH_ROWS + 500, EVENTS.fields)
+    events["start_ns"] = np.arange(len(events)) * 10 + rng.integers(0, 60, len(events))
+    events["end_ns"] = events["start_ns"] + rng.integers(0, 15, len(events))
+    events["path"], events["thread"] = rng.integers(1, 3, len(events)), np.arange(len(events)) % 8
+    events[-1] = (100, 5000, 1, 9, EVENT_OPEN)
+    paths = [ROOT_PATH, *(PathRow(0, name, "compute", False) for name in ("wanted", "other"))]
+    write_rank(tmp_path, events=events, paths=paths)
+    covered = np.zeros(events["end_ns"].max(), bool)
+    for start_ns, end_ns, *_ in events[events["path"] == 1].tolist():
+        covered[start_ns:end_ns] = True
+    assert window_of(open_run(tmp_path), "wanted").length_ns == covered.sum()

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyxphi.analysis._sums import add_overlaps
-from pyxphi.analysis.spans import Spans
+from pyxphi.analysis.spans import Spans, merged, union
 
 INTERVALS = st.lists(st.tuples(st.integers(-5, 60), st.integers(0, 6)), max_size=12)
 
@@ -35,3 +35,13 @@ def test_overlaps_agree_with_counting_points(members, queries):
     paths, threads = np.arange(len(starts), dtype=np.uint32), np.zeros(len(starts), np.uint16)
     add_overlaps(spans, starts, ends, paths, threads, totals)
     assert totals.tolist() == expected
+
+
+@given(st.lists(INTERVALS, max_size=6))
+def test_merging_keeps_every_moment_of_every_part(parts):
+    whole = merged(Spans(*union(*bounds(part))) for part in parts)
+    intervals = [(start, start + length) for part in parts for start, length in part]
+    moments = np.arange(-6, 68)
+    expected = [any(start <= moment <= end for start, end in intervals) for moment in moments]
+    assert whole.contains(moments).tolist() == expected
+    assert whole.length_ns == len(points(*np.reshape(intervals, (-1, 2)).astype(int).T))

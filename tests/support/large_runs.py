@@ -21,9 +21,9 @@ from tests.support.synthetic_devices import GPU
 PHASES = {"position": "compute", "force": "compute", "halo": "halo", "reduce": "reduce"}
 SHARES, WATTS = np.array([0.1, 0.6, 0.2, 0.1]), np.array([110, 200, 120, 60])
 SENSORS = (
-    (Sensor(1), {"name": "package-0"}),
-    (Sensor(1), {"name": "package-1"}),
-    (Sensor(1), {"name": "dram", "covers": "memory"}),
+    (Sensor(1), {"name": "package-0", "domain": "package"}),
+    (Sensor(1), {"name": "package-1", "domain": "package"}),
+    (Sensor(1), {"name": "dram", "domain": "dram", "covers": "memory"}),
     (
         Sensor(50, 50, delay_ms=7, whole_watts=True),
         {"name": "gpu", "scope": "accelerator", "device": GPU["identity"]},

@@ -136,16 +136,7 @@ class _Run:
         on_device = device and sharers.on_a_device(device)
         activity = on_device[0] if on_device else sharers.on_the_host
 
-        kind = (
-            series.scope,
-            series.domain,
-            series.reading,
-            series.update_period_ns,
-            series.window_ns,
-        )
-        searched = self._searched[
-            kind, activity.whole.states, series.name if series.device is None else ""
-        ]
+        searched = self._searched[_kind_of(series), activity.whole.states]
         work = activity.whole.total / max(activity.whole.total.sum(), 1e-300)
         alike = [found for other, found in searched if np.abs(work - other).sum() < 0.3]
         like = (
@@ -160,6 +151,19 @@ class _Run:
         baseline = baseline_of(readings, estimate.found.best, _idle_windows_s(sharers.ranks))
         estimate = replace(estimate, baseline=baseline)
         return SensorEnergy(series.facts, estimate, {}, on_device is not None, replaces_total)
+
+
+def _kind_of(sensor: SensorFacts) -> Hashable:
+    """Sensors of one kind respond alike: a node's sockets, its GPUs, or each node's meter."""
+    name = "" if sensor.domain or sensor.device else sensor.name
+    return (
+        name,
+        sensor.scope,
+        sensor.domain,
+        sensor.reading,
+        sensor.update_period_ns,
+        sensor.window_ns,
+    )
 
 
 def _idle_windows_s(ranks: list[AlignedRank]) -> list[tuple[float, float]]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SCOPES = ("host", "accelerator")
 
+_MOST_REPEATED_NAMES = 32
 _FRAME_FIGURES = (
     *("energy_j", "low_j", "high_j", "method", "source", "power_w"),
     *("self_energy_j", "self_low_j", "self_high_j", "self_method"),
@@ -32,6 +33,25 @@ _FRAME_JOINT = ("regions", "energy_j", "low_j", "high_j")
 def energy_summary(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The sensors' totals and their attribution. docs/energy.md has the keys."""
     return logs.cached(("energy", window), lambda: _summarise(logs, window))
+
+
+def without_repeated_lists(energy: dict[str, Any]) -> dict[str, Any]:
+    """For JSON, in which a long list of partners under each of its members would fill a disk."""
+    listed_under: dict[int, str] = {}
+
+    def shortened(name: str, figure: Figure) -> Figure:
+        joint = figure.get("joint")
+        if not joint or len(joint["regions"]) <= _MOST_REPEATED_NAMES:
+            return figure
+        if (first := listed_under.setdefault(id(joint), name)) == name:
+            return figure
+        return figure | {"joint": joint | {"regions": None, "listed_under": first}}
+
+    regions = {
+        name: {scope: shortened(name, figure) for scope, figure in by_scope.items()}
+        for name, by_scope in energy["regions"].items()
+    }
+    return energy | {"regions": regions}
 
 
 def window_totals(logs: RunLogs, window: Window) -> dict[str, Any]:

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import pyxphi
 from pyxphi.analysis.energy import of_run, tally
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import open_run
+from pyxphi.analysis.power import of_run as power_of_run
 from pyxphi.analysis.window import window_of
 from tests.support.phases import (
     IDLE_W,
@@ -198,8 +200,9 @@ def test_threads_share_the_base_and_keep_what_they_add(tmp_path):
     assert_adds_up(energy)
 
 
-def test_nodes_and_sensors_add_up(tmp_path):
-    """More nodes than get a full search each."""
+def test_nodes_and_sensors_add_up(tmp_path, monkeypatch):
+    """More nodes than get a full search each, and than stay in memory."""
+    monkeypatch.setattr(power_of_run, "_MOST_KEPT_READINGS", 1000)
     rng = np.random.default_rng(0)
     regions = steps_of(150, ("hot", 0.02), ("cold", 0.01))
     nodes = of_run.FULL_SEARCHES + 2
@@ -232,6 +235,17 @@ def test_a_gap_is_shown_and_not_filled(tmp_path):
     assert lost["high_j"] >= 400
     assert whole["gap_s"] == 0
     assert_adds_up(energy)
+
+
+def test_readings_that_stop_just_before_the_end_leave_no_gap(tmp_path):
+    """As in a killed run. The totals continue the last power, and the regions must agree."""
+    power = sampled((0, 2, 100))
+    ((table, rows),) = power["tables"].items()
+    power["tables"][table] = rows[(rows["time_ns"] > 2e6) & (rows["time_ns"] < 1.995e9)]
+    write_rank(tmp_path, regions=[("work", 0, 2)], **power)
+    work = on(energy_of(tmp_path))["work"]
+    assert work["gap_s"] == 0
+    assert_holds(work, 2 * (100 + IDLE_W), 0.003)
 
 
 def test_idle_windows_part_baseline_from_dynamic_energy(tmp_path):
@@ -318,6 +332,19 @@ def test_hundreds_of_regions_are_each_integrated(tmp_path):
     energy = energy_of(tmp_path)
     for name, figure in on(energy).items():
         assert_holds(figure, (IDLE_W + extra_w[name]) / 5, 0.03, "integrated")
+
+
+def test_a_thousand_brief_regions_are_unresolved_and_listed_together_once(tmp_path):
+    regions = [("all", 0, 1), *((f"part{n}", n / 1e3, (n + 0.9) / 1e3) for n in range(1000))]
+    write_rank(tmp_path, regions=regions, **sampled((0, 1, 100)))
+    figures = on(pyxphi.load(tmp_path).summary()["energy"])
+    assert_holds(figures.pop("all"), 100 + IDLE_W, 0.005)
+    assert all("below resolution" in figure["reason"] for figure in figures.values())
+    joint = figures["part999"]["joint"]
+    members = figures[joint["listed_under"]]["joint"]["regions"]
+    assert {"all", "part999"} <= set(members)
+    assert_holds(joint, (100 + IDLE_W) * (1 - 0.0009 * (len(regions) - len(members))), 0.01)
+    assert sum(len(figure["joint"]["regions"] or ()) for figure in figures.values()) < 50_000
 
 
 def test_paths_beyond_the_limit_count_as_their_parent(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import pytest
 
 import pyxphi
 from tests.support.energy_study import study_case
+from tests.support.large_runs import Shape, write_large_run
 from tests.support.launch import PYXPHI, report_json, run
 from tests.support.live_phases import record_phases
 from tests.support.phases import Sensor, idle_windows, power_log, scripted, watch
@@ -79,3 +80,15 @@ def test_facts_can_be_given_on_the_command_line(folder):
     assert "device_cores is 'many'" in refused.stderr
     why = report_json(folder, "--given", "device_cores=60")["procedure"]["unavailable"]
     assert "device_cores" not in why["device_work_gflop"]["reason"]
+
+
+def test_a_small_copy_of_the_benchmarks_run_is_reported_right(tmp_path):
+    """Whole chunks as the recorder packs them, with MPI, kernels and clocks that drift."""
+    shape = Shape(80_000, 2, step_ms=2, ranks_per_node=1, has_mpi=True, has_offloads=True)
+    true_j = write_large_run(tmp_path, shape)
+    summary = pyxphi.load(tmp_path).summary()
+    assert {each["calls"] for each in summary["regions"].values()} == {shape.regions // 5}
+    assert summary["pop"]["unavailable"] == {}
+    for scope, sensors in (("host", 6), ("accelerator", 2)):
+        force = summary["energy"]["regions"]["force"][scope]
+        assert force["low_j"] <= sensors * true_j["force"] <= force["high_j"]

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import signal, stats
 
+from pyxphi.analysis.energy.noise import Filter
 from pyxphi.analysis.energy.occupancy import occupancy_of
 from pyxphi.analysis.energy.quantiles import chi_square_above, student_95
 from pyxphi.analysis.energy.readings import readings_of
 from pyxphi.analysis.energy.regression import envelope
 from pyxphi.analysis.energy.sensor_clock import update_times_s
 from pyxphi.analysis.energy.tally import Grid, Routes, Tally
+from pyxphi.analysis.power.thinning import thinned
 from tests.support.phases import Sensor, scripted, watch
 
 CELL_NS = 1 << 14
@@ -110,3 +112,19 @@ def test_a_call_that_overruns_lowers_the_pace_by_its_excess_however_brief():
     expected_ns = np.zeros(41)
     expected_ns[[0, 5, 6]] = -100, -CELL_NS / 2, -CELL_NS / 2
     assert tally.finish().pace[:, 0] * CELL_NS == pytest.approx(expected_ns)
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, 0.8, 0.95]), st.integers(0, 4))
+def test_the_filter_is_a_leaky_sum_and_then_an_autoregression(seed, carry, order):
+    rng = np.random.default_rng(seed)
+    rows, memory = rng.normal(size=(rng.integers(5, 700), 3)), rng.uniform(-0.5, 0.5, order)
+    reach = {0: 1, 0.8: 32, 0.95: 128}[carry]
+    summed = signal.lfilter(carry ** np.arange(reach), 1, rows, axis=0)
+    expected = signal.lfilter([1, *-memory], 1, summed, axis=0)[order:]
+    assert np.allclose(Filter(carry, tuple(memory))(rows), expected)
+
+
+def test_thinning_does_not_fall_in_step_with_a_pattern():
+    for period in (2, 8, 10, 61, 64):
+        is_marked = np.arange(1_000_000) % period == 0
+        assert thinned(is_marked).mean() == pytest.approx(1 / period, rel=0.1)
