@@ -3,6 +3,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from pyxphi.analysis.scratch import count_rows_used, scratch_array
+
 
 cdef extern from "graph.h" nogil:
     ctypedef struct call_row:
@@ -13,6 +15,7 @@ cdef extern from "graph.h" nogil:
         int32_t *links
         const int64_t *first_rows
         int32_t rank_count, meeting_count, reduce_function, claimed_receive_function
+        void (*count_rows_used)(int64_t) noexcept
 
     ctypedef struct match_faults:
         int64_t unmatched_sends, unmatched_receives, open_wildcards
@@ -24,12 +27,25 @@ cdef extern from "graph.h" nogil:
         const int64_t *lengths_before
         int64_t count
 
-    int match_calls(call_graph *, const int32_t *, int32_t, int, match_faults *)
+    ctypedef struct wait_row:
+        int64_t end, path_end
+        int32_t awaited_rank
+
+    enum: MEETING_SCRATCH_BYTES
+    int match_messages(call_graph *, int, match_faults *)
+    int link_meetings(call_graph *, int32_t)
+    void check_meetings(const call_graph *, const int32_t *, void *, match_faults *)
     int replay_ideally(
-        const call_graph *, const interval_set *, const int64_t *, int64_t *, int64_t *, int64_t *
+        const call_graph *, const interval_set *, const int64_t *, int64_t *, int64_t *, void *,
+        int64_t *,
     )
-    int find_causes(const call_graph *, int64_t, int32_t *)
-    int64_t start_of_waiting(const call_graph *, int64_t, int64_t)
+    void note_arrivals(const call_graph *, void *)
+    int64_t list_waits(const call_graph *, const void *, int32_t, int64_t, wait_row *)
+    void use_row(const call_graph *)
+
+
+cdef void report_rows(int64_t rows) noexcept with gil:
+    count_rows_used(rows)
 
 
 cdef int check(int status) except -1:
@@ -56,67 +72,67 @@ cdef class Graph:
         int claimed_receive_function,
         bint by_request,
     ):
-        cdef match_faults faults
+        cdef match_faults faults = match_faults(0, 0, 0, 0, 0, 0)
         cdef int32_t rank_count = first_rows.shape[0] - 1
         cdef Py_ssize_t row_count = row_bytes.shape[0] // sizeof(call_row)
         if not row_count == links.shape[0] == first_rows[rank_count]:
             raise ValueError("the arrays differ in length")
         self.arrays = (row_bytes, links, first_rows)
-        self.graph = call_graph(
-            <call_row *>&row_bytes[0], &links[0], &first_rows[0], rank_count, 0,
-            reduce_function, claimed_receive_function,
-        )
-        check(match_calls(
-            &self.graph, &communicator_sizes[0], communicator_sizes.shape[0], by_request, &faults
-        ))
+        self.graph.rows, self.graph.links = <call_row *>&row_bytes[0], &links[0]
+        self.graph.first_rows, self.graph.rank_count = &first_rows[0], rank_count
+        self.graph.reduce_function = reduce_function
+        self.graph.claimed_receive_function = claimed_receive_function
+        self.graph.count_rows_used = report_rows
+        check(match_messages(&self.graph, by_request, &faults))
+        check(link_meetings(&self.graph, communicator_sizes.shape[0]))
+        cdef unsigned char[::1] meetings = self.meeting_scratch()
+        check_meetings(&self.graph, &communicator_sizes[0], &meetings[0], &faults)
         self.faults = faults
 
-    def replay(
-        self,
-        const int64_t[::1] window_starts,
-        const int64_t[::1] window_ends,
-        const int64_t[::1] lengths_before,
-        const int64_t[::1] begins,
-        int64_t[::1] finishes,
-        int64_t[::1] scratch,
-    ):
-        cdef int64_t relaxed_calls = 0
-        cdef interval_set window = interval_set(
-            &window_starts[0], &window_ends[0], &lengths_before[0], window_starts.shape[0]
+    cdef meeting_scratch(self):
+        return scratch_array(<int64_t>self.graph.meeting_count * MEETING_SCRATCH_BYTES, "u1")
+
+    def replay(self, window, const int64_t[::1] begins, int64_t[::1] finishes):
+        cdef const int64_t[::1] starts = window.starts_ns, ends = window.ends_ns
+        cdef const int64_t[::1] lengths_before = window.lengths_before_ns
+        cdef interval_set spans = interval_set(
+            &starts[0], &ends[0], &lengths_before[0], starts.shape[0]
         )
+        cdef int64_t relaxed_calls = 0, row_count = self.graph.first_rows[self.graph.rank_count]
+        cdef int64_t[::1] rows = scratch_array(row_count, "i8")
+        cdef unsigned char[::1] meetings = self.meeting_scratch()
         check(replay_ideally(
-            &self.graph, &window, &begins[0], &finishes[0], &scratch[0], &relaxed_calls
+            &self.graph, &spans, &begins[0], &finishes[0], &rows[0], &meetings[0], &relaxed_calls
         ))
         return relaxed_calls
 
-    def find_causes(self, int64_t tolerance_ns, int32_t[::1] causes):
-        check(find_causes(&self.graph, tolerance_ns, &causes[0]))
+    def find_waits(self, int64_t tolerance_ns, int64_t[::1] firsts):
+        cdef unsigned char[::1] meetings = self.meeting_scratch()
+        cdef int32_t rank
+        note_arrivals(&self.graph, &meetings[0])
+        for rank in range(self.graph.rank_count):
+            firsts[rank + 1] = (
+                firsts[rank] + list_waits(&self.graph, &meetings[0], rank, tolerance_ns, NULL)
+            )
+        wait_bytes = scratch_array(firsts[self.graph.rank_count] * sizeof(wait_row), "u1")
+        cdef unsigned char[::1] view = wait_bytes
+        for rank in range(self.graph.rank_count):
+            list_waits(
+                &self.graph, &meetings[0], rank, tolerance_ns, <wait_row *>&view[0] + firsts[rank]
+            )
+        return wait_bytes
 
-    def find_starts_of_waiting(self, int rank, const int64_t[::1] rows, int64_t[::1] starts):
-        cdef Py_ssize_t index
-        for index in range(rows.shape[0]):
-            starts[index] = start_of_waiting(&self.graph, self.graph.first_rows[rank], rows[index])
-
-
-def walk_back(
-    const int64_t[::1] first_waits,
-    const int64_t[::1] wait_ends,
-    const int32_t[::1] awaited_ranks,
-    int rank,
-    int64_t time,
-    int64_t[::1] cursors,
-    int64_t[::1] path,
-):
-    """Go back from `rank` at `time`, crossing at each wait to the rank that it was for."""
-    cdef Py_ssize_t length = 0
-    cdef int64_t wait
-    while True:
-        wait = cursors[rank] - 1
-        while wait >= first_waits[rank] and wait_ends[wait] > time:
-            wait -= 1
-        if wait < first_waits[rank]:
-            return length
-        cursors[rank] = wait
-        path[length] = wait
-        length += 1
-        rank, time = awaited_ranks[wait], wait_ends[wait]
+    def walk_back(
+        self, unsigned char[::1] wait_bytes, const int64_t[::1] firsts, int rank, int64_t time
+    ):
+        cdef wait_row *waits = <wait_row *>&wait_bytes[0]
+        cdef int64_t[::1] cursors = firsts[1:].copy()
+        cdef wait_row *wait
+        while cursors[rank] > firsts[rank]:
+            use_row(&self.graph)
+            cursors[rank] -= 1
+            wait = waits + cursors[rank]
+            if wait.end <= time:
+                wait.path_end = time
+                rank, time = wait.awaited_rank, wait.end
+        return rank, time

@@ -1,7 +1,14 @@
 # cython: boundscheck=False, wraparound=False
-"""Sums over MPI calls and regions, each clipped to a set of intervals, in one pass."""
+"""Sums over regions, MPI calls and device work, each clipped to a set of intervals."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+
+from analysis.spans cimport (
+    SpanSet, begun_by, contains_moment, length_before, overlap_of, span_set_of,
+)
+
+from pyxphi.analysis.scratch import count_rows_used
+from pyxphi.log.offload_tables import Activity, Timing
 
 
 cdef extern from "graph.h" nogil:
@@ -13,39 +20,19 @@ cdef extern from "graph.h" nogil:
         uint8_t action, continues
 
     enum: SEND, START_SEND, RECEIVE, END_RECEIVE, COLLECTIVE, START_COLLECTIVE
-    enum: POLL, UNKNOWN, STARTUP, SETUP, OWN
-
-    ctypedef struct interval_set:
-        const int64_t *starts
-        const int64_t *ends
-        const int64_t *lengths_before
-        int64_t count
+    enum: POLL, UNKNOWN, STARTUP, SETUP, OWN, ROWS_PER_REPORT
 
 
-cdef interval_set view_of(spans):
-    """Valid for as long as `spans` lives."""
-    cdef const int64_t[::1] starts = spans.starts_ns, ends = spans.ends_ns
-    cdef const int64_t[::1] lengths_before = spans.lengths_before_ns
-    return interval_set(&starts[0], &ends[0], &lengths_before[0], starts.shape[0])
+cdef packed struct work_row:
+    int64_t launch, start, end, clock_offset, bytes
+    uint32_t path, site, track
+    uint8_t activity, timing
+    uint16_t missing
 
 
-cdef inline int64_t length_before(
-    const interval_set *spans, int64_t time, int64_t *begun
-) noexcept nogil:
-    """`begun` counts the intervals that start by `time`. It comes in as a guess that is near."""
-    cdef int64_t low = begun[0], high = begun[0], step = 1, middle
-    while low > 0 and spans.starts[low - 1] > time:
-        high, low, step = low - 1, max(low - step, 0), 2 * step
-    while high < spans.count and spans.starts[high] <= time:
-        low, high, step = high + 1, min(high + step, spans.count), 2 * step
-    while low < high:
-        middle = (low + high) >> 1
-        if spans.starts[middle] <= time:
-            low = middle + 1
-        else:
-            high = middle
-    begun[0] = low
-    return spans.lengths_before[low] - max(spans.ends[low - 1] - time, 0) if low else 0
+cdef enum:
+    ROWS, TIME, BYTES, REASONS, TIMINGS, DEVICES
+    LAST_BIT = 62
 
 
 def add_overlaps(
@@ -56,41 +43,87 @@ def add_overlaps(
     const uint16_t[:] threads,
     int64_t[::1] totals,
 ):
-    """Add to its path's total how much of each event of thread 0 lies `within` some spans."""
-    cdef interval_set spans = view_of(within)
-    cdef int64_t begun = 0, before
-    cdef Py_ssize_t event
+    cdef SpanSet spans = span_set_of(within)
+    cdef Py_ssize_t event, reported = -1
     for event in range(starts.shape[0]):
         if threads[event] == 0 and paths[event] < totals.shape[0]:
-            before = length_before(&spans, starts[event], &begun)
-            totals[paths[event]] += length_before(&spans, ends[event], &begun) - before
+            totals[paths[event]] += overlap_of(&spans, starts[event], ends[event])
+            if reported < 0:
+                reported = spans.begun
+            elif spans.begun - reported > ROWS_PER_REPORT:
+                count_rows_used(spans.begun - reported)
+                reported = spans.begun
+    count_rows_used(max(spans.begun - reported, 0))
+
+
+cdef inline int64_t bit(int number) noexcept:
+    return (<int64_t>1) << min(number, LAST_BIT - 1)
+
+
+def add_device_work(
+    const work_row[:] rows,
+    within,
+    const int64_t[::1] sites,
+    const int64_t[::1] device_bits,
+    int64_t[:, :, ::1] sums,
+):
+    cdef SpanSet window = span_set_of(within)
+    cdef int by_host = Timing.HOST, no_interval = Timing.DIFFERENCE, construct = Activity.CONSTRUCT
+    cdef Py_ssize_t index, key, site, path_count = sums.shape[0] - sites.shape[0]
+    cdef const work_row *row
+    cdef int64_t length
+    cdef int64_t *cell
+    cdef bint is_launched
+    for index in range(rows.shape[0]):
+        row = &rows[index]
+        key = <Py_ssize_t>row.path if row.path < path_count else -1
+        if row.site:
+            site = begun_by(&sites[0], sites.shape[0], row.site, 0) - 1
+            key = path_count + site if site >= 0 and sites[site] == row.site else -1
+        is_launched = contains_moment(&window, row.launch)
+        length = row.end - row.start if is_launched else 0
+        # What the host's clock timed is cut at the window's edges, as the host's time is.
+        if row.timing == by_host or row.activity == construct:
+            length = overlap_of(&window, row.start, row.end)
+        if key < 0 or row.activity >= sums.shape[1] or not (is_launched or length > 0):
+            continue
+        cell = &sums[key, row.activity, 0]
+        cell[<int>ROWS] += 1
+        cell[<int>TIME] += length
+        cell[<int>BYTES] += max(row.bytes, 0) * is_launched
+        cell[<int>REASONS] |= bit(row.missing) | (<int64_t>(row.bytes < 0)) << LAST_BIT
+        cell[<int>TIMINGS] |= bit(row.timing)
+        if row.timing < no_interval and row.track < device_bits.shape[0]:
+            cell[<int>DEVICES] |= device_bits[row.track]
 
 
 cdef class CallSums:
     """Of one rank, within `scope`. Rows of `by_function` are calls, time and bytes, and rows of
     `by_receiver` are messages and bytes."""
 
-    cdef object scope
+    cdef object scope_arrays
+    cdef SpanSet scope
     cdef int64_t[:, ::1] by_function, by_receiver
-    cdef int64_t begun, call_ns, poll_end_mark
+    cdef int64_t call_ns, poll_end_mark
     cdef bint is_after_poll
     cdef readonly int64_t other_threads_ns, between_polls_ns, setup_ns, unknown_ns
     cdef readonly int64_t first_thread_messages, other_threads_messages
 
     def __init__(self, scope, by_function, by_receiver):
-        self.scope, self.by_function, self.by_receiver = scope, by_function, by_receiver
+        self.scope_arrays, self.scope = scope, span_set_of(scope)
+        self.by_function, self.by_receiver = by_function, by_receiver
 
     def add(self, const uint8_t[::1] row_bytes, int64_t[::1] starts, int64_t[::1] ends):
         """Also lists the first thread's calls that reach into the scope, and returns how many."""
-        cdef interval_set scope = view_of(self.scope)
+        cdef SpanSet *scope = &self.scope
         cdef const call_row *row = <const call_row *>&row_bytes[0]
         cdef Py_ssize_t count = 0
         cdef int64_t before, inside_ns
         for _ in range(min(<Py_ssize_t>(row_bytes.shape[0] // sizeof(call_row)), starts.shape[0])):
-            before = length_before(&scope, row.start, &self.begun)
-            if self.begun and row.start <= scope.ends[self.begun - 1]:
+            before = length_before(scope, row.start)
+            if scope.begun and row.start <= scope.ends[scope.begun - 1]:
                 self.count_row(row)
-            inside_ns = length_before(&scope, row.end, &self.begun) - before
+            inside_ns = length_before(scope, row.end) - before
             if not row.continues:
                 self.by_function[row.function, 1] += inside_ns
                 self.other_threads_ns += inside_ns if row.thread else 0

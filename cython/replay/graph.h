@@ -1,6 +1,6 @@
 /* The MPI calls of all ranks, linked to the calls that they depend on.
  *
- * After `match_calls`, a row's link is, by its action:
+ * After `match_messages` and `link_meetings`, a row's link is, by its action:
  *   SEND, START_SEND                       the row that posted the matching receive
  *   RECEIVE, START_RECEIVE, PROBE, CLAIM   the row that sent the message
  *   END_SEND, END_RECEIVE, END_COLLECTIVE  the row that started the request, or claimed the message
@@ -13,7 +13,7 @@
 
 #include "shims/pmpi/row.h"
 
-enum { NO_LINK = -1 };
+enum { NO_LINK = -1, MEETING_SCRATCH_BYTES = 24, ROWS_PER_REPORT = 1 << 16 };
 
 typedef struct {
     call_row *rows;
@@ -22,6 +22,7 @@ typedef struct {
     int32_t rank_count;
     int32_t meeting_count;
     int32_t reduce_function, claimed_receive_function; /* MPI_Reduce and MPI_Mrecv, or -1 */
+    void (*count_rows_used)(int64_t rows);             /* see pyxphi/analysis/scratch.py */
 } call_graph;
 
 typedef struct {
@@ -36,15 +37,33 @@ typedef struct {
     int64_t count;
 } interval_set;
 
-/* These return 0, or -1 if memory ran out. */
-int match_calls(call_graph *graph, const int32_t *communicator_sizes, int32_t communicator_count,
-                int by_request, match_faults *faults);
-/* Replaces the ranks' real `finishes` by ideal ones. `scratch` has a slot for each row. */
+/* pyxphi/analysis/mpi/waits.py declares the same layout. */
+typedef struct {
+    int64_t start, end;
+    int64_t path_end; /* the critical path is on the waiting rank from `end` until then */
+    int32_t awaited_rank, kind;
+} wait_row;
+
+/* Those that return an int give 0, or -1 if memory ran out. Each `meeting_scratch` is zeroed, and
+ * has MEETING_SCRATCH_BYTES for each meeting. */
+int match_messages(call_graph *graph, int by_request, match_faults *faults);
+int link_meetings(call_graph *graph, int32_t communicator_count);
+void check_meetings(const call_graph *graph, const int32_t *communicator_sizes,
+                    void *meeting_scratch, match_faults *faults);
+/* Replaces the ranks' real `finishes` by ideal ones. `row_scratch` has a slot for each row. */
 int replay_ideally(const call_graph *graph, const interval_set *window, const int64_t *begins,
-                   int64_t *finishes, int64_t *scratch, int64_t *relaxed_calls);
-/* For the first row of each call, the row whose late start it waited for, or NO_LINK. */
-int find_causes(const call_graph *graph, int64_t tolerance_ns, int32_t *causes);
-int64_t start_of_waiting(const call_graph *graph, int64_t first_row, int64_t row);
+                   int64_t *finishes, int64_t *row_scratch, void *meeting_scratch,
+                   int64_t *relaxed_calls);
+void note_arrivals(const call_graph *graph, void *meeting_scratch);
+/* After `note_arrivals`. Returns how many waits the rank has, and lists them unless given NULL. */
+int64_t list_waits(const call_graph *graph, const void *meeting_scratch, int32_t rank,
+                   int64_t tolerance_ns, wait_row *waits);
+
+/* Every loop over the rows calls this, which keeps the memory in use bounded. */
+static inline void use_row(const call_graph *graph) {
+    static uint32_t rows;
+    if (++rows % ROWS_PER_REPORT == 0) graph->count_rows_used(ROWS_PER_REPORT);
+}
 
 static inline int is_meeting(int action) {
     return action == COLLECTIVE || action == START_COLLECTIVE || action == STARTUP;

@@ -23,6 +23,8 @@ typedef struct {
     int32_t missing;
 } meeting_state;
 
+_Static_assert(sizeof(meeting_state) <= MEETING_SCRATCH_BYTES, "the scratch is too small");
+
 typedef struct {
     const call_graph *graph;
     const interval_set *window;
@@ -82,6 +84,7 @@ static void enter_call(replay *state, int32_t number) {
     rank->checked_row = rank->row;
     rank->call_end_row = end_of_call(graph, rank->row, graph->first_rows[number + 1]);
     for (int64_t row = rank->row; row < rank->call_end_row; row++) {
+        use_row(graph);
         if (graph->rows[row].thread) continue;
         wake(state, state->starts[row]);
         state->starts[row] = rank->now;
@@ -118,6 +121,7 @@ static void run_rank(replay *state, int32_t number) {
     rank_state *rank = &state->ranks[number];
     while (rank->row < graph->first_rows[number + 1]) {
         if (graph->rows[rank->row].thread) {
+            use_row(graph);
             rank->row++;
             continue;
         }
@@ -158,9 +162,12 @@ static int release_a_sleeper(replay *state) {
 
 static void prepare(replay *state, const int64_t *begins) {
     const call_graph *graph = state->graph;
-    for (int32_t meeting = 0; meeting < graph->meeting_count; meeting++)
+    for (int32_t meeting = 0; meeting < graph->meeting_count; meeting++) {
+        use_row(graph);
         state->meetings[meeting].sleepers = list_headed_by(NOBODY);
+    }
     for (int64_t row = 0; row < graph->first_rows[graph->rank_count]; row++) {
+        use_row(graph);
         state->starts[row] = list_headed_by(NOBODY);
         if (is_meeting(graph->rows[row].action) && !graph->rows[row].thread)
             state->meetings[graph->links[row]].missing++;
@@ -174,14 +181,15 @@ static void prepare(replay *state, const int64_t *begins) {
 }
 
 int replay_ideally(const call_graph *graph, const interval_set *window, const int64_t *begins,
-                   int64_t *finishes, int64_t *scratch, int64_t *relaxed_calls) {
+                   int64_t *finishes, int64_t *row_scratch, void *meeting_scratch,
+                   int64_t *relaxed_calls) {
     replay state = {
-        .graph = graph, .window = window, .starts = scratch, .finishes = finishes,
+        .graph = graph, .window = window, .starts = row_scratch, .finishes = finishes,
         .ranks = calloc(graph->rank_count + 1, sizeof(rank_state)),
-        .meetings = calloc(graph->meeting_count + 1, sizeof(meeting_state)),
+        .meetings = meeting_scratch,
         .runnable = calloc(graph->rank_count + 1, sizeof(int32_t)),
     };
-    int has_memory = state.ranks && state.meetings && state.runnable;
+    int has_memory = state.ranks && state.runnable;
     if (has_memory) {
         prepare(&state, begins);
         for (*relaxed_calls = 0;; ++*relaxed_calls) {
@@ -190,7 +198,6 @@ int replay_ideally(const call_graph *graph, const interval_set *window, const in
         }
     }
     free(state.ranks);
-    free(state.meetings);
     free(state.runnable);
     return has_memory ? 0 : -1;
 }

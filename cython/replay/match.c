@@ -1,20 +1,20 @@
-/* Pairs sends with receives, and gathers collectives into meetings, by MPI's own ordering rules:
- * between two ranks, with one communicator and tag, the nth send meets the nth posted receive. */
+/* Pairs sends with receives by MPI's own ordering rule: in one channel, which is a sender, a
+ * receiver, a communicator and a tag, the nth send meets the nth posted receive. */
 #include "graph.h"
 #include "shims/pmpi/map.h"
 
-/* Until the sends are known, the link of a send or receive is its channel. */
+enum { ROWS_PER_TURN = 1024 };
+
+/* The sends of a channel that have no receive yet, or the reverse, chained by their links. */
 typedef struct {
-    int32_t next_send, sends_end;
-} channel;
+    int32_t first, last;
+} queue;
 
 typedef struct {
     call_graph *graph;
     match_faults *faults;
     int by_request;
-    map channel_numbers;
-    channel *channels;
-    int32_t *sends;
+    map queues; /* those that are not empty */
 } matcher;
 
 static int is_send(int action) { return action == SEND || action == START_SEND; }
@@ -82,6 +82,7 @@ static int link_requests(call_graph *graph) {
     for (int32_t rank = 0; rank < graph->rank_count && !status; rank++) {
         map open = {0};
         for (int64_t row = graph->first_rows[rank]; row < graph->first_rows[rank + 1]; row++) {
+            use_row(graph);
             graph->links[row] = NO_LINK;
             if ((status = link_request(graph, &open, row))) break;
         }
@@ -90,68 +91,86 @@ static int link_requests(call_graph *graph) {
     return status;
 }
 
-static int number_channel(matcher *state, int32_t rank, int64_t index) {
+static queue unpacked(uint64_t value) { return (queue){(value >> 32) - 1, (uint32_t)value}; }
+
+static int keep_queue(matcher *state, uint64_t channel, queue rows) {
+    if (rows.first == NO_LINK) return map_take(&state->queues, channel), 0;
+    return map_put(&state->queues, channel, (rows.first + UINT64_C(1)) << 32 | rows.last) ? 0 : -1;
+}
+
+static uint64_t channel_of(const call_row *row, int32_t rank) {
+    uint64_t sender = is_send(row->action) ? rank : row->peer;
+    uint64_t receiver = is_send(row->action) ? row->peer : rank;
+    return combine(sender << 32 | receiver, (uint64_t)row->communicator << 32 | (uint32_t)row->tag);
+}
+
+/* A probe is linked to its send, and leaves it for the receive. */
+static int meet_or_queue(matcher *state, uint64_t channel, int32_t row) {
+    const call_row *rows = state->graph->rows;
+    int32_t *links = state->graph->links;
+    queue open = unpacked(map_get(&state->queues, channel));
+    while (open.first != NO_LINK && is_send(rows[open.first].action) != is_send(rows[row].action)) {
+        int32_t other = open.first;
+        if (rows[row].action == PROBE) return links[row] = other, 0;
+        open.first = links[other];
+        links[other] = row;
+        if (rows[other].action == PROBE) continue;
+        links[row] = other;
+        return keep_queue(state, channel, open);
+    }
+    if (open.first == NO_LINK) return keep_queue(state, channel, (queue){row, row});
+    links[open.last] = row;
+    return keep_queue(state, channel, (queue){open.first, row});
+}
+
+static int match_row(matcher *state, int32_t rank, int32_t index) {
     const call_row *row = &state->graph->rows[index];
+    use_row(state->graph);
+    if (!is_send(row->action) && !is_receive(row->action)) return 0;
     if (row->peer < 0 || (row->tag == ANY_TAG && !state->by_request)) {
         state->faults->open_wildcards += row->peer != OUTSIDE_PEER;
         return 0;
     }
-    uint64_t sender = is_send(row->action) ? rank : row->peer;
-    uint64_t receiver = is_send(row->action) ? row->peer : rank;
-    uint64_t context = (uint64_t)row->communicator << 32 | (uint32_t)row->tag;
-    uint64_t key = state->by_request ? row->request : combine(sender << 32 | receiver, context);
-    map *numbers = &state->channel_numbers;
-    uint64_t number = map_get(numbers, key);
-    if (!number && !map_put(numbers, key, number = numbers->count + 1)) return -1;
-    state->graph->links[index] = number - 1;
-    return 0;
+    return meet_or_queue(state, state->by_request ? row->request : channel_of(row, rank), index);
 }
 
-static int number_channels(matcher *state) {
+static int64_t end_of_turn(const call_graph *graph, int32_t rank, int64_t cursor) {
+    int64_t last = graph->first_rows[rank + 1];
+    return cursor + ROWS_PER_TURN < last ? cursor + ROWS_PER_TURN : last;
+}
+
+/* Any order of turns gives the same pairs. Keeping the ranks abreast in time keeps the queues few,
+ * even if every message has a tag of its own. */
+static int match_in_turns(matcher *state, int64_t *cursors) {
     const call_graph *graph = state->graph;
-    for (int32_t rank = 0; rank < graph->rank_count; rank++)
-        for (int64_t row = graph->first_rows[rank]; row < graph->first_rows[rank + 1]; row++) {
-            int action = graph->rows[row].action;
-            if ((is_send(action) || is_receive(action)) && number_channel(state, rank, row))
-                return -1;
+    for (int32_t rank = 0; rank < graph->rank_count; rank++) cursors[rank] = graph->first_rows[rank];
+    for (;;) {
+        int32_t busiest = -1;
+        int64_t horizon = INT64_MAX;
+        for (int32_t rank = 0; rank < graph->rank_count; rank++) {
+            int64_t end = end_of_turn(graph, rank, cursors[rank]);
+            if (cursors[rank] < end && graph->rows[end - 1].end <= horizon)
+                horizon = graph->rows[end - 1].end, busiest = rank;
         }
-    return 0;
-}
-
-/* A counting sort of the sends by channel. */
-static int queue_sends(matcher *state, int64_t row_count) {
-    call_graph *graph = state->graph;
-    size_t channel_count = state->channel_numbers.count;
-    int32_t send_count = 0;
-    map_clear(&state->channel_numbers);
-    if (!(state->channels = calloc(channel_count + 1, sizeof(channel)))) return -1;
-    for (int64_t row = 0; row < row_count; row++)
-        if (is_send(graph->rows[row].action) && graph->links[row] != NO_LINK)
-            state->channels[graph->links[row]].sends_end++;
-    for (size_t number = 0; number < channel_count; number++) {
-        int32_t count = state->channels[number].sends_end;
-        state->channels[number] = (channel){send_count, send_count};
-        send_count += count;
+        if (busiest < 0) return 0;
+        for (int32_t rank = 0; rank < graph->rank_count; rank++) {
+            int64_t *row = &cursors[rank], end = end_of_turn(graph, rank, *row);
+            for (; *row < end && (rank == busiest || graph->rows[*row].end <= horizon); ++*row)
+                if (match_row(state, rank, *row)) return -1;
+        }
     }
-    if (!(state->sends = malloc((send_count + (size_t)1) * sizeof(int32_t)))) return -1;
-    for (int64_t row = 0; row < row_count; row++)
-        if (is_send(graph->rows[row].action) && graph->links[row] != NO_LINK) {
-            state->sends[state->channels[graph->links[row]].sends_end++] = row;
-            graph->links[row] = NO_LINK;
-        }
-    state->faults->unmatched_sends = send_count;
-    return 0;
 }
 
-static void take_send(matcher *state, int64_t row) {
+static void unlink_leftovers(matcher *state) {
     call_graph *graph = state->graph;
-    channel *queue = &state->channels[graph->links[row]];
-    int32_t send = queue->next_send < queue->sends_end ? state->sends[queue->next_send] : NO_LINK;
-    graph->links[row] = send;
-    if (send == NO_LINK || graph->rows[row].action == PROBE) return;
-    queue->next_send++;
-    graph->links[send] = row;
-    state->faults->unmatched_sends--;
+    for (size_t slot = 0; slot < state->queues.capacity; slot++)
+        for (int32_t row = unpacked(state->queues.slots[slot].value).first, next; row != NO_LINK;
+             row = next) {
+            use_row(graph);
+            next = graph->links[row];
+            graph->links[row] = NO_LINK;
+            state->faults->unmatched_sends += is_send(graph->rows[row].action);
+        }
 }
 
 static void check_receive(matcher *state, int64_t index) {
@@ -170,81 +189,17 @@ static void check_receive(matcher *state, int64_t index) {
         graph->links[send] = index;
 }
 
-static void link_receives(matcher *state, int64_t row_count) {
-    call_graph *graph = state->graph;
-    for (int64_t row = 0; row < row_count; row++) {
-        int action = graph->rows[row].action;
-        if (is_receive(action) && graph->links[row] != NO_LINK) take_send(state, row);
-        if (action == RECEIVE || action == END_RECEIVE) check_receive(state, row);
-    }
-}
-
-static int32_t meeting_place(const call_row *row) {
-    return row->action == STARTUP ? 0 : row->communicator;
-}
-
-/* Links each collective to its place in its communicator's order; `counts` become the longest. */
-static void count_meetings(call_graph *graph, int32_t *counts, int32_t *seen, int32_t *seen_by) {
-    for (int32_t rank = 0; rank < graph->rank_count; rank++)
-        for (int64_t row = graph->first_rows[rank]; row < graph->first_rows[rank + 1]; row++) {
-            if (!is_meeting(graph->rows[row].action)) continue;
-            int32_t place = meeting_place(&graph->rows[row]);
-            if (seen_by[place] != rank) seen[place] = 0;
-            seen_by[place] = rank;
-            graph->links[row] = seen[place]++;
-            if (seen[place] > counts[place]) counts[place] = seen[place];
-        }
-}
-
-static int check_meetings(call_graph *graph, const int32_t *firsts, const int32_t *sizes,
-                          match_faults *faults) {
-    struct {
-        int32_t arrived, kind;
-    } *meetings = calloc(graph->meeting_count + 1, sizeof *meetings);
-    if (!meetings) return -1;
-    for (int64_t index = 0; index < graph->first_rows[graph->rank_count]; index++) {
-        const call_row *row = &graph->rows[index];
-        if (!is_meeting(row->action)) continue;
-        int32_t meeting = graph->links[index] += firsts[meeting_place(row)];
-        if (row->action == STARTUP) continue;
-        /* MPI_Start and MPI_Startall may start the same collective. */
-        int32_t kind = row->action == COLLECTIVE ? row->function : -1;
-        if (!meetings[meeting].arrived++) {
-            meetings[meeting].kind = kind;
-            faults->incomplete_meetings++;
-        }
-        faults->mixed_meetings += meetings[meeting].kind != kind;
-        faults->incomplete_meetings -= meetings[meeting].arrived == sizes[row->communicator];
-    }
-    free(meetings);
-    return 0;
-}
-
-static int link_meetings(call_graph *graph, const int32_t *sizes, int32_t count,
-                         match_faults *faults) {
-    int32_t *firsts = calloc(3 * (size_t)count, sizeof(int32_t));
-    if (!firsts) return -1;
-    count_meetings(graph, firsts, firsts + count, firsts + 2 * count);
-    graph->meeting_count = 0;
-    for (int32_t place = 0; place < count; place++) {
-        int32_t meetings = firsts[place];
-        firsts[place] = graph->meeting_count;
-        graph->meeting_count += meetings;
-    }
-    int status = check_meetings(graph, firsts, sizes, faults);
-    free(firsts);
-    return status;
-}
-
-int match_calls(call_graph *graph, const int32_t *communicator_sizes, int32_t communicator_count,
-                int by_request, match_faults *faults) {
+int match_messages(call_graph *graph, int by_request, match_faults *faults) {
     matcher state = {.graph = graph, .faults = faults, .by_request = by_request};
-    int64_t row_count = graph->first_rows[graph->rank_count];
-    *faults = (match_faults){0};
-    int failed = link_requests(graph) || number_channels(&state) || queue_sends(&state, row_count);
-    if (!failed) link_receives(&state, row_count);
-    map_clear(&state.channel_numbers);
-    free(state.channels);
-    free(state.sends);
-    return failed ? -1 : link_meetings(graph, communicator_sizes, communicator_count, faults);
+    int64_t *cursors = calloc(graph->rank_count + 1, sizeof *cursors);
+    int failed = !cursors || link_requests(graph) || match_in_turns(&state, cursors);
+    unlink_leftovers(&state);
+    for (int64_t row = 0; !failed && row < graph->first_rows[graph->rank_count]; row++) {
+        int action = graph->rows[row].action;
+        use_row(graph);
+        if (action == RECEIVE || action == END_RECEIVE) check_receive(&state, row);
+    }
+    map_clear(&state.queues);
+    free(cursors);
+    return failed ? -1 : 0;
 }

@@ -1,16 +1,26 @@
 /* Finds whose lateness each call really waited for, from the aligned stamps. */
-#include <stdlib.h>
-
 #include "graph.h"
 
 /* Fruitless polls this close together belong to the wait that the next call ends. */
 enum { LONGEST_POLL_GAP_NS = 20000 };
 
+enum { LATE_SENDER, LATE_RECEIVER, LATE_FOR_COLLECTIVE };
+
 typedef struct {
+    int64_t last_start, root_start; /* here, so that no other rank's rows need be looked up */
     int32_t last, root;
 } arrivals;
 
-int64_t start_of_waiting(const call_graph *graph, int64_t first_row, int64_t row) {
+_Static_assert(sizeof(arrivals) <= MEETING_SCRATCH_BYTES, "the scratch is too small");
+
+typedef struct {
+    int64_t start;
+    int32_t row, kind;
+} cause;
+
+static const cause NO_CAUSE = {INT64_MIN, NO_LINK, 0};
+
+static int64_t start_of_waiting(const call_graph *graph, int64_t first_row, int64_t row) {
     const call_row *rows = graph->rows;
     while (row > first_row && rows[row - 1].action == POLL && !rows[row - 1].thread &&
            rows[row].start - rows[row - 1].end <= LONGEST_POLL_GAP_NS)
@@ -18,62 +28,74 @@ int64_t start_of_waiting(const call_graph *graph, int64_t first_row, int64_t row
     return rows[row].start;
 }
 
-static void note_arrivals(const call_graph *graph, arrivals *meetings) {
-    for (int32_t meeting = 0; meeting < graph->meeting_count; meeting++)
-        meetings[meeting] = (arrivals){NO_LINK, NO_LINK};
+void note_arrivals(const call_graph *graph, void *meeting_scratch) {
+    arrivals *meetings = meeting_scratch;
+    for (int32_t meeting = 0; meeting < graph->meeting_count; meeting++) {
+        use_row(graph);
+        meetings[meeting] = (arrivals){INT64_MIN, INT64_MIN, NO_LINK, NO_LINK};
+    }
     for (int32_t rank = 0; rank < graph->rank_count; rank++)
-        for (int64_t row = graph->first_rows[rank]; row < graph->first_rows[rank + 1]; row++) {
-            if (!is_meeting(graph->rows[row].action)) continue;
-            arrivals *meeting = &meetings[graph->links[row]];
-            if (meeting->last == NO_LINK ||
-                graph->rows[row].start > graph->rows[meeting->last].start)
-                meeting->last = row;
-            if (graph->rows[row].peer == rank) meeting->root = row;
+        for (int64_t index = graph->first_rows[rank]; index < graph->first_rows[rank + 1]; index++) {
+            const call_row *row = &graph->rows[index];
+            use_row(graph);
+            if (!is_meeting(row->action)) continue;
+            arrivals *meeting = &meetings[graph->links[index]];
+            if (row->start > meeting->last_start)
+                meeting->last = index, meeting->last_start = row->start;
+            if (row->peer == rank) meeting->root = index, meeting->root_start = row->start;
         }
 }
 
-static int32_t if_started_by(const call_graph *graph, int32_t row, int64_t time) {
-    return row != NO_LINK && graph->rows[row].start <= time ? row : NO_LINK;
+static cause partner(const call_graph *graph, int32_t row, int32_t kind) {
+    return row == NO_LINK ? NO_CAUSE : (cause){graph->rows[row].start, row, kind};
 }
 
 /* A send or a collective that ended before the other side began did not wait for it. */
-static int32_t cause_of(const call_graph *graph, const arrivals *meetings, int64_t index,
-                        int64_t tolerance_ns) {
+static cause cause_of(const call_graph *graph, const arrivals *meetings, int64_t index,
+                      int64_t tolerance_ns) {
     const call_row *row = &graph->rows[index];
-    if (row->action == SEND) return if_started_by(graph, graph->links[index], row->end);
-    if (row->action == END_SEND) return if_started_by(graph, second_link(graph, index), row->end);
-    int32_t meeting = awaited_meeting(graph, index);
-    if (meeting == NO_LINK) return awaited_send(graph, index);
-    int32_t last = if_started_by(graph, meetings[meeting].last, row->end + tolerance_ns);
-    return last != NO_LINK ? last
-                           : if_started_by(graph, meetings[meeting].root, row->end + tolerance_ns);
+    if (row->action == SEND || row->action == END_SEND) {
+        int32_t post = row->action == SEND ? graph->links[index] : second_link(graph, index);
+        cause receiver = partner(graph, post, LATE_RECEIVER);
+        return receiver.start <= row->end ? receiver : NO_CAUSE;
+    }
+    int32_t number = awaited_meeting(graph, index);
+    if (number == NO_LINK) return partner(graph, awaited_send(graph, index), LATE_SENDER);
+    const arrivals *meeting = &meetings[number];
+    if (meeting->last_start <= row->end + tolerance_ns)
+        return (cause){meeting->last_start, meeting->last, LATE_FOR_COLLECTIVE};
+    if (meeting->root_start <= row->end + tolerance_ns)
+        return (cause){meeting->root_start, meeting->root, LATE_FOR_COLLECTIVE};
+    return NO_CAUSE;
 }
 
-static void find_rank_causes(const call_graph *graph, const arrivals *meetings, int32_t rank,
-                             int64_t tolerance_ns, int32_t *causes) {
-    int64_t first = graph->first_rows[rank], last = graph->first_rows[rank + 1];
+static int32_t rank_of(const call_graph *graph, int32_t row) {
+    int32_t low = 0, high = graph->rank_count;
+    while (high - low > 1) {
+        int32_t middle = (low + high) / 2;
+        *(graph->first_rows[middle] <= row ? &low : &high) = middle;
+    }
+    return low;
+}
+
+int64_t list_waits(const call_graph *graph, const void *meeting_scratch, int32_t rank,
+                   int64_t tolerance_ns, wait_row *waits) {
+    int64_t first = graph->first_rows[rank], last = graph->first_rows[rank + 1], count = 0;
     for (int64_t call = first, next; call < last; call = next) {
         next = graph->rows[call].thread ? call + 1 : end_of_call(graph, call, last);
-        int32_t latest = NO_LINK;
+        cause latest = NO_CAUSE;
         for (int64_t row = call; row < next; row++) {
-            causes[row] = NO_LINK;
+            use_row(graph);
             if (graph->rows[row].thread) continue;
-            int32_t cause = cause_of(graph, meetings, row, tolerance_ns);
-            if (cause == NO_LINK || (first <= cause && cause < last)) continue;
-            if (latest == NO_LINK || graph->rows[cause].start > graph->rows[latest].start)
-                latest = cause;
+            cause own = cause_of(graph, meeting_scratch, row, tolerance_ns);
+            if (own.start > latest.start && (own.row < first || own.row >= last)) latest = own;
         }
-        if (latest != NO_LINK && graph->rows[latest].start > start_of_waiting(graph, first, call))
-            causes[call] = latest;
+        if (latest.row == NO_LINK) continue;
+        int64_t start = start_of_waiting(graph, first, call), end = graph->rows[call].end;
+        if (latest.start <= start) continue;
+        if (latest.start < end) end = latest.start;
+        if (waits) waits[count] = (wait_row){start, end, end, rank_of(graph, latest.row), latest.kind};
+        count++;
     }
-}
-
-int find_causes(const call_graph *graph, int64_t tolerance_ns, int32_t *causes) {
-    arrivals *meetings = malloc((graph->meeting_count + (size_t)1) * sizeof *meetings);
-    if (!meetings) return -1;
-    note_arrivals(graph, meetings);
-    for (int32_t rank = 0; rank < graph->rank_count; rank++)
-        find_rank_causes(graph, meetings, rank, tolerance_ns, causes);
-    free(meetings);
-    return 0;
+    return count;
 }

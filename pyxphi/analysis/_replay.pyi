@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pyxphi.analysis.spans import Spans
+
 class Graph:
     def __init__(
         self,
@@ -15,26 +17,11 @@ class Graph:
     ) -> None: ...
     @property
     def faults(self) -> dict[str, int]: ...
-    def replay(
-        self,
-        window_starts: NDArray[np.int64],
-        window_ends: NDArray[np.int64],
-        lengths_before: NDArray[np.int64],
-        begins: NDArray[np.int64],
-        finishes: NDArray[np.int64],
-        scratch: NDArray[np.int64],
-    ) -> int: ...
-    def find_causes(self, tolerance_ns: int, causes: NDArray[np.int32]) -> None: ...
-    def find_starts_of_waiting(
-        self, rank: int, rows: NDArray[np.int64], starts: NDArray[np.int64]
-    ) -> None: ...
-
-def walk_back(
-    first_waits: NDArray[np.int64],
-    wait_ends: NDArray[np.int64],
-    awaited_ranks: NDArray[np.int32],
-    rank: int,
-    time: int,
-    cursors: NDArray[np.int64],
-    path: NDArray[np.int64],
-) -> int: ...
+    def replay(self, window: Spans, begins: NDArray[np.int64], finishes: NDArray[np.int64]) -> int:
+        """Makes `finishes` ideal, and returns how many calls had to be let pass."""
+    def find_waits(self, tolerance_ns: int, firsts: NDArray[np.int64]) -> NDArray[np.uint8]:
+        """Fills in where each rank's waits begin, and then where the last one's end."""
+    def walk_back(
+        self, wait_bytes: NDArray[np.uint8], firsts: NDArray[np.int64], rank: int, time: int
+    ) -> tuple[int, int]:
+        """Marks the critical path to `rank` at `time`; returns its first rank, and until when."""

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +12,20 @@ def add_overlaps(
     paths: NDArray[np.uint32],
     threads: NDArray[np.uint16],
     totals: NDArray[np.int64],
-) -> None: ...
+) -> None:
+    """Adds to its path's total how much of each event of thread 0 lies `within` some spans."""
+
+def add_device_work(
+    rows: NDArray[Any],
+    within: Spans,
+    sites: NDArray[np.int64],
+    device_bits: NDArray[np.int64],
+    sums: NDArray[np.int64],
+) -> None:
+    """`sums` is by path or, after the paths, by place in the sorted `sites`; then by activity.
+
+    It holds rows, time and bytes; then masks of the reasons, timings and `device_bits` seen.
+    """
 
 class CallSums:
     def __init__(

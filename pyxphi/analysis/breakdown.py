@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +17,15 @@ from pyxphi.analysis.mpi.call_time import (
     paused_mpi_ns,
     require_known_useful_time,
 )
-from pyxphi.analysis.mpi.trace import Catalogue, MpiTrace, require_tracing, scratch_array, trace_of
-from pyxphi.analysis.mpi.waits import Waits, critical_path, find_waits
+from pyxphi.analysis.mpi.setup import Startup, startups
+from pyxphi.analysis.mpi.trace import Catalogue, MpiTrace, require_tracing, trace_of
+from pyxphi.analysis.mpi.waits import Waits
 from pyxphi.analysis.pop.thread_time import ThreadTime, thread_time
 from pyxphi.analysis.profile import path_times
 from pyxphi.analysis.spans import Spans, Times
-from pyxphi.analysis.window import Window
+from pyxphi.analysis.window import Window, spans_inside
 from pyxphi.errors import UnavailableError
+from pyxphi.log.mpi_tables import MPI_CALLS
 from pyxphi.log.schema import KINDS, NO_PATH
 
 Part = Literal["calls", "useful", "replay", "waits"]
@@ -34,20 +36,19 @@ _NO_TIME = Spans.covering([], [])
 
 @dataclass
 class RankTime:
-    """`scope` is the rank's own part of the window: its run, or its instances of the region.
+    """All within the rank's scope.
 
     The arrays hold the first thread's self time by path; path 0 is the time outside all regions.
     """
 
     rank: AlignedRank
-    scope: Spans
     team: ThreadTime
     useful_ns: float
     path_ns: Times
     path_mpi_ns: Times
     path_waiting_ns: Times | None = None
     path_critical_ns: Times | None = None
-    setup_ns: int = 0
+    setup_ns: int = 0  # before it began, and in starting and ending MPI
     between_polls_ns: int = 0
 
 
@@ -61,12 +62,13 @@ class Breakdown:
         self.ranks: list[RankTime] = []
         self.catalogue, self.function_sums = Catalogue(), empty_function_sums()
         self.traffic: list[NDArray[np.int64]] = []  # rows of sender, receiver, messages, bytes
-        self.waits: Waits | None = None
+        self.waits: list[NDArray[np.float64]] = []  # rows of waiter, awaited, seconds by kind
         self.ideal_ns = self.relaxed_calls = 0
         self._trace: MpiTrace | None = None
-        self._path: dict[int, Spans] = {}
-        self._window = Spans.covering(window.starts_ns, window.ends_ns)
-        scopes = [_scope_of(rank, window) & self._window for rank in logs.ranks]
+        self._waits: Waits | None = None
+        self._window = window
+        scopes = [scope_of(rank, window) for rank in logs.ranks]
+        self.absent_ranks = sum(not scope.length_ns for scope in scopes)
         with self._spoiling("useful", "replay", "waits"):
             _require_whole(logs, window)
         with self._spoiling("calls", "replay", "waits"):
@@ -74,12 +76,19 @@ class Breakdown:
                 require_tracing(rank)
         if "calls" in self.unavailable:
             with self._spoiling("useful"):
-                self._use_declared_regions(logs, window, scopes)
+                self._use_declared_regions(logs, scopes)
             return
         with self._spoiling("replay", "waits"):
             if "replay" not in self.unavailable:
                 self._follow_dependencies(logs, scopes)
         self.ranks = [self._use_calls(*pair) for pair in zip(logs.ranks, scopes, strict=True)]
+        if window.region is None:
+            for time, startup in zip(self.ranks, startups(logs), strict=False):
+                _count_prelude_alone(time, startup, window)
+
+    def time_in_calls(self, rank: AlignedRank, scope: Spans) -> Spans:
+        """Found anew each time, since it is as large as the rank's trace."""
+        return self._sum_calls(rank, scope, empty_function_sums()).spans
 
     @contextlib.contextmanager
     def _spoiling(self, *parts: Part) -> Iterator[None]:
@@ -96,40 +105,38 @@ class Breakdown:
         start_ns = int(self._window.starts_ns[0])
         finishes = np.array([scope.ends_ns.max(initial=start_ns) for scope in scopes])
         last_rank, end_ns = int(finishes.argmax()), int(finishes.max())
-        self.relaxed_calls = trace.graph.replay(
-            self._window.starts_ns,
-            self._window.ends_ns,
-            self._window.lengths_before_ns,
-            np.array([rank.begin_ns for rank in logs.ranks], np.int64),
-            finishes,
-            scratch_array(len(trace.rows), np.int64),
-        )
+        begins = np.array([rank.begin_ns for rank in logs.ranks], np.int64)
+        self.relaxed_calls = trace.graph.replay(self._window, begins, finishes)
         self.ideal_ns = int(finishes.max())
         with self._spoiling("waits"):
-            self.waits = find_waits(trace)
-            self._path = critical_path(self.waits, last_rank, start_ns, end_ns)
+            self._waits = Waits(trace, last_rank, end_ns)
 
     def _use_calls(self, rank: AlignedRank, scope: Spans) -> RankTime:
+        mpi = self._sum_calls(rank, scope, self.function_sums)
+        self.traffic.append(_pairs(rank.number, mpi.by_receiver))
+        useful_ns = scope.length_ns - mpi.spans.length_ns - self._check_rank(rank, scope, mpi)
+        sets = [mpi.spans]
+        if self._waits and self.size > 1:
+            waiting, seconds = self._waits.of_rank(rank.number, scope)
+            self.waits.append(_pairs(rank.number, seconds))
+            sets += [
+                waiting,
+                self._waits.critical_path_on(rank.number, rank.begin_ns, self._window),
+            ]
+        path_ns, path_mpi_ns, *with_waits = _self_times(rank, self._window, scope, sets)
+        team = thread_time(rank, scope, mpi.spans)
+        time = RankTime(rank, team, max(useful_ns, 0), path_ns, path_mpi_ns)
+        time.setup_ns, time.between_polls_ns = mpi.sums.setup_ns, mpi.sums.between_polls_ns
+        if self._window.region is None:
+            time.setup_ns += _overlap_ns(self._window, 0, rank.begin_ns)
+        if self._waits:
+            time.path_waiting_ns, time.path_critical_ns = with_waits or (path_ns * 0, path_ns)
+        return time
+
+    def _sum_calls(self, rank: AlignedRank, scope: Spans, function_sums: Times) -> MpiTime:
         trace = self._trace
         batches = trace.batches(rank.number) if trace else self.catalogue.renumbered_batches(rank)
-        mpi = MpiTime(batches, scope, self.size, self.function_sums)
-        peers = np.flatnonzero(mpi.by_receiver[:, 0])
-        senders = np.full_like(peers, rank.number)
-        self.traffic.append(np.column_stack([senders, peers, mpi.by_receiver[peers]]))
-        useful_ns = scope.length_ns - mpi.spans.length_ns - self._check_rank(rank, scope, mpi)
-        sets = [scope, mpi.spans]
-        if self.waits:
-            own = self.waits.span_of(rank.number)
-            waiting = Spans.covering(self.waits.starts_ns[own], self.waits.ends_ns[own])
-            lived = Spans.covering([rank.begin_ns], [rank.end_ns]) & self._window
-            sets += [waiting & scope, self._path.get(rank.number, _NO_TIME) & lived]
-        path_ns, path_mpi_ns, *with_waits = _self_times(rank, sets, _needs_paths(rank, self.size))
-        team = thread_time(rank, scope, mpi.spans)
-        time = RankTime(rank, scope, team, max(useful_ns, 0), path_ns, path_mpi_ns)
-        time.setup_ns, time.between_polls_ns = mpi.sums.setup_ns, mpi.sums.between_polls_ns
-        if with_waits:
-            time.path_waiting_ns, time.path_critical_ns = with_waits
-        return time
+        return MpiTime(batches, rank.log.length(MPI_CALLS.name), scope, self.size, function_sums)
 
     def _check_rank(self, rank: AlignedRank, scope: Spans, mpi: MpiTime) -> float:
         """Returns the rank's MPI time within pauses."""
@@ -151,7 +158,7 @@ class Breakdown:
                 )
         return paused_ns
 
-    def _use_declared_regions(self, logs: RunLogs, window: Window, scopes: Sequence[Spans]) -> None:
+    def _use_declared_regions(self, logs: RunLogs, scopes: Sequence[Spans]) -> None:
         declared = [np.isin(rank.log.paths.kind, _COMMUNICATION_KINDS) for rank in logs.ranks]
         if self.size > 1 and not any(paths.any() for paths in declared):
             cause = self.unavailable["calls"]
@@ -159,20 +166,15 @@ class Breakdown:
                 f"{cause.reason}, and no region is of kind halo or reduce", cause.remedy
             )
         for rank, scope, communicates in zip(logs.ranks, scopes, declared, strict=True):
-            if window.region is None and len(rank.log.threads) <= 1:
-                path_ns = path_times(rank, window).self_ns.astype(np.int64)
-                path_ns[NO_PATH] = scope.length_ns - path_ns[NO_PATH + 1 :].sum()
-            else:
-                (path_ns,) = _self_times(rank, [scope])
+            (path_ns,) = _self_times(rank, self._window, scope, [])
             mpi_ns = path_ns * communicates
             team = thread_time(rank, scope, _NO_TIME)
             useful_ns = float(scope.length_ns - mpi_ns.sum())
-            self.ranks.append(RankTime(rank, scope, team, useful_ns, path_ns, mpi_ns))
+            self.ranks.append(RankTime(rank, team, useful_ns, path_ns, mpi_ns))
 
 
 def breakdown_of(logs: RunLogs, window: Window) -> Breakdown:
-    parts: Breakdown = logs.cached(("breakdown", window), lambda: Breakdown(logs, window))
-    return parts
+    return logs.cached(("breakdown", window), lambda: Breakdown(logs, window))
 
 
 def _require_whole(logs: RunLogs, window: Window) -> None:
@@ -198,29 +200,51 @@ def _require_replayable(trace: MpiTrace) -> None:
         )
 
 
-def _needs_paths(rank: AlignedRank, size: int) -> bool:
-    """A lone rank waits for nobody, so its regions need not be read a second time for that."""
-    return size > 1 or bool(rank.log.paths.offload.any()) or bool(rank.log.tables("counters/"))
+def _pairs(rank: int, by_partner: NDArray[Any]) -> NDArray[Any]:
+    """The rows that are not all zero, each after the rank's number and its own."""
+    partners = np.flatnonzero(by_partner.any(axis=1))
+    return np.column_stack([np.full_like(partners, rank), partners, by_partner[partners]])
 
 
-def _scope_of(rank: AlignedRank, window: Window) -> Spans:
+def _overlap_ns(window: Window, start_ns: int, end_ns: int) -> int:
+    return int(window.overlap_ns([start_ns], [end_ns])[0])
+
+
+def _count_prelude_alone(time: RankTime, startup: Startup, window: Window) -> None:
+    """Before MPI, a rank's useful time is its prelude, as if all ranks had begun at once.
+
+    The window may lack the prelude of a rank that began early, and holds its loading of MPI.
+    """
+    begin_ns = time.rank.begin_ns
+    gain_ns = startup.start_ns - begin_ns - _overlap_ns(window, begin_ns, startup.call_ns)
+    time.useful_ns += gain_ns
+    time.setup_ns -= gain_ns
+    time.path_mpi_ns[NO_PATH] = max(time.path_mpi_ns[NO_PATH] - gain_ns, 0)
+
+
+def scope_of(rank: AlignedRank, window: Window) -> Spans:
+    """The rank's own part of the window: its run, or its instances of the region."""
     if window.region is None:
-        return Spans.covering([rank.begin_ns], [rank.end_ns])
-    is_wanted = rank.log.paths.named(window.region)
-    pieces = []
-    for events in rank.events() if is_wanted.any() else ():
-        events = events[is_wanted[events["path"]]]
-        pieces.append(Spans.covering(events["start_ns"], events["end_ns"]))
-    return Spans.union(*pieces)
+        return Spans.covering([rank.begin_ns], [rank.end_ns]) & window
+    return spans_inside(rank, window.region)
 
 
-def _self_times(rank: AlignedRank, sets: Sequence[Spans], reads_events: bool = True) -> list[Times]:
-    """For each set, how much of it the first thread spent in each path and not in its children."""
-    parents = rank.log.paths.parent
+def _self_times(
+    rank: AlignedRank, window: Window, scope: Spans, others: Sequence[Spans]
+) -> list[Times]:
+    """For `scope` and each other set, the first thread's time in each path less its children."""
+    parents, sets = rank.log.paths.parent, [scope, *others]
     totals = [np.zeros(len(parents), np.int64) for _ in sets]
-    for events in rank.events() if reads_events else ():
+    unknown = [pair for pair in zip(sets, totals, strict=True) if pair[0].length_ns]
+    # Then all that the rank did in the window is in its scope, and the profile has those times.
+    if len(rank.log.threads) <= 1 and (
+        window.region is None or scope.length_ns == window.length_ns
+    ):
+        totals[0][:] = path_times(rank, window).total_ns
+        unknown = [pair for pair in unknown if pair[1] is not totals[0]]
+    for events in rank.events() if unknown else ():
         columns = events["start_ns"], events["end_ns"], events["path"], events["thread"]
-        for spans, total in zip(sets, totals, strict=True):
+        for spans, total in unknown:
             add_overlaps(spans, *columns, total)
     for spans, total in zip(sets, totals, strict=True):
         total[NO_PATH] = spans.length_ns

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyxphi.analysis.breakdown import breakdown_of
 from pyxphi.analysis.counters.useful import useful_counts
-from pyxphi.analysis.energy.summary import energy_summary, window_totals
+from pyxphi.analysis.energy.summary import window_totals
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.overview import caveats
 from pyxphi.analysis.pop.efficiencies import FROM_REPLAY, FROM_USEFUL_TIME, explanation, pop
@@ -64,7 +64,6 @@ def compare(
 
 
 def _measure(logs: RunLogs, window: Window) -> Entry:
-    figures, energy = pop(logs, window), energy_summary(logs, window)
     figures, energy = pop(logs, window), window_totals(logs, window)
     hybrid = figures["hybrid"] or {}
     tree = hybrid.get("multiplicative", {})
@@ -82,6 +81,7 @@ def _measure(logs: RunLogs, window: Window) -> Entry:
         "energy_j": energy["total_j"],
         "energy_source": energy["source"],
         "regions": _regions(logs, window),
+        "estimated": [],
         "unavailable": dict(figures["unavailable"]),
         "notes": [*caveats(logs), *figures["notes"]],
     }
@@ -103,7 +103,12 @@ def _add_counts(run: Entry, logs: RunLogs, window: Window) -> None:
         return
     run["instructions"], run["cycles"] = round(counts.instructions), round(counts.cycles)
     run["ipc"] = counts.instructions / counts.cycles
-    run["frequency_ghz"] = counts.cycles / counts.counted_ns
+    run["frequency_ghz"] = counts.cycles / run["useful_total_s"] / 1e9
+    if counts.estimated:
+        run["estimated"] = list(_COUNTS)
+        run["notes"].append(
+            "Instructions and cycles are estimates, and so are the factors that follow from them."
+        )
 
 
 def _regions(logs: RunLogs, window: Window) -> Entry:

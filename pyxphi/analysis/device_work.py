@@ -17,6 +17,7 @@ from pyxphi.log.offload_tables import (
     Timing,
 )
 from pyxphi.log.reader import Rows
+from pyxphi.log.schema import EVENTS
 
 
 @dataclass(frozen=True)
@@ -64,24 +65,34 @@ def device_intervals(rank: AlignedRank) -> Iterator[Rows]:
     """
     known_tracks = list(device_tracks(rank))
     for rows in rank.batches(DEVICE_WORK.name):
-        is_interval = (rows["timing"] < Timing.DIFFERENCE) & (rows["activity"] <= Activity.COPY)
         # A full disk may have kept a row and lost what it refers to.
         is_known = np.isin(rows["track"], known_tracks) & (rows["path"] < len(rank.log.paths))
-        rows = rows[is_interval & is_known]
+        if not (is_kept := is_interval(rows) & is_known).all():
+            rows = rows[is_kept]
         if (outside := np.flatnonzero(rows["site"])).size:
             rows["path"][outside] = _innermost_paths(rank, rows["launch_ns"][outside])
         if len(rows):
             yield rows
 
 
+def is_interval(rows: Rows) -> NDArray[np.bool_]:
+    """Which rows of DEVICE_WORK are kernels or copies whose start and end are known."""
+    found: NDArray[np.bool_] = (rows["timing"] < Timing.DIFFERENCE) & (
+        rows["activity"] <= Activity.COPY
+    )
+    return found
+
+
+def is_untimed_kernel(rows: Rows) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = (rows["activity"] == Activity.KERNEL) & (rows["missing"] != 0)
+    return found
+
+
 def intervals_are_whole(rank: AlignedRank) -> bool:
     """False where some kernel has no interval, so that a device was busier than the log shows."""
     if rank.log.dropped_rows(DEVICE_WORK.name):
         return False
-    return not any(
-        ((rows["activity"] == Activity.KERNEL) & (rows["missing"] != 0)).any()
-        for rows in rank.log.batches(DEVICE_WORK.name)
-    )
+    return not any(is_untimed_kernel(rows).any() for rows in rank.log.batches(DEVICE_WORK.name))
 
 
 def _openmp_names(rank: AlignedRank, what: str) -> dict[int, str]:
@@ -100,7 +111,7 @@ def _innermost_paths(rank: AlignedRank, times_ns: NDArray[np.int64]) -> NDArray[
     depth_of = np.asarray(rank.log.paths.depth)
     found = np.zeros(len(times_ns), np.uint32)
     first_ns, last_ns = times_ns.min(), times_ns.max()
-    for events in rank.events():
+    for events in _batches_near(rank, first_ns, last_ns):
         is_near = (events["start_ns"] <= last_ns) & (events["end_ns"] >= first_ns)
         events = events[is_near & (events["thread"] == 0)]
         event_depths = depth_of[events["path"]]
@@ -111,3 +122,16 @@ def _innermost_paths(rank: AlignedRank, times_ns: NDArray[np.int64]) -> NDArray[
             deeper = inside & (depth_of[found] < depth)
             found[deeper] = level["path"][index[deeper]]
     return found
+
+
+def _batches_near(rank: AlignedRank, first_ns: int, last_ns: int) -> Iterator[Rows]:
+    """Those batches of the rank's events that reach into a stretch of time."""
+
+    def index() -> list[tuple[int, int, int]]:
+        return [(len(e), int(e["start_ns"].min()), int(e["end_ns"].max())) for e in rank.events()]
+
+    row = 0
+    for count, start_ns, end_ns in rank.cached("event batches", index):
+        if start_ns <= last_ns and end_ns >= first_ns:
+            yield rank.read(EVENTS.name, row, row + count)
+        row += count

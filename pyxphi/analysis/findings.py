@@ -1,6 +1,5 @@
 """The few sentences that open a report: the largest losses, and where to look."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -127,11 +126,8 @@ def _costliest_call(activity: Figures) -> str:
 
 
 def _most_awaited(activity: Figures) -> str:
-    awaited_s: Counter[int] = Counter()
-    if waits := activity["waits"]:
-        for rank, seconds in zip(waits["awaited"], waits["waiting_s"], strict=True):
-            awaited_s[rank] += seconds
-    return f", longest for rank {awaited_s.most_common(1)[0][0]}" if awaited_s else ""
+    seconds = activity["awaited_s"] or [0]
+    return f", longest for rank {seconds.index(max(seconds))}" if any(seconds) else ""
 
 
 def _threads(figures: Figures) -> Iterator[Finding]:

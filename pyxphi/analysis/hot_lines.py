@@ -69,8 +69,7 @@ class _Profile:
 
 def sampled_profile(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The `samples` of `report --json`. Shares are fractions of all ranks' samples."""
-    result: dict[str, Any] = logs.cached(("samples", window), lambda: _summarise(logs, window))
-    return result
+    return logs.cached(("samples", window), lambda: _summarise(logs, window))
 
 
 def _summarise(logs: RunLogs, window: Window) -> dict[str, Any]:
@@ -123,11 +122,13 @@ def _weights_by_site(
         profile.samples += len(hits)
         profile.weight += float(hits["weight"].sum())
         profile.kernel_weight += float(hits["weight"][hits["flags"] & HIT_IN_KERNEL > 0].sum())
-        columns = np.column_stack([hits[name] for name in ("stack", "library", "offset")])
-        sites, site_of_hit = np.unique(columns, axis=0, return_inverse=True)
-        sums = np.bincount(site_of_hit.ravel(), hits["weight"], len(sites))
-        for (stack, library, offset), weight in zip(sites.tolist(), sums.tolist(), strict=True):
-            weights[stack, library, offset] += weight
+        columns = [hits[name] for name in ("stack", "library", "offset")]
+        order = np.lexsort(columns)
+        sites = np.column_stack(columns)[order]
+        firsts = np.flatnonzero(np.r_[True, (sites[1:] != sites[:-1]).any(axis=1)][: len(sites)])
+        sums = np.add.reduceat(hits["weight"][order], firsts)
+        for (stack, library, offset), weight in zip(sites[firsts].tolist(), sums, strict=True):
+            weights[stack, library, offset] += float(weight)
     return weights
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pyxphi.analysis._sums import add_device_work
 from pyxphi.analysis.device_work import device_tracks, site_names
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.profile import path_times
@@ -18,7 +19,6 @@ from pyxphi.log.offload_tables import (
     Missing,
     Timing,
 )
-from pyxphi.log.reader import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,7 @@ TIMING_WORDS = {
 _FIGURES = ("device_s", "transfer_s", "bytes_to_device", "bytes_from_device")
 _DROPPED = ("some of the work did not fit on the disk", "free some space, or use --ring-dir")
 _TOO_NEW = ("the log gives a reason that this pyxphi does not know", "install a newer pyxphi")
-_LAST_BIT = 63  # of the masks below; among reasons it marks a copy of unknown size
+_LAST_BIT = 62  # of the masks of `add_device_work`; among reasons it marks a copy of unknown size
 
 Explanation = tuple[str, str]
 
@@ -128,11 +128,7 @@ def bus_bytes_per_s(figures: dict[str, Any]) -> float | None:
 
 def rank_offloads(rank: AlignedRank, window: Window) -> RankOffloads:
     """Asynchronous work counts in full if it was launched in the window, whenever it ran."""
-    key = ("offloads", window)
-    if key not in rank.cache:
-        rank.cache[key] = _sum_by_name(rank, window)
-    found: RankOffloads = rank.cache[key]
-    return found
+    return rank.cached(("offloads", window), lambda: _sum_by_name(rank, window))
 
 
 def _sum_by_name(rank: AlignedRank, window: Window) -> RankOffloads:
@@ -166,69 +162,39 @@ class _WorkSums:
     """One pass over a rank's device work. A key is a path, or comes after the paths for a site."""
 
     def __init__(self, rank: AlignedRank, window: Window, sites: list[int]) -> None:
-        self._paths, self._sites, self._window = rank.log.paths, np.array(sites), window
+        paths = rank.log.paths
         self._has_drops = bool(rank.log.dropped_rows(DEVICE_WORK.name))
         tracks = device_tracks(rank)
         self._devices = sorted({track.device for track in tracks.values()})[:_LAST_BIT]
-        self._device_bits = np.zeros(max(tracks, default=0) + 2, np.uint64)
+        device_bits = np.zeros(max(tracks, default=0) + 1, np.int64)
         for number, track in tracks.items():
             if track.device in self._devices:
-                self._device_bits[number] = 1 << self._devices.index(track.device)
-        size = (len(self._paths) + len(sites)) * len(Activity)
-        self._rows, self._ns, self._bytes = np.zeros((3, size), np.int64)
-        self._reasons, self._timings, self._used_devices = np.zeros((3, size), np.uint64)
+                device_bits[number] = 1 << self._devices.index(track.device)
+        sums = np.zeros((len(paths) + len(sites), len(Activity), 6), np.int64)
         for rows in rank.batches(DEVICE_WORK.name):
-            self._add(rows)
-        self._has_work = self._rows.reshape(-1, len(Activity)).sum(axis=1) > 0
-        for path in range(len(self._paths) - 1, 0, -1):
-            self._has_work[self._paths.parent[path]] |= self._has_work[path]
-
-    def _add(self, rows: Rows) -> None:
-        keys, is_known = rows["path"].astype(np.intp), rows["path"] < len(self._paths)
-        if (at_site := np.flatnonzero(rows["site"])).size:
-            keys[at_site] = len(self._paths) + np.searchsorted(self._sites, rows["site"][at_site])
-            is_known[at_site] = np.isin(rows["site"][at_site], self._sites)
-        is_launched = self._window.contains(rows["launch_ns"])
-        # What the host's clock timed is cut at the window's edges, as the host's time is.
-        is_cut = (rows["timing"] == Timing.HOST) | (rows["activity"] == Activity.CONSTRUCT)
-        length_ns = np.where(is_launched, rows["end_ns"] - rows["start_ns"], 0)
-        length_ns[is_cut] = self._window.overlap_ns(
-            rows["start_ns"][is_cut], rows["end_ns"][is_cut]
-        )
-        cells = keys * len(Activity) + rows["activity"]
-        if not (kept := is_known & (is_launched | (length_ns > 0))).all():
-            rows, cells, length_ns, is_launched = (
-                column[kept] for column in (rows, cells, length_ns, is_launched)
-            )
-        size, timing = rows["bytes"], rows["timing"]
-        np.add.at(self._rows, cells, 1)
-        np.add.at(self._ns, cells, length_ns)
-        np.add.at(self._bytes, cells, np.maximum(size, 0) * is_launched)
-        reasons = _bit(np.minimum(rows["missing"], _LAST_BIT - 1))
-        reasons |= (size < 0).astype(np.uint64) << np.uint64(_LAST_BIT)
-        np.bitwise_or.at(self._reasons, cells, reasons)
-        np.bitwise_or.at(self._timings, cells, _bit(timing))
-        devices = self._device_bits[np.minimum(rows["track"], len(self._device_bits) - 1)]
-        np.bitwise_or.at(self._used_devices, cells, devices * (timing < Timing.DIFFERENCE))
+            add_device_work(rows, window, np.array(sites, np.int64), device_bits, sums)
+        self._sums = sums.transpose(0, 2, 1)
+        self._has_work = self._sums[:, 0].sum(axis=1) > 0
+        for path in range(len(paths) - 1, 0, -1):
+            self._has_work[paths.parent[path]] |= self._has_work[path]
 
     def sums(self, key: int) -> OffloadSums:
-        cells = slice(key * len(Activity), (key + 1) * len(Activity))
-        length_ns, size = self._ns[cells].tolist(), self._bytes[cells].tolist()
-        timings, copies = self._timings[cells], slice(Activity.TO_DEVICE, Activity.COPY + 1)
+        rows, length_ns, size, reasons, timings, devices = self._sums[key].tolist()
+        copies = slice(Activity.TO_DEVICE, Activity.COPY + 1)
         return OffloadSums(
-            calls=int(self._rows[cells][Activity.CONSTRUCT]),
+            calls=rows[Activity.CONSTRUCT],
             host_ns=length_ns[Activity.CONSTRUCT],
             device_ns=length_ns[Activity.KERNEL],
             transfer_ns=sum(length_ns[copies]),
             bytes_to_device=size[Activity.TO_DEVICE],
             bytes_from_device=size[Activity.FROM_DEVICE],
-            devices={self._devices[bit] for bit in _set_bits(self._used_devices[cells])},
+            devices={self._devices[bit] for bit in _set_bits(devices)},
             device_timing=_timings([timings[Activity.KERNEL]]),
             transfer_timing=_timings(timings[copies]),
-            unavailable=self._unavailable(key, self._reasons[cells]),
+            unavailable=self._unavailable(key, reasons),
         )
 
-    def _unavailable(self, key: int, reasons: Rows) -> dict[str, Explanation]:
+    def _unavailable(self, key: int, reasons: list[int]) -> dict[str, Explanation]:
         if self._has_drops or not self._has_work[key]:
             why = _DROPPED if self._has_drops else REASONS_AND_REMEDIES[Missing.UNRECORDED]
             return dict.fromkeys(_FIGURES, why)
@@ -247,16 +213,12 @@ class _WorkSums:
         return found
 
 
-def _bit(numbers: Rows) -> Rows:
-    return np.uint64(1) << numbers.astype(np.uint64)
-
-
-def _set_bits(masks: Iterable[Any]) -> list[int]:
+def _set_bits(masks: Iterable[int]) -> list[int]:
     mask = 0
     for each in masks:
-        mask |= int(each)
+        mask |= each
     return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
 
 
-def _timings(masks: Iterable[Any]) -> set[Timing]:
+def _timings(masks: Iterable[int]) -> set[Timing]:
     return {Timing(bit) for bit in _set_bits(masks) if bit in TIMING_WORDS}

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from pyxphi.analysis.counters.by_region import RegionCounts, region_counts
+from pyxphi.analysis.coverage import Coverage
 from pyxphi.analysis.device_work import device_tracks
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.offloads import rank_offloads
 from pyxphi.analysis.profile import NS_PER_S, path_times
-from pyxphi.analysis.spans import union
+from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import Window
-from pyxphi.log.schema import WORK
+from pyxphi.log.schema import EVENTS, WORK
 
 CEILINGS = "ceilings"
 
@@ -90,17 +91,12 @@ def longest_s(logs: RunLogs, window: Window, region: str) -> float:
                 longest[name] = max(longest[name], time_ns)
         return longest
 
-    longest_ns: dict[str, int] = logs.cached(("longest times", window), compute)
-    return longest_ns[region] / NS_PER_S
+    return logs.cached(("longest times", window), compute)[region] / NS_PER_S
 
 
 def _elapsed_ns(rank: AlignedRank, window: Window) -> dict[str, int]:
     """Time that several threads spend in one region at once passes only once."""
-    key = ("elapsed times", window)
-    if key not in rank.cache:
-        rank.cache[key] = _sum_elapsed_ns(rank, window)
-    elapsed: dict[str, int] = rank.cache[key]
-    return elapsed
+    return rank.cached(("elapsed times", window), lambda: _sum_elapsed_ns(rank, window))
 
 
 def _sum_elapsed_ns(rank: AlignedRank, window: Window) -> dict[str, int]:
@@ -111,16 +107,15 @@ def _sum_elapsed_ns(rank: AlignedRank, window: Window) -> dict[str, int]:
             elapsed[paths.name[path]] += int(total_ns[path])
         return elapsed
     names, name_of_path = np.unique(paths.name, return_inverse=True)
-    pieces = defaultdict(list)
+    coverage = Coverage(rank.log.length(EVENTS.name))
     for events in rank.events():
         name_of_event = name_of_path[events["path"]]
         order = np.argsort(name_of_event, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(name_of_event[order])) + 1):
-            covered = union(events["start_ns"][rows], events["end_ns"][rows])
-            pieces[str(names[name_of_event[rows[0]]])].append(covered)
-    for name, of_name in pieces.items():
-        covered = union(*(np.concatenate(side) for side in zip(*of_name, strict=True)))
-        elapsed[name] = int(window.overlap_ns(*covered).sum())
+            covered = Spans.covering(events["start_ns"][rows], events["end_ns"][rows])
+            coverage.add(name_of_event[rows[0]], covered)
+    for number, name in enumerate(names.tolist()):
+        elapsed[name] = coverage.length_ns([number], window)
     return elapsed
 
 
@@ -151,8 +146,8 @@ def _sum_work(rank: AlignedRank, window: Window) -> Any:
     sums = np.zeros((4, len(rank.log.paths)))
     for rows in rank.batches(WORK.name):
         inside_ns = window.overlap_ns(rows["start_ns"], rows["end_ns"])
-        is_kept = (inside_ns > 0) & (rows["path"] < sums.shape[1])
-        rows, inside_ns = rows[is_kept], inside_ns[is_kept]
+        if not (is_kept := (inside_ns > 0) & (rows["path"] < sums.shape[1])).all():
+            rows, inside_ns = rows[is_kept], inside_ns[is_kept]
         share = inside_ns / (rows["end_ns"] - rows["start_ns"])
         columns = (rows["flops"] * share, rows["bytes"] * share, None, inside_ns)
         for total, column in zip(sums, columns, strict=True):

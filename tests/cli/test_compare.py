@@ -1,11 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 
 from pyxphi.analysis.compare import compare
 from pyxphi.cli.main import main
 from pyxphi.counters.tables import HOST
 from pyxphi.log.folder import log_path
+from tests.support.counts import synthetic_counts
 from tests.support.mpi_logs import collective, write_hybrid, write_imbalance, write_programs
 from tests.support.needs import need_shared_file
 from tests.support.synthetic import ns
@@ -68,6 +70,35 @@ def test_strong_scaling_counts_useful_instructions_alone(tmp_path):
         "global_efficiency": 8 / 11,
     }
     assert {name: run[name] for name in expected} == pytest.approx(expected)
+
+
+def write_unchanged(folder, bursts_s, instructions_per_s):
+    """No regions. Work and MPI alternate, and spinning retires 6e9 instructions a second."""
+    edges_s = np.cumsum(np.r_[0, bursts_s])
+    rates = np.resize([instructions_per_s, 6e9], len(bursts_s))
+    totals = np.cumsum(np.r_[0, bursts_s * rates])
+    readings = [
+        (at_s, {"instructions": np.interp(at_s, edges_s, totals), "cycles": 2e9 * at_s})
+        for at_s in np.r_[np.arange(0, edges_s[-1], 0.01), edges_s[-1]]
+    ]
+    program = [collective(*each) for each in edges_s[1:].reshape(-1, 2)]
+    return write_programs(
+        folder, [program] * 2, edges_s[-1], **synthetic_counts([], process=readings)
+    )
+
+
+def test_an_unchanged_program_scales_by_the_readings_of_its_process(tmp_path):
+    bursts_s = np.random.default_rng(0).uniform(0.002, 0.02, 100)
+    folders = [write_unchanged(tmp_path / str(rate), bursts_s, rate) for rate in (4e9, 3e9)]
+    first, second = compare(folders)["runs"]
+    assert (first["ipc"], second["ipc_scaling"]) == pytest.approx((2, 3 / 4), rel=1e-4)
+    assert "ipc" in second["estimated"]
+
+
+def test_readings_that_all_hold_the_same_mixture_give_no_counts(tmp_path):
+    (run,) = compare([write_unchanged(tmp_path, np.full(100, 0.001), 4e9)])["runs"]
+    assert run["ipc"] is None
+    assert "spinning" in run["unavailable"]["ipc"]["reason"]
 
 
 def test_weak_scaling_and_missing_counters(tmp_path):

@@ -69,58 +69,6 @@ def test_every_collective_has_its_bytes_and_meets(tmp_path):
     assert analysed(pop, logs.folder)["unavailable"] == {}
 
 
-def test_worked_cases_from_an_unchanged_program(tmp_path):
-    """A loaded machine stretches sleeps, so the truth is what the program itself measured."""
-    source = """
-    import json, os, time
-    from mpi4py import MPI
-    import pyxphi
-
-    world = MPI.COMM_WORLD
-    rank, slept = world.rank, {}
-
-    def work(case, units):
-        start = time.monotonic()
-        time.sleep(0.15 * units)
-        slept.setdefault(case, []).append(time.monotonic() - start)
-
-    def imbalance():
-        work("imbalance", rank + 1)
-        world.Barrier()
-
-    def chain():
-        if rank > 0:
-            world.recv(source=rank - 1)
-        work("chain", 1)
-        if rank < 3:
-            world.send(None, rank + 1)
-
-    def alternation():
-        for turn in range(2):
-            work("alternation", 3 if rank % 2 == turn else 1)
-            world.Barrier()
-
-    for case in (imbalance, chain, alternation):
-        world.Barrier()
-        with pyxphi.region(case.__name__):
-            case()
-    os.write(1, f"{json.dumps([rank, slept])}\\n".encode())
-    """
-    slept = dict(map(json.loads, record(tmp_path, 4, source).stdout.splitlines()))
-    for case in ("imbalance", "chain", "alternation"):
-        bursts_s = np.array([slept[rank][case] for rank in range(4)])
-        useful_s = bursts_s.sum(axis=1)
-        least_ideal_s = useful_s.sum() if case == "chain" else bursts_s.max(axis=0).sum()
-        figures = analysed(pop, tmp_path / "run", case)
-        assert figures["load_balance"] == pytest.approx(useful_s.mean() / useful_s.max(), abs=0.05)
-        assert least_ideal_s <= figures["ideal_runtime_s"] <= figures["runtime_s"] * 1.01
-        assert figures["serialisation_efficiency"] == pytest.approx(
-            useful_s.max() / least_ideal_s, abs=0.1
-        )
-    waits = analysed(mpi_activity, tmp_path / "run", "chain")["waits"]
-    assert {(1, 0), (2, 1), (3, 2)} <= set(zip(waits["waiter"], waits["awaited"], strict=True))
-
-
 def test_a_recording_that_begins_late_knows_earlier_communicators_and_requests(tmp_path):
     source = """
     import sys

@@ -68,7 +68,8 @@ def write_programs(folder, programs, end_s, communicators=(), each=None, **share
             MPI_COMMUNICATORS: listed,
             **own.pop("tables", {}),
         }
-        attrs = {"mpi": {"functions": functions}, **own.pop("attrs", {})}
+        attrs = dict(own.pop("attrs", {}))
+        attrs["mpi"] = {"functions": functions, **attrs.get("mpi", {})}
         write_rank(folder, rank, size=len(programs), tables=tables, attrs=attrs, **own)
     return folder
 

@@ -90,11 +90,7 @@ class PathCounts:
 
 
 def path_counts(rank: AlignedRank, window: Window, side: Side = "host") -> PathCounts:
-    key = ("path counts", window, side)
-    if key not in rank.cache:
-        rank.cache[key] = _count_paths(rank, window, side)
-    counts: PathCounts = rank.cache[key]
-    return counts
+    return rank.cached(("path counts", window, side), lambda: _count_paths(rank, window, side))
 
 
 def outermost(rank: AlignedRank, paths: Mask) -> Mask:
@@ -149,7 +145,8 @@ def _sum_rows(rank: AlignedRank, window: Window, side: Side, shape: tuple[int, i
     sums = np.zeros((6, cells))
     for rows in rank.batches(REGION_TABLES[side].name):
         # A killed run may hold rows whose path or event it never described.
-        rows = rows[(rows["path"] < shape[0]) & (rows["event"] < shape[1])]
+        if not (is_described := (rows["path"] < shape[0]) & (rows["event"] < shape[1])).all():
+            rows = rows[is_described]
         length_ns = rows["end_ns"] - rows["start_ns"]
         inside_ns = window.overlap_ns(rows["start_ns"], rows["end_ns"])
         share = np.where(
@@ -204,10 +201,7 @@ class RegionCounts:
 
 def region_counts(logs: RunLogs, window: Window, side: Side = "host") -> dict[str, RegionCounts]:
     """Empty if nothing was asked for. Otherwise every region has every event, known or not."""
-    counts: dict[str, RegionCounts] = logs.cached(
-        ("region counts", window, side), lambda: _sum_regions(logs, window, side)
-    )
-    return counts
+    return logs.cached(("region counts", window, side), lambda: _sum_regions(logs, window, side))
 
 
 def _sum_regions(logs: RunLogs, window: Window, side: Side) -> dict[str, RegionCounts]:

@@ -1,85 +1,148 @@
-"""Counts of the whole process over any stretches of time, from its periodic samples."""
+"""Counts of the whole process over any stretches of time, from its periodic samples.
+
+A step between two samples that lies partly inside is split by the rates inside and outside, which
+are fitted over all steps. Splitting by time alone would credit useful work with the instructions
+of a rank that spins in MPI.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from pyxphi.analysis.counters.by_region import Count, Floats, add_counts, event_set
 from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import Window
 from pyxphi.counters.tables import PROCESS, CountedEvent, Role
+from pyxphi.log.reader import Rows
 
 # A result is an estimate once this share of it comes from scaling or from splitting samples.
 _DOUBTFUL_SHARE = 0.01
+# Steps that all hold nearly the same mixture cannot tell the two rates apart.
+_LEAST_SINGULAR_RATIO = 0.05
 
 
-def process_count(rank: AlignedRank, role: Role, stretches: Window) -> Count | None:
-    """What the process counted during `stretches`, such as its useful time or its halos.
+def process_count(
+    rank: AlignedRank, role: Role, stretches: Spans, less: Spans | None = None
+) -> Count | None:
+    """What the process counted during `stretches`, but for their part `less`.
 
-    A step between two samples that lies partly inside is split by the rates inside and outside,
-    which are fitted over all steps. Splitting by time alone would credit useful work with the
-    instructions of a rank that spins in MPI.
+    What `less` leaves out counts at a very different rate, so it is never split by time alone.
     """
-    counted = event_set(rank)
-    if not rank.log.has(PROCESS.name):
-        return None
-    samples = rank.read(PROCESS.name)
-    terms = []
-    for event, weight in counted.weights(role).items():
-        count = _count_during(samples[samples["event"] == event], stretches, counted.events[event])
-        terms.append(count and Count(count.value * weight, count.estimated))
-    return add_counts(terms)
+    counts = _event_counts(rank, stretches, less)
+    return add_counts(
+        [
+            count and Count(count.value * weight, count.estimated)
+            for event, weight in event_set(rank).weights(role).items()
+            for count in [counts[event]]
+        ]
+    )
 
 
 def process_event_counts(logs: RunLogs, window: Window) -> dict[str, Count | None]:
     """Each event during the window, summed over ranks; nothing if no process was sampled."""
     if not any(rank.log.has(PROCESS.name) for rank in logs.ranks):
         return {}
-    by_rank = [_event_counts(rank, window) for rank in logs.ranks]
-    names = dict.fromkeys(name for counts in by_rank for name in counts)
+    by_rank = []
+    for rank in logs.ranks:
+        # The process counts nothing for the run before it begins or after it ends.
+        alive = Spans.covering([rank.begin_ns], [rank.end_ns]) & window
+        names = [event.name for event in event_set(rank).events]
+        by_rank.append(dict(zip(names, _event_counts(rank, alive, None), strict=True)))
+    names = list(dict.fromkeys(name for counts in by_rank for name in counts))
     return {name: add_counts([counts.get(name) for counts in by_rank]) for name in names}
 
 
-def _event_counts(rank: AlignedRank, window: Window) -> dict[str, Count | None]:
-    if not rank.log.has(PROCESS.name):
-        return {}
-    # The process counts nothing for the run before it begins or after it ends.
-    life_ns = (rank.begin_ns, rank.end_ns)
-    alive = Window(np.clip(window.starts_ns, *life_ns), np.clip(window.ends_ns, *life_ns))
-    samples = rank.read(PROCESS.name)
-    return {
-        event.name: _count_during(samples[samples["event"] == index], alive, event)
-        for index, event in enumerate(event_set(rank).events)
-    }
+class _Steps(NamedTuple):
+    """From each sample of one event to the next."""
+
+    times_ns: Floats  # two columns: inside and outside
+    counts: Floats
+    enabled_ns: Floats
+    running_ns: Floats
 
 
-def _count_during(samples: np.ndarray, stretches: Window, event: CountedEvent) -> Count | None:
-    if len(samples) < 2 or event.reason:
-        return None
-    time_ns = samples["time_ns"]
-    inside_ns = stretches.overlap_ns(time_ns[:-1], time_ns[1:]).astype(float)
-    outside_ns = np.diff(time_ns) - inside_ns
-    if stretches.length_ns and not inside_ns.any():
-        return None
-    count, enabled, running = (
-        np.diff(samples[column]).astype(float) for column in ("count", "enabled_ns", "running_ns")
-    )
-    share = _share_inside(count, inside_ns, outside_ns)
-    if share @ enabled > 0 and share @ running <= 0:
-        return None
-    scale = max(1.0, (share @ enabled) / max(share @ running, 1.0))
-    scale *= max(1.0, stretches.length_ns / max(inside_ns.sum(), 1.0))
-    value = float(share @ count)
-    split = float(np.minimum(share, 1 - share) @ np.abs(count))
-    split += float(np.abs(count[(inside_ns > 0) & (outside_ns > 0) & (share % 1 == 0)]).sum())
-    estimated = scale > 1 + _DOUBTFUL_SHARE or split > _DOUBTFUL_SHARE * value
-    return Count(max(value, 0.0) * float(scale), bool(estimated) or event.scaled_by_backend)
+@dataclass
+class _Sums:
+    """Takes all steps of one event twice: to fit the rates, and to split the steps by them."""
+
+    squares: Floats = field(default_factory=lambda: np.zeros((2, 2)))
+    products: Floats = field(default_factory=lambda: np.zeros(2))
+    steps: int = 0
+    inside_ns: float = 0
+    count: float = 0
+    enabled_ns: float = 0
+    running_ns: float = 0
+    split_count: float = 0  # the part of `count` that might belong outside, or the reverse
+
+    def fit(self, steps: _Steps) -> None:
+        self.squares += steps.times_ns.T @ steps.times_ns
+        self.products += steps.times_ns.T @ steps.counts
+        self.steps += len(steps.counts)
+
+    def rates(self) -> Floats | None:
+        least, most = np.linalg.eigvalsh(self.squares)
+        if least <= _LEAST_SINGULAR_RATIO**2 * most:
+            return None
+        rates = np.linalg.solve(self.squares, self.products)
+        return np.maximum(rates, 1e-9 * rates.max()) if rates.max() > 0 else None
+
+    def split(self, steps: _Steps) -> None:
+        rates = self.rates()
+        expected = steps.times_ns * (1 if rates is None else rates)
+        share = expected[:, 0] / np.maximum(expected.sum(axis=1), np.finfo(float).tiny)
+        self.inside_ns += steps.times_ns[:, 0].sum()
+        self.count += share @ steps.counts
+        self.enabled_ns += share @ steps.enabled_ns
+        self.running_ns += share @ steps.running_ns
+        self.split_count += np.minimum(share, 1 - share) @ np.abs(steps.counts)
+
+    def total(self, event: CountedEvent, length_ns: int, needs_rates: bool) -> Count | None:
+        if event.reason or not self.steps or (length_ns and not self.inside_ns):
+            return None
+        is_split = self.split_count > _DOUBTFUL_SHARE * self.count
+        if self.enabled_ns > 0 >= self.running_ns:
+            return None
+        if is_split and needs_rates and self.rates() is None:
+            return None
+        scale = max(1.0, self.enabled_ns / max(self.running_ns, 1.0))
+        scale *= max(1.0, length_ns / max(self.inside_ns, 1.0))
+        is_estimate = is_split or scale > 1 + _DOUBTFUL_SHARE or event.scaled_by_backend
+        return Count(float(max(self.count, 0.0) * scale), bool(is_estimate))
 
 
-def _share_inside(count: Floats, inside_ns: Floats, outside_ns: Floats) -> Floats:
-    times = np.column_stack([inside_ns, outside_ns])
-    rates, _, matrix_rank, singular = np.linalg.lstsq(times, count, rcond=None)
-    # Steps that all hold the same mixture cannot tell the two rates apart.
-    if matrix_rank < 2 or singular[1] < 0.05 * singular[0] or rates.max() <= 0:
-        rates = np.ones(2)
-    expected = times * np.maximum(rates, 1e-9 * rates.max())
-    share: Floats = expected[:, 0] / np.maximum(expected.sum(axis=1), np.finfo(float).tiny)
-    return share
+def _event_counts(rank: AlignedRank, stretches: Spans, less: Spans | None) -> list[Count | None]:
+    events = event_set(rank).events
+    sums = [_Sums() for _ in events]
+    for take in (_Sums.fit, _Sums.split):
+        for event, samples in _samples_by_event(rank, len(events)):
+            take(sums[event], _steps_of(samples, stretches, less))
+    length_ns = stretches.length_ns - (less.length_ns if less else 0)
+    return [
+        own.total(event, length_ns, needs_rates=less is not None)
+        for own, event in zip(sums, events, strict=True)
+    ]
+
+
+def _samples_by_event(rank: AlignedRank, event_count: int) -> Iterator[tuple[int, Rows]]:
+    """A batch at a time, each beginning with the event's last sample of the batch before."""
+    last = [np.empty(0, PROCESS.fields)] * event_count
+    for rows in rank.batches(PROCESS.name):
+        for event in range(event_count):
+            samples = np.concatenate([last[event], rows[rows["event"] == event]])
+            last[event] = samples[-1:]
+            yield event, samples
+
+
+def _steps_of(samples: Rows, stretches: Spans, less: Spans | None) -> _Steps:
+    starts_ns, ends_ns = samples["time_ns"][:-1], samples["time_ns"][1:]
+    inside_ns = stretches.overlap_ns(starts_ns, ends_ns)
+    # With `less`, the rate outside is to be that of `less`, and not of the rest of the program.
+    kept = slice(None) if less is None else inside_ns > 0
+    if less is not None:
+        inside_ns -= less.overlap_ns(starts_ns, ends_ns)
+    times_ns = np.column_stack([inside_ns, ends_ns - starts_ns - inside_ns])
+    readings = (np.diff(samples[name]) for name in ("count", "enabled_ns", "running_ns"))
+    return _Steps(*(column[kept].astype(float) for column in (times_ns, *readings)))

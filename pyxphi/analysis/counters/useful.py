@@ -1,11 +1,12 @@
 """Instructions and cycles over useful time alone. A rank that waits in MPI spins, and counts."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from pyxphi.analysis.breakdown import Breakdown, RankTime
-from pyxphi.analysis.counters.by_region import path_counts
+from pyxphi.analysis.breakdown import Breakdown, RankTime, scope_of
+from pyxphi.analysis.counters.by_region import event_set, path_counts
+from pyxphi.analysis.counters.process import process_count
 from pyxphi.analysis.profile import path_times
 from pyxphi.analysis.window import Window
 from pyxphi.counters.tables import Role
@@ -13,51 +14,30 @@ from pyxphi.errors import UnavailableError
 from pyxphi.log.mpi_tables import MPI_GROUP
 from pyxphi.log.schema import NO_PATH
 
-LEAST_COVERAGE = 0.95
+_LEAST_COVERAGE = 0.95
 _MOST_IMPURITY = 0.01
 _ROLES: tuple[Role, ...] = ("instructions", "cycles")
 
 
-@dataclass(frozen=True)
-class UsefulCounts:
+class UsefulCounts(NamedTuple):
     instructions: float
     cycles: float
-    counted_ns: float  # the useful time that they were counted over
+    estimated: bool = False
 
 
 def useful_counts(parts: Breakdown, window: Window) -> UsefulCounts:
-    totals = np.sum([_rank_counts(time, window) for time in parts.ranks], axis=0)
-    counts = UsefulCounts(*totals.tolist())
-    coverage = counts.counted_ns / max(sum(time.useful_ns for time in parts.ranks), 1)
-    if coverage < LEAST_COVERAGE:
-        raise UnavailableError(
-            f"only {100 * coverage:.0f} % of the useful time lies in regions that make no MPI call",
-            "put the work in regions of its own, or choose a --region",
-        )
-    if not (counts.instructions > 0 and counts.cycles > 0):
+    """Summed over ranks."""
+    by_rank = [_rank_counts(parts, time, window) for time in parts.ranks if time.useful_ns]
+    instructions, cycles, estimates = np.sum([UsefulCounts(0, 0), *by_rank], axis=0).tolist()
+    if not (instructions > 0 and cycles > 0):
         raise UnavailableError("the counters read zero", "see `pyxphi doctor`")
-    return counts
+    return UsefulCounts(instructions, cycles, estimates > 0)
 
 
-def _rank_counts(time: RankTime, window: Window) -> list[float]:
-    imported = time.rank.log.attrs(MPI_GROUP).get("useful_counts")
-    if imported is None:
-        return _counts_of_regions(time, window)
-    if not all(role in imported for role in _ROLES):
-        raise UnavailableError(
-            "the trace has no instructions and cycles", "trace with PAPI_TOT_INS and PAPI_TOT_CYC"
-        )
-    if window.region is not None:
-        raise UnavailableError(
-            "a trace's counts are imported for the whole run", "leave --region out"
-        )
-    return [*(imported[role] for role in _ROLES), time.useful_ns]
-
-
-def _counts_of_regions(time: RankTime, window: Window) -> list[float]:
-    """Adds the self counts of the paths that the first thread ran, in scope and without MPI."""
-    counts, parents = path_counts(time.rank, window), time.rank.log.paths.parent
-    if not all(counts.counted.weights(role) for role in _ROLES):
+def _rank_counts(parts: Breakdown, time: RankTime, window: Window) -> UsefulCounts:
+    if (imported := time.rank.log.attrs(MPI_GROUP).get("useful_counts")) is not None:
+        return _imported_counts(imported, window)
+    if not all(event_set(time.rank).weights(role) for role in _ROLES):
         raise UnavailableError(
             "instructions and cycles were not counted",
             "record with --counters PAPI_TOT_INS,PAPI_TOT_CYC",
@@ -66,20 +46,57 @@ def _counts_of_regions(time: RankTime, window: Window) -> list[float]:
         raise UnavailableError(
             "the counts include threads that spin while they wait", "compare runs with one thread"
         )
+    counts = _counts_of_regions(time, window) or _counts_of_process(parts, time, window)
+    if counts is None:
+        raise UnavailableError(
+            f"the counts of rank {time.rank.number} cannot tell its work from its spinning in MPI",
+            "put the work in regions that make no MPI call, and count there with --counters",
+        )
+    return counts
+
+
+def _imported_counts(counts: dict[str, int], window: Window) -> UsefulCounts:
+    if not all(role in counts for role in _ROLES):
+        raise UnavailableError(
+            "the trace has no instructions and cycles", "trace with PAPI_TOT_INS and PAPI_TOT_CYC"
+        )
+    if window.region is not None:
+        raise UnavailableError(
+            "a trace's counts are imported for the whole run", "leave --region out"
+        )
+    return UsefulCounts(counts["instructions"], counts["cycles"])
+
+
+def _counts_of_regions(time: RankTime, window: Window) -> UsefulCounts | None:
+    """Adds the self counts of the paths that the first thread ran, in scope and without MPI."""
+    counts, parents = path_counts(time.rank, window), time.rank.log.paths.parent
     times = path_times(time.rank, window)
     useful_ns = time.path_ns - time.path_mpi_ns
     is_pure = (useful_ns > 0) & (useful_ns >= (1 - _MOST_IMPURITY) * times.self_ns)
     is_pure[NO_PATH] = False
-    totals = []
+    coverage = float(useful_ns[is_pure].sum() / time.useful_ns)
+    if coverage < _LEAST_COVERAGE:
+        return None
+    totals, is_estimate = [], coverage < 1 - _MOST_IMPURITY
     for role in _ROLES:
         weights = counts.counted.weights(role)
         inclusive = counts.values[:, list(weights)] @ list(weights.values())
         inclusive[times.total_ns == 0] = 0
         own = inclusive - np.bincount(parents, inclusive, len(parents))
-        totals.append(float(own[is_pure].sum()))
-    if np.isnan(totals).any():
-        raise UnavailableError(
-            f"rank {time.rank.number} could not count instructions and cycles in every region",
-            "see `pyxphi doctor`, and use --counters rather than --offload-counters",
-        )
-    return [*totals, float(useful_ns[is_pure].sum())]
+        totals.append(float(own[is_pure].sum()) / coverage)
+        is_estimate |= bool(counts.estimated[is_pure][:, list(weights)].any())
+    return None if np.isnan(totals).any() else UsefulCounts(totals[0], totals[1], is_estimate)
+
+
+def _counts_of_process(parts: Breakdown, time: RankTime, window: Window) -> UsefulCounts | None:
+    """From the periodic readings, which an unchanged program has too."""
+    if "calls" in parts.unavailable:
+        return None
+    scope = scope_of(time.rank, window)
+    in_calls = parts.time_in_calls(time.rank, scope)
+    instructions, cycles = (process_count(time.rank, role, scope, in_calls) for role in _ROLES)
+    if instructions is None or cycles is None:
+        return None
+    return UsefulCounts(
+        instructions.value, cycles.value, instructions.estimated or cycles.estimated
+    )

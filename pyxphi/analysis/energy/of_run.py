@@ -58,7 +58,7 @@ def attribute_run(logs: RunLogs, window: Window) -> RunEnergy:
 
 def is_in_short_pieces(window: Window, resolution_s: float) -> bool:
     """Then integrating over the window would give much of the power from around it."""
-    pieces = len(window.starts_ns)
+    pieces = len(window.starts_ns) if window.region else 1
     return pieces > 2 and window.length_ns / NS_PER_S / pieces < _LONG_PIECE * resolution_s
 
 

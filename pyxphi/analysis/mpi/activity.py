@@ -1,6 +1,6 @@
 """What the ranks did in MPI: calls, traffic, who waited for whom, and the critical path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,14 @@ from pyxphi.analysis.spans import Times
 from pyxphi.analysis.window import Window
 
 OUTSIDE_REGIONS = "(outside all regions)"
+MOST_AWAITED_RANKS = 16
 TRAFFIC_COLUMNS = ("sender", "receiver", "messages", "bytes")
 WAIT_COLUMNS = ("waiter", "awaited", "waiting_s", *(f"{kind}_s" for kind in WAIT_KINDS))
 
 
 def mpi_activity(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The `mpi` of `report --json`. The two matrices are sparse, as one list for each column."""
-    activity: dict[str, Any] = logs.cached(
-        ("mpi activity", window), lambda: _activity(breakdown_of(logs, window))
-    )
-    return activity
+    return logs.cached(("mpi activity", window), lambda: _activity(breakdown_of(logs, window)))
 
 
 def _activity(parts: Breakdown) -> dict[str, Any]:
@@ -32,6 +30,7 @@ def _activity(parts: Breakdown) -> dict[str, Any]:
         "traffic": ("calls", _traffic),
         "regions": ("useful", _regions),
         "waits": ("waits", _waits),
+        "awaited_s": ("waits", _awaited_s),
         "critical_path": ("waits", _critical_path),
     }
     activity: dict[str, Any] = {"unavailable": {}}
@@ -58,21 +57,26 @@ def _traffic(parts: Breakdown) -> dict[str, list[int]]:
     return dict(zip(TRAFFIC_COLUMNS, np.concatenate(parts.traffic).T.tolist(), strict=True))
 
 
+def wait_columns(by_waiter: Iterable[NDArray[np.float64]]) -> dict[str, NDArray[Any]]:
+    """WAIT_COLUMNS, from `Breakdown.waits`."""
+    rows = np.concatenate([np.empty((0, 2 + len(WAIT_KINDS))), *by_waiter]).T
+    columns = (*rows[:2].astype(np.int64), rows[2:].sum(axis=0), *rows[2:])
+    return dict(zip(WAIT_COLUMNS, columns, strict=True))
+
+
 def _waits(parts: Breakdown) -> dict[str, list[float]]:
-    waits, kinds = parts.waits, len(WAIT_KINDS)
-    assert waits is not None
-    columns: dict[str, list[float]] = {name: [] for name in WAIT_COLUMNS}
-    for time in parts.ranks:
-        own = waits.span_of(time.rank.number)
-        length_s = time.scope.overlap_ns(waits.starts_ns[own], waits.ends_ns[own]) / 1e9
-        cells = waits.awaited_ranks[own].astype(np.intp) * kinds + waits.kinds[own]
-        by_kind_s = np.bincount(cells, length_s, parts.size * kinds).reshape(-1, kinds)
-        awaited = np.flatnonzero(by_kind_s.any(axis=1))
-        by_kind_s = by_kind_s[awaited]
-        values = (awaited * 0 + time.rank.number, awaited, by_kind_s.sum(axis=1), *by_kind_s.T)
-        for name, column in zip(WAIT_COLUMNS, values, strict=True):
-            columns[name] += column.tolist()
-    return columns
+    """In time every rank waits for every other in collectives, so not all pairs can be listed."""
+    longest = (
+        rows[np.sort(np.argsort(-rows[:, 2:].sum(axis=1), kind="stable")[:MOST_AWAITED_RANKS])]
+        for rows in parts.waits
+    )
+    return {name: column.tolist() for name, column in wait_columns(longest).items()}
+
+
+def _awaited_s(parts: Breakdown) -> list[float]:
+    columns = wait_columns(parts.waits)
+    seconds = np.bincount(columns["awaited"], columns["waiting_s"], parts.size)
+    return list(map(float, seconds))
 
 
 class _ByName:

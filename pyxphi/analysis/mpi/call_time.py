@@ -6,6 +6,7 @@ import numpy as np
 
 from pyxphi.analysis._sums import CallSums
 from pyxphi.analysis.logs import AlignedRank
+from pyxphi.analysis.scratch import SpanBuilder
 from pyxphi.analysis.spans import Spans, Times
 from pyxphi.errors import UnavailableError
 from pyxphi.log.mpi_tables import MPI_PAUSES
@@ -24,18 +25,23 @@ class MpiTime:
     """All within `scope`. `spans` are the calls of the rank's first thread."""
 
     def __init__(
-        self, batches: Iterable[Rows], scope: Spans, world_size: int, function_sums: Times
+        self,
+        batches: Iterable[Rows],
+        row_count: int,
+        scope: Spans,
+        world_size: int,
+        function_sums: Times,
     ) -> None:
         self.by_receiver = np.zeros((world_size, 2), np.int64)  # messages and bytes
         self.sums = CallSums(scope, function_sums, self.by_receiver)
         self.last_call_ns: int | None = None
-        pieces = []
+        calls = SpanBuilder(row_count and row_count + len(scope.starts_ns))
         for rows in batches:
             starts, ends = np.empty((2, len(rows)), np.int64)
             count = self.sums.add(rows.view(np.uint8), starts, ends)
-            pieces.append(Spans(starts[:count], ends[:count]))
+            calls.add(Spans.covering(starts[:count], ends[:count]) & scope)
             self.last_call_ns = int(rows["end_ns"][-1])
-        self.spans = Spans.union(*pieces) & scope
+        self.spans = calls.spans()
 
 
 def paused_mpi_ns(rank: AlignedRank, scope: Spans, window_ns: int) -> float:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyxphi.analysis.breakdown import breakdown_of
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi.activity import mpi_activity
+from pyxphi.analysis.mpi.activity import mpi_activity, wait_columns
 from pyxphi.analysis.mpi.messages import MESSAGE_FIELDS, matched_messages
 from pyxphi.analysis.pop.efficiencies import FROM_REPLAY, FROM_USEFUL_TIME, pop
 from pyxphi.analysis.profile import NS_PER_S
@@ -37,8 +38,8 @@ def traffic_frame(logs: RunLogs, window: Window) -> pd.DataFrame:
 
 
 def waits_frame(logs: RunLogs, window: Window) -> pd.DataFrame:
-    frame = pd.DataFrame(_available(logs, window, "waits"), dtype=float)
-    return frame.astype({"waiter": np.int64, "awaited": np.int64})
+    _available(logs, window, "waits")
+    return pd.DataFrame(wait_columns(breakdown_of(logs, window).waits))
 
 
 def critical_path_frame(logs: RunLogs, window: Window) -> pd.DataFrame:

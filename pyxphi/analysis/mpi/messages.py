@@ -5,14 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.mpi.trace import (
-    BATCH_ROWS,
-    NO_LINK,
-    Catalogue,
-    MpiTrace,
-    function_names,
-    trace_of,
-)
+from pyxphi.analysis.mpi.trace import NO_LINK, Catalogue, MpiTrace, function_names, trace_of
+from pyxphi.analysis.scratch import BATCH_ROWS, count_rows_used
 from pyxphi.log.mpi_tables import MPI_CALLS, Action
 from pyxphi.log.reader import Rows
 
@@ -58,6 +52,7 @@ def matched_messages(logs: RunLogs) -> Iterator[Rows]:
 
 def _messages_ending_in(trace: MpiTrace, span: slice) -> Rows:
     rows, links = trace.rows, trace.links
+    count_rows_used(BATCH_ROWS)
     ends = np.flatnonzero(np.isin(rows["action"][span], (Action.RECEIVE, Action.END_RECEIVE)))
     ends += span.start
     posts = np.where(rows["action"][ends] == Action.RECEIVE, ends, links[ends])

@@ -1,16 +1,15 @@
 """The MPI calls of all ranks in one array, with each linked to its partner."""
 
-import os
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from pyxphi.analysis import _replay
 from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.analysis.scratch import count_rows_used, in_batches, scratch_array
 from pyxphi.errors import UnavailableError
 from pyxphi.log.mpi_tables import (
     MPI_CALLS,
@@ -24,8 +23,6 @@ from pyxphi.log.reader import Rows
 
 MOST_ROWS = 2**31 - 1
 NO_LINK = -1
-BATCH_ROWS = 1 << 16
-_LARGEST_ARRAY_IN_MEMORY_BYTES = 128 << 20
 # Stamps of different cores, and the drift between two clock exchanges, need some slack.
 _CLOCK_SLACK_NS = 20_000
 
@@ -57,25 +54,9 @@ def function_names(rank: AlignedRank) -> list[str]:
     return [str(name) for name in rank.log.attrs(MPI_GROUP).get("functions", ())]
 
 
-def scratch_array(length: int, dtype: DTypeLike) -> NDArray[Any]:
-    """A large one lies in a temporary file, so that the kernel can page it out."""
-    size = length * np.dtype(dtype).itemsize
-    if size <= _LARGEST_ARRAY_IN_MEMORY_BYTES:
-        return np.empty(length, dtype)
-    try:
-        with tempfile.TemporaryFile() as file:
-            os.posix_fallocate(file.fileno(), 0, size)
-            return np.asarray(np.memmap(file, dtype, "r+", shape=length))
-    except OSError as error:
-        raise UnavailableError(
-            f"the MPI calls need {size >> 20} MiB in {tempfile.gettempdir()} ({error.strerror})",
-            "set TMPDIR to a folder with more room",
-        ) from None
-
-
 class MpiTrace:
-    """`rows` are MPI_CALLS rows on the aligned clock, rank after rank. Their `function` indexes
-    `functions` and their `communicator` indexes `communicators`, whose entry 0 stands for none.
+    """`rows` are MPI_CALLS rows on the aligned clock, rank after rank. Their `function` and
+    `communicator` are the `catalogue`'s numbers; communicator 0 stands for none.
     cython/replay/graph.h explains `links`.
     """
 
@@ -97,7 +78,7 @@ class MpiTrace:
         self.has_outsiders = self.has_other_threads = False
         for rank in logs.ranks:
             self._load(rank)
-        self.functions, self.communicators = list(catalogue.functions), catalogue.communicators
+        self.communicators = catalogue.communicators
         self._is_prematched = bool(logs.ranks[0].log.attrs(MPI_GROUP).get("matched_by_request"))
         self.graph = _replay.Graph(
             self.rows.view(np.uint8),
@@ -116,11 +97,7 @@ class MpiTrace:
         return slice(int(self.first_rows[rank]), int(self.first_rows[rank + 1]))
 
     def batches(self, rank: int) -> Iterator[Rows]:
-        rows = self.rows[self.span_of(rank)]
-        return (rows[first : first + BATCH_ROWS] for first in range(0, len(rows), BATCH_ROWS))
-
-    def ranks_of(self, rows: NDArray[Any]) -> NDArray[np.int32]:
-        return (self.first_rows.searchsorted(rows, side="right") - 1).astype(np.int32)
+        return in_batches(self.rows[self.span_of(rank)])
 
     def _load(self, rank: AlignedRank) -> None:
         span = self.span_of(rank.number)
@@ -130,6 +107,7 @@ class MpiTrace:
             # As bytes, because numpy copies a structure field by field.
             self.rows[place : place + len(rows)].view(np.uint8)[:] = rows.view(np.uint8)
             place += len(rows)
+            count_rows_used(len(rows))
             self._action_counts[rank.number] += np.bincount(rows["action"], minlength=256)
             self.has_outsiders |= bool(np.any(rows["peer"] == OUTSIDE_PEER))
             others = rows["action"][rows["thread"] != 0]

@@ -1,72 +1,61 @@
 """Who waited for whom, and the critical path that follows from it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
-from pyxphi.analysis import _replay
-from pyxphi.analysis.mpi.trace import NO_LINK, MpiTrace, scratch_array
-from pyxphi.analysis.spans import Spans, Times
+from pyxphi.analysis.mpi.trace import MpiTrace
+from pyxphi.analysis.scratch import SpanBuilder, in_batches
+from pyxphi.analysis.spans import Spans
 from pyxphi.errors import UnavailableError
-from pyxphi.log.mpi_tables import Action
+from pyxphi.log.reader import Rows
 
+# These two follow cython/replay/waits.c and graph.h.
 WAIT_KINDS = ("late_sender", "late_receiver", "collective")
-_LATE_SENDER, _LATE_RECEIVER, _COLLECTIVE = range(3)
-_KIND_BY_CAUSE = np.full(256, _LATE_RECEIVER, np.uint8)
-_KIND_BY_CAUSE[[Action.SEND, Action.START_SEND]] = _LATE_SENDER
-_KIND_BY_CAUSE[[Action.COLLECTIVE, Action.START_COLLECTIVE, Action.STARTUP]] = _COLLECTIVE
+_WAIT_FIELDS = [
+    ("start_ns", "i8"),
+    ("end_ns", "i8"),
+    ("path_end_ns", "i8"),
+    ("awaited_rank", "i4"),
+    ("kind", "i4"),
+]
 
 
-@dataclass(frozen=True)
 class Waits:
-    """Every wait of the run, rank after rank and in order. It ends when the late rank arrives."""
+    """A wait ends when the late rank arrives. The critical path ends on `last_rank` at `end_ns`."""
 
-    firsts: NDArray[np.int64]
-    starts_ns: Times
-    ends_ns: Times
-    awaited_ranks: NDArray[np.int32]
-    kinds: NDArray[np.uint8]
+    def __init__(self, trace: MpiTrace, last_rank: int, end_ns: int) -> None:
+        if trace.tolerance_ns is None:
+            raise UnavailableError(
+                "the nodes' clocks were not compared, so lateness cannot be told from clock error",
+                "record with --clock-exchange, in a program that uses mpi4py",
+            )
+        self._firsts = np.zeros_like(trace.first_rows)
+        wait_bytes = trace.graph.find_waits(trace.tolerance_ns, self._firsts)
+        self._rows = wait_bytes.view(_WAIT_FIELDS)
+        self._first_stretch = trace.graph.walk_back(wait_bytes, self._firsts, last_rank, end_ns)
 
-    def span_of(self, rank: int) -> slice:
-        return slice(int(self.firsts[rank]), int(self.firsts[rank + 1]))
+    def of_rank(self, rank: int, scope: Spans) -> tuple[Spans, NDArray[np.float64]]:
+        """When it waited within `scope`, and for how many seconds by [awaited rank, kind]."""
+        own = self._own(rank)
+        waiting = SpanBuilder(len(own) + len(scope.starts_ns))
+        by_cell_ns = np.zeros((len(self._firsts) - 1) * len(WAIT_KINDS))
+        for rows in in_batches(own):
+            starts_ns, ends_ns = rows["start_ns"].copy(), rows["end_ns"].copy()
+            waiting.add(Spans.covering(starts_ns, ends_ns) & scope)
+            cells = rows["awaited_rank"] * len(WAIT_KINDS) + rows["kind"]
+            by_cell_ns += np.bincount(cells, scope.overlap_ns(starts_ns, ends_ns), len(by_cell_ns))
+        return waiting.spans(), by_cell_ns.reshape(-1, len(WAIT_KINDS)) / 1e9
 
+    def critical_path_on(self, rank: int, begin_ns: int, window: Spans) -> Spans:
+        """The path never waits: it is where the others do."""
+        own = self._own(rank)
+        path = SpanBuilder(1 + len(own) + len(window.starts_ns))
+        first_rank, until_ns = self._first_stretch
+        if rank == first_rank:
+            path.add(Spans.covering([begin_ns], [until_ns]) & window)
+        for rows in in_batches(own):
+            path.add(Spans.covering(rows["end_ns"], rows["path_end_ns"]) & window)
+        return path.spans()
 
-def find_waits(trace: MpiTrace) -> Waits:
-    if trace.tolerance_ns is None:
-        raise UnavailableError(
-            "the nodes' clocks were not compared, so lateness cannot be told from clock error",
-            "record with --clock-exchange, in a program that uses mpi4py",
-        )
-    causes = scratch_array(len(trace.rows), np.int32)
-    trace.graph.find_causes(trace.tolerance_ns, causes)
-    spans = [trace.span_of(rank) for rank in range(len(trace.first_rows) - 1)]
-    firsts = np.cumsum([0, *(np.count_nonzero(causes[span] != NO_LINK) for span in spans)])
-    columns = (np.int64, np.int64, np.int32, np.uint8)
-    waits = Waits(firsts, *(scratch_array(int(firsts[-1]), dtype) for dtype in columns))
-    for rank, span in enumerate(spans):
-        rows = np.flatnonzero(causes[span] != NO_LINK) + span.start
-        own, late = waits.span_of(rank), causes[rows]
-        trace.graph.find_starts_of_waiting(rank, rows, waits.starts_ns[own])
-        waits.ends_ns[own] = np.minimum(trace.rows["start_ns"][late], trace.rows["end_ns"][rows])
-        waits.awaited_ranks[own] = trace.ranks_of(late)
-        waits.kinds[own] = _KIND_BY_CAUSE[trace.rows["action"][late]]
-    return waits
-
-
-def critical_path(waits: Waits, last_rank: int, start_ns: int, end_ns: int) -> dict[int, Spans]:
-    """The time that the path spends on each rank. It never waits: it is where the others do."""
-    crossings = np.empty(len(waits.ends_ns), np.int64)
-    cursors = waits.firsts[1:].copy()
-    count = _replay.walk_back(
-        waits.firsts, waits.ends_ns, waits.awaited_ranks, last_rank, end_ns, cursors, crossings
-    )
-    crossings = crossings[:count][::-1]
-    ranks = np.append(waits.awaited_ranks[crossings], last_rank)
-    times = np.concatenate([[start_ns], waits.ends_ns[crossings], [end_ns]])
-    order = np.argsort(ranks, kind="stable")
-    visited, firsts = np.unique(ranks[order], return_index=True)
-    return {
-        int(rank): Spans.covering(times[pieces], times[pieces + 1])
-        for rank, pieces in zip(visited, np.split(order, firsts[1:]), strict=True)
-    }
+    def _own(self, rank: int) -> Rows:
+        return self._rows[self._firsts[rank] : self._firsts[rank + 1]]

@@ -1,72 +1,81 @@
 """TALP's device tree: how well the accelerators were kept busy."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from pyxphi.analysis.device_work import (
-    DeviceTrack,
-    device_intervals,
-    device_tracks,
-    intervals_are_whole,
-)
+from pyxphi.analysis.coverage import Coverage
+from pyxphi.analysis.device_work import DeviceTrack, device_tracks, is_interval, is_untimed_kernel
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.pop.hybrid import ratio
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import Window
 from pyxphi.errors import UnavailableError
-from pyxphi.log.offload_tables import Activity
-
-_Device = tuple[str, str]  # node, and the device's key there
+from pyxphi.log.offload_tables import DEVICE_WORK, Activity
 
 
 def device_tree(logs: RunLogs, window: Window) -> dict[str, Any] | None:
     """None if no device was used. Ranks that share a device are merged."""
-    within = Spans.covering(window.starts_ns, window.ends_ns)
-    kernels: dict[_Device, list[Spans]] = defaultdict(list)
-    copies: dict[_Device, list[Spans]] = defaultdict(list)
-    labels: dict[_Device, DeviceTrack] = {}
+    by_node = defaultdict(list)
     for rank in logs.ranks:
-        tracks = _real_tracks(rank)
-        if tracks and not intervals_are_whole(rank):
-            raise UnavailableError(
-                f"some kernels of rank {rank.number} were not timed",
-                "the offloads section says why",
-            )
-        for rows in device_intervals(rank) if tracks else ():
-            for number in tracks.keys() & set(np.unique(rows["track"]).tolist()):
-                device = (rank.node, tracks[number].device_key)
-                labels[device] = tracks[number]
-                own = rows[rows["track"] == number]
-                is_kernel = own["activity"] == Activity.KERNEL
-                for pieces, chosen in ((kernels, own[is_kernel]), (copies, own[~is_kernel])):
-                    pieces[device].append(
-                        Spans.covering(chosen["start_ns"], chosen["end_ns"]) & within
-                    )
-    devices = sorted(labels)
-    kernel_ns = np.array([Spans.union(*kernels[device]).length_ns for device in devices])
-    busy_ns = np.array([Spans.union(*kernels[each], *copies[each]).length_ns for each in devices])
-    if not busy_ns.any():
+        if rank.log.has(DEVICE_WORK.name) and _real_tracks(rank):
+            by_node[rank.node].append(rank)
+    devices = [each for node in sorted(by_node) for each in _devices_of(by_node[node], window)]
+    kernel_s = np.array([device["kernel_s"] for device in devices])
+    busy_s = kernel_s + [device["exposed_transfer_s"] for device in devices]
+    if not busy_s.any():
         return None
     return {
-        "parallel_efficiency": ratio(kernel_ns.mean(), within.length_ns),
-        "load_balance": ratio(kernel_ns.mean(), kernel_ns.max()),
-        "communication_efficiency": ratio(kernel_ns.max(), busy_ns.max()),
-        "orchestration_efficiency": ratio(busy_ns.max(), within.length_ns),
-        "devices": [
-            {
-                "node": device[0],
-                "device": labels[device].device,
-                "on_host": labels[device].on_host,
-                "kernel_s": kernel / 1e9,
-                "exposed_transfer_s": (busy - kernel) / 1e9,
-            }
-            for device, kernel, busy in zip(
-                devices, kernel_ns.tolist(), busy_ns.tolist(), strict=True
-            )
-        ],
+        "parallel_efficiency": ratio(kernel_s.mean(), window.length_ns / 1e9),
+        "load_balance": ratio(kernel_s.mean(), kernel_s.max()),
+        "communication_efficiency": ratio(kernel_s.max(), busy_s.max()),
+        "orchestration_efficiency": ratio(busy_s.max(), window.length_ns / 1e9),
+        "devices": devices,
     }
+
+
+def _devices_of(ranks: list[AlignedRank], window: Window) -> Iterator[dict[str, Any]]:
+    """Those that the ranks of one node used."""
+    coverage = Coverage(sum(rank.log.length(DEVICE_WORK.name) for rank in ranks))
+    used: dict[str, DeviceTrack] = {}
+    for rank in ranks:
+        for track, kernels, copies in _work_of(rank):
+            used[track.device_key] = track
+            coverage.add((track.device_key, "kernels"), kernels)
+            coverage.add((track.device_key, "copies"), copies)
+    for key, track in sorted(used.items()):
+        kernel_ns = coverage.length_ns([(key, "kernels")], window)
+        busy_ns = coverage.length_ns([(key, "kernels"), (key, "copies")], window)
+        yield {
+            "node": ranks[0].node,
+            "device": track.device,
+            "on_host": track.on_host,
+            "kernel_s": kernel_ns / 1e9,
+            "exposed_transfer_s": (busy_ns - kernel_ns) / 1e9,
+        }
+
+
+def _work_of(rank: AlignedRank) -> Iterator[tuple[DeviceTrack, Spans, Spans]]:
+    """Each track's kernels and copies, a batch at a time."""
+    untimed = UnavailableError(
+        f"some kernels of rank {rank.number} were not timed", "the offloads section says why"
+    )
+    if rank.log.dropped_rows(DEVICE_WORK.name):
+        raise untimed
+    tracks = _real_tracks(rank)
+    for rows in rank.batches(DEVICE_WORK.name):
+        if is_untimed_kernel(rows).any():
+            raise untimed
+        is_timed, is_kernel = is_interval(rows), rows["activity"] == Activity.KERNEL
+        for number in tracks.keys() & set(np.unique(rows["track"][is_timed]).tolist()):
+            is_own = is_timed & (rows["track"] == number)
+            kernels, copies = (
+                Spans.covering(rows["start_ns"][chosen], rows["end_ns"][chosen])
+                for chosen in (is_own & is_kernel, is_own & ~is_kernel)
+            )
+            yield tracks[number], kernels, copies
 
 
 def _real_tracks(rank: AlignedRank) -> dict[int, DeviceTrack]:

@@ -24,8 +24,7 @@ def explanation(error: UnavailableError) -> dict[str, str]:
 
 def pop(logs: RunLogs, window: Window) -> dict[str, Any]:
     """The `pop` of `report --json`. Each figure that is None has an entry in `unavailable`."""
-    figures: dict[str, Any] = logs.cached(("pop", window), lambda: _pop(logs, window))
-    return figures
+    return logs.cached(("pop", window), lambda: _pop(logs, window))
 
 
 def _pop(logs: RunLogs, window: Window) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def _pop(logs: RunLogs, window: Window) -> dict[str, Any]:
     if error := parts.unavailable.get("useful"):
         _mark(figures, error, *FROM_USEFUL_TIME, *FROM_REPLAY)
         return figures
-    figures |= _from_useful_time(parts, window)
+    figures |= _from_useful_time(parts)
     if error := parts.unavailable.get("replay"):
         _mark(figures, error, *FROM_REPLAY)
     else:
@@ -63,7 +62,7 @@ def _mark(figures: dict[str, Any], error: UnavailableError, *names: str) -> None
     figures["unavailable"] |= dict.fromkeys(names, explanation(error))
 
 
-def _from_useful_time(parts: Breakdown, window: Window) -> dict[str, Any]:
+def _from_useful_time(parts: Breakdown) -> dict[str, Any]:
     useful_ns = np.array([time.useful_ns for time in parts.ranks], float)
     _, node_of_rank = np.unique([time.rank.node for time in parts.ranks], return_inverse=True)
     node_means_ns = np.bincount(node_of_rank, useful_ns) / np.bincount(node_of_rank)
@@ -71,8 +70,7 @@ def _from_useful_time(parts: Breakdown, window: Window) -> dict[str, Any]:
         "between_nodes": ratio(useful_ns.mean(), node_means_ns.max()),
         "within_nodes": ratio(node_means_ns.max(), useful_ns.max()),
     }
-    busiest = parts.ranks[int(useful_ns.argmax())]
-    setup_ns = busiest.setup_ns + (busiest.rank.begin_ns if window.region is None else 0)
+    setup_ns = parts.ranks[int(useful_ns.argmax())].setup_ns
     least_setup_ns = min(time.setup_ns for time in parts.ranks)
     is_traced = "calls" not in parts.unavailable
     return {
@@ -149,7 +147,7 @@ def _notes(parts: Breakdown) -> list[str]:
             f"Rank {polling.rank.number} spent {polling.between_polls_ns / 1e9:.3g} s between "
             "tests or probes that found nothing. That counts as useful, even if it only slept."
         )
-    if absent := sum(not time.scope.length_ns for time in parts.ranks):
+    if absent := parts.absent_ranks:
         notes.append(
             f"{absent} of the {parts.size} ranks never entered the region and count as idle."
         )

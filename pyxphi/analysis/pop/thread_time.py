@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis.logs import AlignedRank
+from pyxphi.analysis.scratch import count_rows_used
 from pyxphi.analysis.spans import Spans
 from pyxphi.log.mpi_tables import PARALLEL_REGIONS
 from pyxphi.log.reader import Rows
@@ -36,19 +37,21 @@ def thread_time(rank: AlignedRank, scope: Spans, in_mpi: Spans) -> ThreadTime:
     if not rank.log.has(name):
         return time
     time.has_region_bounds = bool(rank.log.attrs(name).get("has_region_bounds", True))
-    pieces, excess_ns = [], 0.0
+    covered_ns, excess_ns = 0, 0.0
     unfinished = np.empty(0, PARALLEL_REGIONS.fields)
     for batch in rank.batches(name):
         rows = np.concatenate([unfinished, batch])
         whole = 1 + np.flatnonzero(rows["member"] + 1 == rows["members"]).max(initial=-1)
         rows, unfinished = rows[:whole], rows[whole:]
         excess_ns += _add(time, rows, scope)
-        pieces.append(Spans.covering(rows["end_ns"] - rows["elapsed_ns"], rows["end_ns"]) & scope)
-    inside = Spans.union(*pieces)
-    time.mpi_inside_ns = (inside & in_mpi).length_ns
+        firsts = rows[rows["member"] == 0]
+        inside = Spans.covering(firsts["end_ns"] - firsts["elapsed_ns"], firsts["end_ns"]) & scope
+        covered_ns += inside.length_ns
+        time.mpi_inside_ns += int(in_mpi.overlap_ns(inside.starts_ns, inside.ends_ns).sum())
+        count_rows_used(len(rows))
     if rank.log.dropped_rows(name):
         time.fault = "some parallel regions did not fit on the disk"
-    elif time.elapsed_ns > inside.length_ns * (1 + _TOLERATED_EXCESS):
+    elif time.elapsed_ns > covered_ns * (1 + _TOLERATED_EXCESS):
         time.fault = "its parallel regions overlap in time"
     elif excess_ns > _TOLERATED_EXCESS * time.team_elapsed_ns:
         time.fault = "threads are reported to work for longer than their region lasts"

@@ -23,6 +23,8 @@ LONGEST_LINE_BYTES = 16 << 20
 _CHUNK_BYTES = 8 << 20
 _SHORTEST_LINE_BYTES = 12
 _LEAST_SHARE_WITH_RECORDS = 0.99
+_STATES, _EVENTS, _SENDS, _RECEIVES = range(4)
+_WIDTHS = (4, 4, 6, 7)
 _NS_PER_UNIT = {"ns": 1, "us": 1000, "ms": 1000_000, None: 1000}
 _HEADER = re.compile(
     r"#Paraver \(.*?\):(?P<end>\d+)(?:_(?P<unit>[num]s))?:\d+(?:\([\d,]*\))?:(?P<programs>\d+)"
@@ -47,14 +49,13 @@ class Trace:
         self.path = path
         self.communicators: dict[int, list[int]] = {}
         self._scratch = scratch
+        # By kind of record, and then by chunk: where each task's records lie in `scratch`.
+        self._offsets: list[list[Records]] = [[] for _ in _WIDTHS]
         self._lines_read = 1
         self._messages_read = self._latest_ns = 0
         try:
             with self._open() as stream:
                 self._read_header(stream.readline(LONGEST_LINE_BYTES))
-                self._places: list[list[list[tuple[int, int]]]] = [
-                    [[] for _ in range(4)] for _ in self.threads
-                ]
                 for text in self._chunks(stream):
                     self._read_chunk(text)
         except (OSError, EOFError, zlib.error) as error:
@@ -68,8 +69,7 @@ class Trace:
             )
 
     def records_of(self, task: int) -> TaskRecords:
-        places = self._places[task]
-        return TaskRecords(*map(self._fetch, places, (4, 4, 6, 7)))
+        return TaskRecords(*(self._fetch(kind, task) for kind in range(len(_WIDTHS))))
 
     def _open(self) -> IO[bytes]:
         with self.path.open("rb") as stream:
@@ -118,8 +118,8 @@ class Trace:
         self._lines_read += text.count(b"\n")
         for definition in splitter.other_lines:
             self._define_communicator(definition)
-        self._store(0, states[: splitter.state_count], time_columns=[2, 3])
-        self._store(1, events[: splitter.event_count], time_columns=[2])
+        self._store(_STATES, states[: splitter.state_count], time_columns=[2, 3])
+        self._store(_EVENTS, events[: splitter.event_count], time_columns=[2])
         self._store_messages(messages[: splitter.message_count])
 
     def _define_communicator(self, line: bytes) -> None:
@@ -139,8 +139,8 @@ class Trace:
         self._messages_read += len(messages)
         sends = [sender, sending_thread, sent, receiver - 1, size, tag, number]
         receives = [receiver, receiving_thread, posted, arrived, sender - 1, size, tag, number]
-        self._store(2, np.stack(sends, axis=1), time_columns=[2])
-        self._store(3, np.stack(receives, axis=1), time_columns=[2, 3])
+        self._store(_SENDS, np.stack(sends, axis=1), time_columns=[2])
+        self._store(_RECEIVES, np.stack(receives, axis=1), time_columns=[2, 3])
 
     def _store(self, kind: int, records: Records, time_columns: list[int]) -> None:
         """The first two columns are the task and the thread."""
@@ -150,10 +150,9 @@ class Trace:
         records[:, time_columns] *= self._unit_ns
         self._latest_ns = max(self._latest_ns, int(records[:, time_columns].max()))
         records = records[np.argsort(records[:, 0], kind="stable")]
-        tasks, firsts = np.unique(records[:, 0], return_index=True)
-        for task, own in zip(tasks, np.split(records[:, 1:], firsts[1:]), strict=True):
-            self._places[task - 1][kind].append((self._scratch.tell(), own.nbytes))
-            self._scratch.write(own.tobytes())
+        firsts = records[:, 0].searchsorted(np.arange(1, len(self.threads) + 2))
+        self._offsets[kind].append(self._scratch.tell() + firsts * _WIDTHS[kind] * records.itemsize)
+        self._scratch.write(records[:, 1:].tobytes())
 
     def _check(self, records: Records, time_columns: list[int]) -> None:
         task, thread = records[:, 0], records[:, 1]
@@ -167,9 +166,10 @@ class Trace:
         for time in times[(times < 0) | (times >= (1 << 62) // self._unit_ns)][:1]:
             raise InputError(f"{self.path} has a record at the impossible time {time}")
 
-    def _fetch(self, places: list[tuple[int, int]], width: int) -> Records:
-        pieces = []
-        for offset, size in places:
-            self._scratch.seek(offset)
-            pieces.append(self._scratch.read(size))
-        return np.frombuffer(b"".join(pieces), np.int64).reshape(-1, width)
+    def _fetch(self, kind: int, task: int) -> Records:
+        data = bytearray()
+        for offsets in self._offsets[kind]:
+            start, end = offsets[task : task + 2].tolist()
+            self._scratch.seek(start)
+            data += self._scratch.read(end - start)
+        return np.frombuffer(data, np.int64).reshape(-1, _WIDTHS[kind])

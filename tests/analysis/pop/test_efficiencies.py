@@ -1,8 +1,9 @@
 import pytest
 
 from pyxphi.analysis.pop.efficiencies import FROM_REPLAY, FROM_USEFUL_TIME, pop
+from pyxphi.analysis.profile import flat_profile
 from pyxphi.log.folder import log_path
-from pyxphi.log.mpi_tables import MPI_PAUSES, OUTSIDE_PEER, Action
+from pyxphi.log.mpi_tables import MPI_GROUP, MPI_PAUSES, OUTSIDE_PEER, Action
 from tests.support.mpi_logs import (
     analysed,
     call,
@@ -233,3 +234,31 @@ def test_a_window_of_nothing_but_mpi_has_no_load_balance(tmp_path):
     figures = analysed(pop, write_programs(tmp_path, [[collective(0, 1)]] * 2, 1))
     assert figures["parallel_efficiency"] == 0
     assert_unavailable(figures, ["load_balance", "serialisation_efficiency"], "anything but MPI")
+
+
+def write_launch(folder, early_regions=()):
+    """Case A. Rank n begins at n, runs 0.5 before it loads MPI, and leaves MPI_Init at 5."""
+    programs = [
+        [call("MPI_Init", rank + 0.75, 5, (Action.STARTUP, {})), collective(6 + rank, 9)]
+        for rank in range(4)
+    ]
+    each = [
+        {"begin_s": rank, "attrs": {MPI_GROUP: {"import_began_ns": ns(rank + 0.5)}}}
+        for rank in range(4)
+    ]
+    each[0]["regions"] = early_regions
+    return write_programs(folder, programs, 9, each=each)
+
+
+def test_ranks_that_are_launched_unevenly_count_as_launched_at_once(tmp_path):
+    figures = analysed(pop, write_launch(tmp_path))
+    assert figures["useful_s"] == exactly([1.5, 2.5, 3.5, 4.5])
+    assert [figures[name] for name in COLUMNS] == exactly((4.5, 4.5, 2 / 3, 1, 1, 1, 2 / 3))
+
+
+def test_a_region_before_mpi_starts_stays_in_the_window(tmp_path):
+    write_launch(tmp_path, [("read", 0.1, 0.4)])
+    figures = analysed(pop, tmp_path)
+    assert figures["useful_s"] == exactly([1.5, 2.5, 3.5, 4.5])
+    assert (figures["runtime_s"], figures["setup_s"]) == exactly((7.5, 3))
+    assert analysed(flat_profile, tmp_path)[0].total_ns == ns(0.3)

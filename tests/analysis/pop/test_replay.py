@@ -3,10 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pyxphi.analysis import scratch
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi import trace as mpi_trace
 from pyxphi.analysis.mpi.activity import mpi_activity
+from pyxphi.analysis.mpi.frames import waits_frame
 from pyxphi.analysis.mpi.messages import matched_messages
+from pyxphi.analysis.mpi.trace import trace_of
 from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.log.mpi_tables import ANY_PEER, Action
 from tests.support.mpi_logs import (
@@ -126,10 +128,29 @@ def test_receives_match_in_the_order_of_posting_and_cancelled_ones_never(tmp_pat
     assert messages[columns].tolist() == [(0, 1, 20, 3e9, 1e9, 3e9), (0, 1, 10, 2e9, 0, 4e9)]
 
 
+def test_long_traces_match_whichever_side_is_ahead(tmp_path):
+    """Rank 1 probes before each receive, and takes the tags in an order of its own."""
+    tags = np.random.default_rng(0).integers(0, 3, 1500).tolist()
+    for order in (1, -1):
+        late, early = (2, 1)[::order]
+        sender = [send(0, late, 1, size=number, tag=tag) for number, tag in enumerate(tags)]
+        receiver = [
+            call(name, 0, early, part(action, 0, tag=tag))
+            for tag in sorted(tags)
+            for name, action in (("MPI_Probe", Action.PROBE), ("MPI_Recv", Action.RECEIVE))
+        ]
+        logs = open_run(write_programs(tmp_path / str(order), [sender, receiver], 2))
+        in_order = np.argsort(tags, kind="stable").tolist()
+        assert np.concatenate(list(matched_messages(logs)))["bytes"].tolist() == in_order
+        assert trace_of(logs).links[len(tags) :: 2].tolist() == in_order
+
+
 def test_a_trace_too_large_for_memory_gives_the_same_figures(tmp_path, monkeypatch):
-    expected = analysed(pop, write_chain(tmp_path))
-    monkeypatch.setattr(mpi_trace, "_LARGEST_ARRAY_IN_MEMORY_BYTES", 0)
-    assert analysed(pop, tmp_path) == expected
+    expected = analysed(pop, write_chain(tmp_path)), analysed(mpi_activity, tmp_path)
+    monkeypatch.setattr(scratch, "_LARGEST_ARRAY_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "_ROWS_PER_RELEASE", 1)
+    monkeypatch.setattr(scratch, "BATCH_ROWS", 1)
+    assert (analysed(pop, tmp_path), analysed(mpi_activity, tmp_path)) == expected
 
 
 def test_the_critical_path_follows_a_chain(tmp_path):
@@ -153,6 +174,14 @@ def test_everyone_waits_for_the_last_to_reach_a_collective(tmp_path):
     assert activity["waits"]["collective_s"] == [3, 2, 1]
     assert activity["critical_path"]["ranks_s"] == [0, 0, 0, 4]
     assert activity["functions"] == {"MPI_Barrier": {"calls": 4, "total_s": 6, "bytes": 0}}
+
+
+def test_the_json_lists_the_longest_waits_and_the_frame_all(tmp_path, monkeypatch):
+    monkeypatch.setattr("pyxphi.analysis.mpi.activity.MOST_AWAITED_RANKS", 1)
+    programs = [[receive(0, 1, 1), receive(1, 3, 2)], [send(1, 1, 0)], [send(3, 3, 0)]]
+    activity = analysed(mpi_activity, write_programs(tmp_path, programs, 3))
+    assert (activity["waits"]["awaited"], activity["awaited_s"]) == ([2], [0, 1, 2])
+    assert analysed(waits_frame, tmp_path)["waiting_s"].tolist() == [1, 2]
 
 
 def test_a_late_receiver_and_a_spinning_receiver(tmp_path):

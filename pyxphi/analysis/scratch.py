@@ -1,0 +1,87 @@
+"""Working arrays that grow with the run, and yet take a bounded amount of memory.
+
+A large one lies in a temporary file. Code that walks through such arrays calls `count_rows_used`,
+so that the pages behind it leave the process.
+"""
+
+import mmap
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pyxphi.analysis.spans import Spans
+from pyxphi.errors import UnavailableError
+
+BATCH_ROWS = 1 << 16
+_LARGEST_ARRAY_IN_MEMORY_BYTES = 48 << 20
+_ROWS_PER_RELEASE = 1 << 20
+
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_rows_used = 0
+
+
+def scratch_array(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Filled with zeros."""
+    size = length * np.dtype(dtype).itemsize
+    if size <= _LARGEST_ARRAY_IN_MEMORY_BYTES:
+        return np.zeros(length, dtype)
+    try:
+        with tempfile.TemporaryFile() as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+            mapping = mmap.mmap(file.fileno(), size)
+    except OSError as error:
+        raise UnavailableError(
+            f"the analysis needs {size >> 20} MiB in {tempfile.gettempdir()} ({error.strerror})",
+            "set TMPDIR to a folder with more room",
+        ) from None
+    _mappings.add(mapping)
+    return np.frombuffer(mapping, dtype)
+
+
+def count_rows_used(rows: int) -> None:
+    global _rows_used
+    _rows_used += rows
+    if _rows_used >= _ROWS_PER_RELEASE:
+        _rows_used = 0
+        for mapping in _mappings:
+            mapping.madvise(mmap.MADV_DONTNEED)  # the file keeps what was written
+
+
+def in_batches(rows: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    for first in range(0, len(rows), BATCH_ROWS):
+        batch = rows[first : first + BATCH_ROWS]
+        count_rows_used(len(batch))
+        yield batch
+
+
+class SpanBuilder:
+    """Joins pieces that come in order into one set of at most `capacity` intervals."""
+
+    def __init__(self, capacity: int) -> None:
+        self._starts_ns, self._ends_ns, self._before_ns = scratch_array(
+            3 * (capacity + 1), np.int64
+        ).reshape(3, -1)
+        self._count = 0
+
+    def add(self, piece: Spans) -> None:
+        """What lies before the end of the pieces so far is left out."""
+        if self._count and len(piece.starts_ns):
+            so_far_ns = self._ends_ns[self._count - 1]
+            if piece.starts_ns[0] < so_far_ns:
+                piece = Spans.covering(np.maximum(piece.starts_ns, so_far_ns), piece.ends_ns)
+        first, stop = self._count, self._count + len(piece.starts_ns)
+        self._starts_ns[first:stop], self._ends_ns[first:stop] = piece.starts_ns, piece.ends_ns
+        self._before_ns[first : stop + 1] = self._before_ns[first] + piece.lengths_before_ns
+        self._count = stop
+        count_rows_used(stop - first)
+
+    def spans(self) -> Spans:
+        count = self._count
+        spans = Spans(self._starts_ns[:count], self._ends_ns[:count])
+        vars(spans)["lengths_before_ns"] = self._before_ns[: count + 1]  # a cached property
+        return spans
