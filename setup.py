@@ -41,10 +41,22 @@ class BuildNative(build_ext):
     """Builds in parallel, and without OpenMP where the compiler lacks it."""
 
     def run(self) -> None:
+        self.translate_cython()
         super().run()
         # Inside a checkout, `python -m pyxphi.run` imports the checkout, not the installed copy.
         if not self.inplace:
             self.copy_extensions_to_source()
+
+    def translate_cython(self) -> None:
+        """Not at import, where it would hold up every query of the metadata, and the sdist."""
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            include_path=[str(NATIVE_ROOT)],
+            language_level=3,
+        )
+        for extension, translation in zip(self.extensions, translated, strict=True):
+            extension.sources, extension.depends = translation.sources, translation.depends
 
     def build_extensions(self) -> None:
         self.parallel = self.parallel or min(len(os.sched_getaffinity(0)), 8)
@@ -74,10 +86,5 @@ if sys.platform != "linux":
 
 setup(
     cmdclass={"build_ext": BuildNative},
-    ext_modules=cythonize(
-        [extension_from(path) for path in sorted(NATIVE_ROOT.rglob("*.build.toml"))],
-        build_dir="build/cython",
-        include_path=[str(NATIVE_ROOT)],
-        language_level=3,
-    ),
+    ext_modules=[extension_from(path) for path in sorted(NATIVE_ROOT.rglob("*.build.toml"))],
 )
