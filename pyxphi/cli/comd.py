@@ -13,6 +13,7 @@ import pyxphi
 from comd_driver import flags
 from comd_driver.errors import ComdError, DeviceError
 from pyxphi.cli.command import Parser, run_command
+from pyxphi.cli.mpi_mismatch import warn_of_hidden_site_mpi
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.notices import say, warn_once
 from pyxphi.recording import options
@@ -33,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(words: Sequence[str]) -> int:
     arguments = _parser().parse_args(words)
     keywords = _recording_keywords(arguments)
+    warn_of_hidden_site_mpi()
     ranks = _start_mpi()
     from comd_driver.plan import make_plan
 

@@ -10,7 +10,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from pathlib import Path
 
 from pyxphi.counters.survey import Check, survey_counters, survey_sampling
 from pyxphi.devices.survey import survey_devices
@@ -27,6 +26,8 @@ from pyxphi.version import VERSION
 _MPI_TIMEOUT_S = 60
 # A process of its own, because a broken MPI may crash. It loads the library and starts no job.
 _MPI_QUESTION = """
+import sys
+sys.path[:] = sys.argv[1:]  # the doctor's own; the working folder may hold another pyxphi
 import mpi4py
 mpi4py.rc.initialize = mpi4py.rc.finalize = False
 from pyxphi.recording import pmpi, provenance
@@ -74,7 +75,7 @@ def _surviving(survey: Callable[[], list[Check]]) -> list[Check]:
 
 def _mpi() -> Iterator[Check]:
     remedy = "load an MPI module, set MPI4PY_LIBMPI, or install pyxphi's `mpich` extra"
-    answer = _ask([sys.executable, "-c", _MPI_QUESTION])
+    answer = _ask([sys.executable, "-c", _MPI_QUESTION, *sys.path])
     if answer.returncode or answer.stdout.count("\n") < 3:
         errors = [text for text in answer.stderr.splitlines() if "Error: " in text]
         reason = errors[-1] if errors else f"loading it ended with status {answer.returncode}"
@@ -93,7 +94,8 @@ def _launcher(vendor: str) -> Check:
         return Check("launcher", reason="no mpirun, mpiexec or srun is on the PATH", remedy=remedy)
     version = _ask([found, "--version"]).stdout
     is_open_mpi = "Open MPI" in version or "OpenRTE" in version
-    if Path(found).name == "srun" or not version or is_open_mpi == (vendor == "Open MPI"):
+    is_foreign = "HYDRA" in version if vendor == "Open MPI" else is_open_mpi
+    if not is_foreign:  # srun and vendors' launchers get the benefit of the doubt
         return Check("launcher", found)
     return Check(
         "launcher",

@@ -35,7 +35,12 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _verb_parser() -> Parser:
-    parser = Parser(prog="pyxphi", description="Where a program's time and joules went.")
+    parser = Parser(
+        prog="pyxphi",
+        description="Where a program's time and joules went.",
+        epilog="Start with `mpirun -n 2 pyxphi record -o runs/a SCRIPT`, then `pyxphi report "
+        "runs/a`. `python -m pyxphi.run` runs CoMD, the reference workload.",
+    )
     parser.add_argument("--version", action="version", version=f"pyxphi {VERSION}")
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
     for verb, (_, summary) in VERBS.items():

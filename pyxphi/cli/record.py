@@ -2,6 +2,7 @@
 
 import argparse
 
+from pyxphi.cli.mpi_mismatch import warn_of_hidden_site_mpi
 from pyxphi.errors import InputError
 from pyxphi.notices import say
 from pyxphi.recording import options
@@ -28,6 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("name a script to record, or a module with -m")
     resolved = options.resolve_options(options.keywords_from_flags(arguments))
     program = Program(words[0], words[1:], is_module=is_module)
+    warn_of_hidden_site_mpi()
     session = Session(resolved, in_program=False)
     if resolved.output is None and session.folder and launcher_rank() == 0:
         say(f"recording to {session.folder}")
