@@ -1,18 +1,50 @@
+import os
 import re
+import shlex
+import shutil
+from dataclasses import fields
 
 import pytest
 
 import pyxphi
+from pyxphi.analysis.run import Run
+from pyxphi.cli import comd, main
+from pyxphi.cli.main import VERBS
+from pyxphi.recording.options import Options
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run
 from tests.support.needs import PROJECT_ROOT, need_program
 
-EXAMPLES = PROJECT_ROOT / "docs" / "examples"
-PAGES = [PROJECT_ROOT / "README.md", *sorted((PROJECT_ROOT / "docs").glob("*.md"))]
+DOCS = PROJECT_ROOT / "docs"
+README = PROJECT_ROOT / "README.md"
+PAGES = [README, *sorted(DOCS.glob("*.md"))]
 
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def code_blocks(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def follow(page, folder):
+    """Types a page's code as it stands, but for the install, which .ci/run does."""
+    (folder / "docs").symlink_to(DOCS)
+    programs = folder / "bin"
+    programs.mkdir()
+    launcher, *flags, _, _ = mpirun(1)
+    for name, words in {"mpirun": [shutil.which(launcher), *flags], "pyxphi": PYXPHI}.items():
+        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+        (programs / name).chmod(0o755)
+    env = {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": PROJECT_ROOT}
+    printed = ""
+    for language, code in code_blocks(page):
+        if language == "sh" and not code.startswith("scripts/"):
+            printed += run("bash", "-ec", code, cwd=folder, env=env).stdout
+        elif language == "python":
+            printed += run(PYTHON, "-c", "import pyxphi\n" + code, cwd=folder, env=env).stdout
+    return printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -23,18 +55,46 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
 
 
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES[1:] if f"(docs/{page.name})" not in README.read_text()] == []
+
+
 def test_the_reference_lists_every_public_name():
-    reference = (PROJECT_ROOT / "docs" / "reference.md").read_text()
-    assert [name for name in pyxphi.__all__ if f"`{name}" not in reference] == []
+    methods = [name for name in dir(Run) if not name.startswith("_")]
+    options = [option.name for option in fields(Options)]
+    names = [*pyxphi.__all__, *methods, *options, *(f"pyxphi {verb}" for verb in VERBS)]
+    reference = (DOCS / "reference.md").read_text()
+    assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []
+
+
+def test_every_flag_in_the_manual_exists(capsys):
+    text = "\n".join(page.read_text() for page in PAGES)
+    commands = re.findall(rf"\bpyxphi[ .](run|{'|'.join(VERBS)}) ([^`#\n]*)", text)
+    assert len(commands) > 50
+    for verb, words in commands:
+        with pytest.raises(SystemExit):
+            comd.main(["--help"]) if verb == "run" else main([verb, "--help"])
+        known = re.findall(r"--[\w-]+", capsys.readouterr().out)
+        own_words = re.split(r"\S+\.py\b", re.sub(r"\"[^\"]*\"", "", words))[0]
+        assert set(re.findall(r"--[\w-]+", own_words)) <= set(known), f"{verb} {words}"
+
+
+def test_the_tutorial(tmp_path):
+    printed = follow(DOCS / "tutorial.md", tmp_path)
+    assert len(set(re.findall(r"^area 1\.5\d\d$", printed, re.MULTILINE))) == 1
+    assert "4 executions" in printed
+    profile = pyxphi.load(tmp_path / "runs/cyclic").profile(by_rank=True)
+    assert profile[profile.region == "count_inside"].calls.tolist() == [50, 50]
 
 
 @pytest.mark.multirank
-def test_the_guides_program_is_read_by_plain_h5py_and_h5dump(tmp_path):
-    run(*mpirun(2), *PYXPHI, "record", "-o", tmp_path, EXAMPLES / "heat.py")
-    printed = run(PYTHON, EXAMPLES / "read_log.py", tmp_path).stdout
+def test_the_readmes_run_is_read_by_plain_h5py_and_h5dump(tmp_path):
+    assert "diffuse" in follow(README, tmp_path)
+    folder = tmp_path / "runs/heat"
+    printed = run(PYTHON, DOCS / "examples/read_log.py", folder).stdout
     seconds = [float(found) for found in re.findall(r"diffuse: (\S+) s", printed)]
-    by_rank = pyxphi.load(tmp_path).profile(by_rank=True)
+    by_rank = pyxphi.load(folder).profile(by_rank=True)
     assert seconds == pytest.approx(by_rank[by_rank.region == "diffuse"].total_s.tolist(), abs=1e-6)
     assert re.search(r"sensor \S+: [1-9]\d* readings \(time_ns: ns", printed)
-    dump = run(need_program("h5dump", "hdf5-tools"), tmp_path / "rank-00000.h5").stdout
+    dump = run(need_program("h5dump", "hdf5-tools"), folder / "rank-00000.h5").stdout
     assert '"diffuse"' in dump
