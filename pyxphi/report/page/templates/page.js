@@ -20,7 +20,7 @@ const pyxphi = (() => {
 
   // One at a time, so that the top of the page can be read and used in the meantime.
   async function draw(figures) {
-    await new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
+    await new Promise((resolve) => addEventListener("load", resolve));
     for (const { element, data, layout } of figures) {
       await new Promise((resolve) => setTimeout(resolve));
       await Plotly.newPlot(element, data, layout, PLOT_OPTIONS);
