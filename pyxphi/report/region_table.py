@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+import numpy as np
 from rich.console import RenderableType
 
 from pyxphi.analysis.energy.figures import Figure
@@ -12,10 +13,14 @@ from pyxphi.analysis.profile import NS_PER_S, RegionTimes, flat_profile
 from pyxphi.analysis.window import Window
 from pyxphi.report.sections.energy import interval_text, mark_notes, marks
 from pyxphi.report.sections.profile import region_label
-from pyxphi.report.terminal import heading, line, rendered_lines, table
+from pyxphi.report.terminal import heading, line, rendered_lines, screen_columns, table
 from pyxphi.report.wording import NO_REGIONS, figure, percent
 
 _FEWEST_ROWS, _MOST_ROWS = 5, 16
+_LEAST_NAME_ROOM = 16
+_DISPENSABLE = ("calls", "min s", "max s")  # on a narrow screen, in this order
+
+Columns = dict[str, list[str]]  # by header
 
 
 def region_table(logs: RunLogs, window: Window, most_lines: float) -> list[RenderableType]:
@@ -40,45 +45,52 @@ def _main_first(by_own_time: Sequence[RegionTimes]) -> list[RegionTimes]:
 def _blocks(
     logs: RunLogs, window: Window, regions: Sequence[RegionTimes], count_in_all: int
 ) -> Iterator[RenderableType]:
-    energy = energy_summary(logs, window)
-    sources = {scope: balance["source"] for scope, balance in energy["balance"].items()}
-    headers = ["region", "calls", *(("min s", "mean s", "max s") if logs.size > 1 else "s"), "%"]
-    headers += [_energy_header(scope, source) for scope, source in sources.items()]
-    digits = 4 if len(sources) < 2 else 3  # two columns of energy leave less room
-    rows, figures = [], []
-    for region in sorted(regions, key=lambda region: -region.total_ns):
-        own = [energy["regions"][region.name][scope] for scope in sources]
-        times = _time_cells(region, window, logs.size > 1, digits)
-        rows.append([region_label(region), *times, *(_energy_cell(each, digits) for each in own)])
-        figures += own
-    what = "Time per rank, joules with 95 % intervals" if sources else "Time per rank"
+    regions = sorted(regions, key=lambda region: -region.total_ns)
+    columns = _time_columns(regions, window, has_spread=logs.size > 1)
+    energy, figures = energy_summary(logs, window), []
+    for scope, balance in energy["balance"].items():
+        of_scope = [energy["regions"][region.name][scope] for region in regions]
+        header = f"{'modelled ' * (balance['source'] == 'modelled')}{scope} J"
+        columns[header] = list(map(_energy_cell, of_scope))
+        figures += of_scope
+    for header in _DISPENSABLE:
+        if _width(columns) > screen_columns():
+            columns.pop(header, None)
+    what = "Time per rank, joules with 95 % intervals" if figures else "Time per rank"
     part = f" ({len(regions)} of {count_in_all:,})" * (len(regions) < count_in_all)
     yield heading(f"{what}, children included{part}")
-    yield table(headers, rows)
+    yield table(list(columns), zip(*columns.values(), strict=True))
     yield from map(line, mark_notes(figures))
     if any(each["energy_j"] is None for each in figures):
         yield line("? unresolved; --show energy gives joint figures and what would help.")
 
 
-def _time_cells(region: RegionTimes, window: Window, has_spread: bool, digits: int) -> list[str]:
-    by_rank_s = region.total_ns_by_rank / NS_PER_S
-    mean_s, calls = by_rank_s.mean(), region.calls / len(by_rank_s)
-    times_s = (by_rank_s.min(), mean_s, by_rank_s.max()) if has_spread else (mean_s,)
-    return [
-        f"{calls:,.{0 if calls.is_integer() else 1}f}",
-        *(figure(time_s, digits) for time_s in times_s),
-        percent(mean_s * NS_PER_S / window.length_ns if window.length_ns else None),
-    ]
+def _time_columns(regions: Sequence[RegionTimes], window: Window, has_spread: bool) -> Columns:
+    times_s = np.array([region.total_ns_by_rank for region in regions]) / NS_PER_S
+    means_s, window_s = times_s.mean(axis=1), window.length_ns / NS_PER_S
+    spread = {"min s": times_s.min(axis=1), "mean s": means_s, "max s": times_s.max(axis=1)}
+    calls = [region.calls / times_s.shape[1] for region in regions]
+    return {
+        "region": list(map(region_label, regions)),
+        "calls": [f"{count:,.{0 if count.is_integer() else 1}f}" for count in calls],
+        **{
+            header: list(map(figure, column))
+            for header, column in (spread if has_spread else {"s": means_s}).items()
+        },
+        "% time": [percent(mean_s / window_s if window_s else None) for mean_s in means_s],
+    }
 
 
-def _energy_header(scope: str, source: str) -> str:
-    return f"{'modelled ' * (source == 'modelled')}{scope} J"
+def _width(columns: Columns) -> int:
+    """Long names can fold, but figures cannot."""
+    names, *others = (max(map(len, [header, *cells])) for header, cells in columns.items())
+    return min(names, _LEAST_NAME_ROOM) + sum(2 + width for width in others)
 
 
-def _energy_cell(each: Figure, digits: int) -> str:
+def _energy_cell(each: Figure) -> str:
     """With the wider side of its 95 % interval."""
     energy_j = each["energy_j"]
     if energy_j is None:
         return f"{interval_text(each)}?{marks(each)}"
     doubt_j = max(each["high_j"] - energy_j, energy_j - each["low_j"])
-    return f"{figure(energy_j, digits)} ± {figure(doubt_j, 2)}{marks(each)}"
+    return f"{figure(energy_j)} ± {figure(doubt_j, 2)}{marks(each)}"

@@ -16,6 +16,10 @@ from pyxphi.report.wording import UNAVAILABLE, explanation
 _PIPE_COLUMNS = 80
 
 
+def screen_columns() -> int:
+    return shutil.get_terminal_size().columns if _is_terminal() else _PIPE_COLUMNS
+
+
 def screen_lines() -> float:
     return shutil.get_terminal_size().lines if _is_terminal() else math.inf
 
@@ -32,7 +36,7 @@ def print_unwrapped(text: str) -> None:
 
 def rendered_lines(blocks: Iterable[RenderableType]) -> list[str]:
     console = Console(
-        width=shutil.get_terminal_size().columns if _is_terminal() else _PIPE_COLUMNS,
+        width=screen_columns(),
         force_terminal=_is_terminal(),
         markup=False,
         emoji=False,

@@ -1,5 +1,7 @@
 import csv
+import re
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -57,7 +59,7 @@ def test_time_and_energy_share_a_table_that_keeps_the_hot_spot(deep_run, capsys)
     assert main(["report", deep_run]) == 0
     text = " ".join(capsys.readouterr().out.split())
     assert "Energy: 1200 J (measured)" in text
-    assert "(16 of 41) region calls s % host J" in text
+    assert "(16 of 41) region calls s % time host J" in text
     assert " hot 1 8.000 80.0 960.0 ± " in text
     assert " level0 1 8.000 80.0 960.0 ± " in text
 
@@ -72,6 +74,27 @@ def test_the_essentials_fill_a_terminal_and_leave_a_line_for_the_prompt(
     monkeypatch.setenv("LINES", str(lines))
     assert main(["report", "."]) == 0
     assert len(capsys.readouterr().out.splitlines()) == lines - 1
+
+
+def test_wide_figures_push_out_columns_and_are_never_cut(tmp_path, capsys):
+    host = steady_sensor(12_345_678, 10)
+    card = replace(host, name="card", scope="accelerator")
+    for rank in range(2):
+        power = {} if rank else power_log([host, card])
+        write_rank(tmp_path, rank, size=2, regions=[("neighbour_search", 0, 10)], **power)
+    assert main(["report", str(tmp_path)]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    (row,) = (line for line in lines if line.startswith("neighbour_search"))
+    assert (row.count("123,456,780 ± "), len(row) <= 80) == (2, True)
+
+
+def test_the_loops_rates_are_not_shown_for_another_region(tmp_path, capsys):
+    power = power_log([steady_sensor(120, 10)])
+    power["attrs"]["metadata"] = {"atom_steps": 10**6}
+    write_rank(tmp_path, regions=[("loop", 0, 10), ("force", 0, 5)], **power)
+    for region, count in (("loop", 2), ("force", 0)):
+        assert main(["report", str(tmp_path), "--region", region]) == 0
+        assert len(re.findall("atoms/µs|atom-step", capsys.readouterr().out)) == count
 
 
 def test_a_figure_that_rounds_up_gains_no_exponent():

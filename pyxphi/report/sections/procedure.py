@@ -8,6 +8,7 @@ from rich.console import RenderableType
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.procedure.summary import procedure_summary
 from pyxphi.analysis.window import Window
+from pyxphi.report.sections.run import shows_loop
 from pyxphi.report.terminal import heading, line, table
 from pyxphi.report.wording import UNAVAILABLE, explanation, figure
 
@@ -43,7 +44,7 @@ _WITH_HOST_ENERGY = (
     ("energy_delay_product_j_s", "energy × delay, J s", 1.0),
     ("gflop_per_j", "GFLOP/J", 1.0),
     ("mb_per_j", "MB/J", 1.0),
-    ("energy_per_atom_step_j", "µJ per atom-step", 1e6),
+    ("energy_per_atom_step_j", "µJ per atom-step in loop", 1e6),
 )
 
 
@@ -56,7 +57,7 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
             ("gflop_per_j", "GFLOP/J", 1.0),
             ("mb_per_j", "MB/J", 1.0),
         )
-        if procedure[key] is not None
+        if procedure[key] is not None and (shows_loop(window) or "atom" not in key)
     ]
     if known:
         label = "Modelled efficiency" if procedure["energy_source"] == "modelled" else "Efficiency"

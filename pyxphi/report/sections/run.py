@@ -22,7 +22,7 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     if window.region is None and (spans := setup_spans(logs)):
         setup_s = sum(end_ns - start_ns for start_ns, end_ns in spans) / NS_PER_S
         parts.append(f"after {figure(setup_s, 2)} s to set MPI up")
-    if rate := overview.atoms_per_us(logs):
+    if shows_loop(window) and (rate := overview.atoms_per_us(logs)):
         parts.append(f"{figure(rate)} atoms/µs")
     yield line(f"{logs.folder.resolve().name}: {', '.join(parts)}", style="bold")
     for caveat in overview.caveats(logs):
@@ -32,6 +32,11 @@ def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
 def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
     yield heading("How the run was made")
     yield table(("", ""), overview.provenance(logs).items(), text_columns=2)
+
+
+def shows_loop(window: Window) -> bool:
+    """Figures per atom are always the whole loop's, and would pass for another region's."""
+    return window.region in (None, overview.RATE_REGION)
 
 
 def size_text(logs: RunLogs) -> str:
