@@ -1,13 +1,14 @@
 """Each sensor's power as steps, for trace viewers."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power.of_run import power_series, watts_of
+from pyxphi.analysis.power.of_run import series_by_node, watts_of
 from pyxphi.analysis.power.series import PowerSeries
 
 _STEPS_AT_ONCE = 1 << 15
@@ -26,7 +27,7 @@ class PowerTrack(NamedTuple):
 
 
 def power_tracks(logs: RunLogs, shift_ns: int) -> Iterator[PowerTrack]:
-    for series in power_series(logs):
+    for series in chain.from_iterable(series_by_node(logs)):
         if len(series.time_ns) < 2 or series.time_ns[-1] + shift_ns <= 0:
             continue
         # A counter gives the mean since its last reading, which is drawn from that reading on.

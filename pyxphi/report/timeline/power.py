@@ -1,6 +1,7 @@
 """The power curves under the timeline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 
 from pyxphi.analysis.energy.summary import SCOPES
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power.of_run import power_series
+from pyxphi.analysis.power.of_run import series_by_node
 from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.report.page import colours
+from pyxphi.report.timeline.reduction import Span
 from pyxphi.report.wording import counted
 
 # Dark, so that a thin line shows, and led by colours that no region has.
@@ -34,28 +36,39 @@ class Panel(NamedTuple):
     curves: list[Curve]
 
 
-def power_panels(logs: RunLogs, span_ns: tuple[int, int], most_steps: int) -> list[Panel]:
-    """One for hosts and one for accelerators: a curve for each sensor, or for many their sum."""
+def power_panels(logs: RunLogs, span_ns: Span, most_steps: int) -> list[Panel]:
+    """One for hosts and one for accelerators."""
     panels = []
     for scope in SCOPES:
-        sensors = [it for it in power_series(logs) if it.scope == scope and len(it.time_ns) > 1]
-        sensors.sort(key=lambda sensor: not sensor.counted)
-        if len(sensors) > len(_COLOURS):
-            sensors = [sensor for sensor in sensors if sensor.counted]
-        if len(sensors) > len(_COLOURS):
-            nodes = len({sensor.node for sensor in sensors})
-            name = f"sum of {len(sensors):,} sensors on {counted(nodes, 'node')}"
-            parts = {name: sensors}
-        else:
-            parts = {_name(sensor, len(logs.nodes) > 1): [sensor] for sensor in sensors}
-        curves = [
-            _curve(name, colour, summed, span_ns, most_steps)
-            for (name, summed), colour in zip(parts.items(), _COLOURS, strict=False)
-        ]
+        curves = _curves(logs, scope, span_ns, most_steps)
         if curves := [curve for curve in curves if not np.isnan(curve.watts).all()]:
             is_modelled = all(curve.is_modelled for curve in curves)
             panels.append(Panel(f"{scope.title()} power{' (modelled)' * is_modelled}", curves))
     return panels
+
+
+def _curves(logs: RunLogs, scope: str, span_ns: Span, most_steps: int) -> list[Curve]:
+    """A curve for each sensor; of too many, for each counted one; of still too many, their sum."""
+    for only_counted in (False, True):
+        sensors = _sensors(logs, scope, only_counted)
+        few = list(islice(sensors, len(_COLOURS) + 1))
+        if len(few) <= len(_COLOURS):
+            few.sort(key=lambda sensor: not sensor.counted)
+            return [
+                _curve(sensor, (), span_ns, most_steps, len(logs.nodes) > 1)._replace(colour=colour)
+                for sensor, colour in zip(few, _COLOURS, strict=False)
+            ]
+    return [_curve(few[0], chain(few[1:], sensors), span_ns, most_steps, with_node=False)]
+
+
+def _sensors(logs: RunLogs, scope: str, only_counted: bool) -> Iterator[PowerSeries]:
+    for sensor in chain.from_iterable(series_by_node(logs)):
+        if (
+            sensor.scope == scope
+            and len(sensor.time_ns) > 1
+            and (sensor.counted or not only_counted)
+        ):
+            yield sensor
 
 
 def _name(sensor: PowerSeries, with_node: bool) -> str:
@@ -65,19 +78,22 @@ def _name(sensor: PowerSeries, with_node: bool) -> str:
 
 
 def _curve(
-    name: str, colour: str, sensors: Sequence[PowerSeries], span_ns: tuple[int, int], most: int
+    first: PowerSeries, others: Iterable[PowerSeries], span_ns: Span, most: int, with_node: bool
 ) -> Curve:
-    times_ns = sensors[0].time_ns
-    inside_ns = times_ns[(span_ns[0] < times_ns) & (times_ns < span_ns[1])]
+    """The sensors' sum, on the steps of the first. They pass through memory one by one."""
+    inside_ns = first.time_ns[(span_ns[0] < first.time_ns) & (first.time_ns < span_ns[1])]
     stride = len(inside_ns) // most + 1
     edges_ns = np.unique(np.r_[span_ns[0], inside_ns[::stride], span_ns[1]])
     starts_ns, ends_ns = edges_ns[:-1], edges_ns[1:]
-    watts = np.zeros(len(starts_ns))
-    for sensor in sensors:
+    watts, nodes, is_modelled = np.zeros(len(starts_ns)), [], False
+    for sensor in chain([first], others):
         known_ns = ends_ns - starts_ns - sensor.unknown_ns_between(starts_ns, ends_ns)
         known_ns[known_ns < _LEAST_KNOWN * (ends_ns - starts_ns)] = np.nan
         watts += 1e9 * sensor.energy_between(starts_ns, ends_ns) / known_ns
-    is_modelled = any(sensor.source == "modelled" for sensor in sensors)
-    return Curve(
-        name + " (modelled)" * is_modelled, colour, is_modelled, edges_ns, watts, stride > 1
-    )
+        nodes.append(sensor.node)
+        is_modelled |= sensor.source == "modelled"
+    name = _name(first, with_node)
+    if len(nodes) > 1:
+        name = f"sum of {len(nodes):,} sensors on {counted(len(set(nodes)), 'node')}"
+    name += " (modelled)" * is_modelled
+    return Curve(name, _COLOURS[0], is_modelled, edges_ns, watts, stride > 1)
