@@ -37,8 +37,9 @@ class Comparison:
     def __init__(self, plan: Plan, static: Values, executions: Sequence[Execution]) -> None:
         self._plan, self._static, self._executions = plan, static, executions
         self._measured = _measure(plan, executions)
-        times = [each.mean("time") for each in self._having("time")]
-        self._fastest_s = min(times, default=math.nan)
+        times = [each.estimates["time"] for each in self._having("time")]
+        self._fastest_s = min((time.mean for time in times), default=math.nan)
+        self._fastest_high_s = min((time.high or time.mean for time in times), default=math.nan)
         self._front = _pareto_front(self._having("energy"))
         self._optima = {objective: self._optimum(objective) for objective in OBJECTIVES}
 
@@ -73,8 +74,9 @@ class Comparison:
             winner = next(each for each in eligible if key(each.config) == key(chosen))
         rivals = [
             each.config
-            for each in sorted(eligible, key=lambda each: each.mean(objective))
+            for each in sorted(self._having(objective), key=lambda each: each.mean(objective))
             if each is not winner
+            and self._may_be_within_limit(each)
             and (
                 each.estimates[objective].overlaps(winner.estimates[objective])
                 or each.mean(objective) < winner.mean(objective)
@@ -125,6 +127,13 @@ class Comparison:
     def _is_within_limit(self, measured: _Measured) -> bool:
         limit = self._plan.max_slowdown_percent
         return limit is None or self._slowdown_percent(measured) <= limit + 1e-9
+
+    def _may_be_within_limit(self, measured: _Measured) -> bool:
+        """The limit is as uncertain as the fastest time, and so is a time near it."""
+        if self._is_within_limit(measured):
+            return True
+        time, limit = measured.estimates["time"], self._plan.max_slowdown_percent or 0
+        return time.low is not None and time.low <= (1 + limit / 100) * self._fastest_high_s
 
 
 def combined_source(sources: Iterable[str | None]) -> str | None:

@@ -51,6 +51,14 @@ def test_the_limit_on_slow_down(percent, winner):
     assert results["best"][0]["config"] == {"x": winner}
 
 
+@pytest.mark.parametrize(("percent", "rivals"), [(95, []), (99.9, [{"x": 1}])])
+def test_a_cheaper_configuration_that_may_keep_to_the_limit_is_a_rival(percent, rivals):
+    results = summarise(replace(PLAN, max_slowdown_percent=percent), "grid", TRADE_OFF)
+    optimum = results["best"][0]["optima"]["energy"]
+    assert (optimum["config"], optimum["rivals"]) == ({"x": 2}, rivals)
+    assert optimum["clear_winner"] == (not rivals)
+
+
 def test_overlapping_intervals_give_no_clear_winner():
     samples = [({"x": x}, around(1, joules, 0.02)) for x, joules in [(1, 103), (2, 100), (3, 130)]]
     optimum = summarise(PLAN, "grid", executions_of(samples))["best"][0]["optima"]["energy"]

@@ -1,6 +1,7 @@
 """A sweep's page."""
 
 import itertools
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -46,9 +47,7 @@ def _section(best: Row, rows: list[Row], plan: Row) -> dict[str, Any]:
     drawn = [plan["objective"]] if len(pairs) > 1 else list(wording.UNITS)
     return {
         "best": best,
-        "rows": sorted(
-            rows, key=lambda row: wording.mean_of(row, plan["objective"]) or float("inf")
-        ),
+        "rows": sorted(rows, key=lambda row: _rank(row, plan["objective"])),
         "front": best["optima"]["energy"] and figures.pareto_front(rows, best, limit),
         "heat_maps": [
             (objective, figures.heat_map(rows, space, axes, best, objective))
@@ -58,6 +57,10 @@ def _section(best: Row, rows: list[Row], plan: Row) -> dict[str, Any]:
         ],
         "is_projected": len(pairs) > 1,
     }
+
+
+def _rank(row: Row, objective: str) -> tuple[bool, float]:
+    return not row["within_limit"], wording.mean_of(row, objective) or math.inf
 
 
 def _figure_columns(is_modelled: bool) -> list[tuple[str, str]]:
