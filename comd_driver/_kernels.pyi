@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypedDict, type_check_only
 
 from comd_driver.arrays import Doubles, Indices
@@ -29,10 +29,15 @@ class Packer:
     def __call__(self) -> None: ...
 
 class Team:
-    def __new__(cls, threads: int) -> Team: ...
-    def take_times(self) -> tuple[list[float], float]:
-        """Seconds since the last call: each thread's at work, and those from forks to joins."""
+    """A rank's OpenMP threads, and a `with` block round their kernels.
 
+    With several threads the block ends by calling `report` with seconds: each thread's at work,
+    and those from forks to joins.
+    """
+
+    def __new__(cls, threads: int, report: Callable[[list[float], float], None]) -> Team: ...
+    def __enter__(self) -> Team: ...
+    def __exit__(self, error_type: object, error: object, traceback: object) -> None: ...
     def kick(self, momenta: Doubles, forces: Doubles, dt_fs: float) -> None: ...
     def drift(
         self, positions: Doubles, momenta: Doubles, anchors: Doubles, dt_per_mass: float

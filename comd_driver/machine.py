@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from comd_driver import _kernels
+from comd_driver._kernels import Team
 from comd_driver.devices.accelerator import Accelerator
 from comd_driver.devices.backend import Backend, Placement
 from comd_driver.devices.choice import find_accelerator, open_backend
@@ -11,7 +12,6 @@ from comd_driver.devices.interface import Device
 from comd_driver.errors import SetupError
 from comd_driver.parameters import Parameters
 from comd_driver.potential import Potential
-from comd_driver.team import Team
 
 
 @dataclass(frozen=True)

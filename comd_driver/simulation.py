@@ -6,12 +6,12 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 import pyxphi
+from comd_driver._kernels import Team
 from comd_driver.cells import cell_grid, sort_into_cells
 from comd_driver.errors import ComdError
 from comd_driver.halo import Halo
 from comd_driver.initial_state import initial_atoms
 from comd_driver.plan import Plan
-from comd_driver.team import Team
 
 
 class State(NamedTuple):
@@ -36,7 +36,7 @@ class Simulation:
         self._ranks = plan.ranks
         self._dt_fs = plan.parameters.dt_fs
         self._mass = plan.potential.mass
-        self._team = Team(plan.machine.threads)
+        self._team = Team(plan.machine.threads, pyxphi.parallel_region)
         brick = plan.decomposition.brick(plan.ranks.rank)
         self._halo = Halo(brick, plan.reach_a, plan.ranks)
         self._grid = cell_grid(brick, plan.reach_a, plan.lattice_a)

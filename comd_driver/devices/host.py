@@ -4,10 +4,10 @@ from contextlib import AbstractContextManager
 
 import pyxphi
 from comd_driver import _kernels
+from comd_driver._kernels import Team
 from comd_driver.atoms import Atoms
 from comd_driver.cells import Cells
 from comd_driver.potential import Potential
-from comd_driver.team import Team
 from comd_driver.work import Counts, PassCost
 
 # Counted from passes.h and host_force.c; see work.py for the rules.
@@ -24,7 +24,7 @@ _NEAR_PAIRS_TOLERANCE = 0.005
 class HostDevice:
     def __init__(self, potential: Potential, team: Team, vector_path: str) -> None:
         self._team = team
-        self._force = _kernels.HostForce(team.native, potential, vector_path)
+        self._force = _kernels.HostForce(team, potential, vector_path)
         self._potential = potential
         self._declare(Counts(0, 0, 0))
 

@@ -77,19 +77,25 @@ cdef class Team:
     cdef comd_team team
     cdef int64_t[::1] useful_ns
     cdef int64_t elapsed_ns
+    cdef object report
 
-    def __cinit__(self, int threads):
+    def __cinit__(self, int threads, report):
         if threads < 1:
             raise ValueError(f"a team cannot have {threads} threads")
         self.useful_ns = np.zeros(threads, np.int64)
         self.team = comd_team(threads, &self.useful_ns[0], &self.elapsed_ns)
+        self.report = report
 
-    def take_times(self):
-        useful_s = [1e-9 * self.useful_ns[thread] for thread in range(self.team.threads)]
-        elapsed_s = 1e-9 * self.elapsed_ns
-        self.useful_ns[:] = 0
+    def __enter__(self):
         self.elapsed_ns = 0
-        return useful_s, elapsed_s
+        for thread in range(self.team.threads):
+            self.team.useful_ns[thread] = 0
+        return self
+
+    def __exit__(self, error_type, error, traceback):
+        if self.team.threads > 1:
+            useful_s = [1e-9 * self.team.useful_ns[thread] for thread in range(self.team.threads)]
+            self.report(useful_s, 1e-9 * self.elapsed_ns)
 
     def kick(self, double[:, ::1] momenta, const double[:, ::1] forces, double dt_fs):
         cdef int32_t count = momenta.shape[0]
