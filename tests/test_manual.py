@@ -2,6 +2,7 @@ import os
 import re
 import shlex
 import shutil
+import tomllib
 from dataclasses import fields
 
 import pytest
@@ -65,6 +66,13 @@ def test_the_reference_lists_every_public_name():
     names = [*pyxphi.__all__, *methods, *options, *(f"pyxphi {verb}" for verb in VERBS)]
     reference = (DOCS / "reference.md").read_text()
     assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []
+
+
+def test_the_download_for_a_cluster_lists_every_dependency():
+    settings = tomllib.loads((PROJECT_ROOT / "pyproject.toml").read_text())
+    needed = settings["build-system"]["requires"] + settings["project"]["dependencies"]
+    (command,) = [code for _, code in code_blocks(DOCS / "installing.md") if "download" in code]
+    assert {re.match(r"[\w-]+", each)[0].lower() for each in needed} <= set(command.split())
 
 
 def test_every_flag_in_the_manual_exists(capsys):
