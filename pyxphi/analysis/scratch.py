@@ -18,7 +18,7 @@ from pyxphi.analysis.spans import Spans
 from pyxphi.errors import UnavailableError
 
 BATCH_ROWS = 1 << 16
-_LARGEST_ARRAY_IN_MEMORY_BYTES = 48 << 20
+_LARGEST_ARRAY_IN_MEMORY_BYTES = 256 << 20  # a file makes the passes about a third slower
 _ROWS_PER_RELEASE = 1 << 20
 
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()

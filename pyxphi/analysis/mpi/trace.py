@@ -110,10 +110,10 @@ class MpiTrace:
             count_rows_used(len(rows))
             self._action_counts[rank.number] += np.bincount(rows["action"], minlength=256)
             self.has_outsiders |= bool(np.any(rows["peer"] == OUTSIDE_PEER))
-            others = rows["action"][rows["thread"] != 0]
-            self.has_other_threads |= bool(
-                np.any((others >= Action.SEND) & (others <= Action.END_COLLECTIVE))
-            )
+            if rows["thread"].any():
+                others = rows["action"][rows["thread"] != 0]
+                communicates = (others >= Action.SEND) & (others <= Action.END_COLLECTIVE)
+                self.has_other_threads |= bool(communicates.any())
 
     def _check_matching(self, logs: RunLogs) -> None:
         """One lost call would shift all later pairs, so any sign of one spoils the matching."""
