@@ -4,6 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 typedef struct {
     const comd_path *path;
@@ -141,9 +144,17 @@ static float single_precision_reach2(const comd_grid *grid) {
     return (float)(reach * reach);
 }
 
+/* What the set-up and the lists' first growth have freed is a tenth of all memory. */
+static void return_free_pages(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 int comd_build_lists(comd_share_lists *lists, const comd_team *team, const comd_path *path,
                      const double *positions, int32_t owned, int32_t total,
                      const comd_cells *cells) {
+    const int is_first_time = lists[0].inner.rows == NULL;
     const size_t length = (size_t)total + COMD_SLACK;
     float *coordinates = calloc(3 * length, sizeof(float));
     int32_t *atoms = calloc(length, sizeof(int32_t));
@@ -157,6 +168,8 @@ int comd_build_lists(comd_share_lists *lists, const comd_team *team, const comd_
     }
     free(coordinates);
     free(atoms);
+    if (is_first_time)
+        return_free_pages();
     for (int number = 0; number < team->threads; number++)
         out_of_memory |= lists[number].out_of_memory;
     return out_of_memory ? -1 : 0;

@@ -84,7 +84,6 @@ INLINE int wide_keep(ptrdiff_t count, wide r2, wide cutoff2, const int32_t *list
 
 typedef __m256 floats;
 
-#define floats_load _mm256_loadu_ps
 #define floats_fma _mm256_fmadd_ps
 
 INLINE int floats_keep(ptrdiff_t count, floats r2, float reach2, comd_centre centre,

@@ -74,7 +74,6 @@ INLINE int wide_keep(ptrdiff_t count, wide r2, wide cutoff2, const int32_t *list
 
 typedef __m512 floats;
 
-#define floats_load _mm512_loadu_ps
 #define floats_fma _mm512_fmadd_ps
 
 INLINE int floats_keep(ptrdiff_t count, floats r2, float reach2, comd_centre centre,

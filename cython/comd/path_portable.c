@@ -86,7 +86,6 @@ static inline quad quad_fnma(quad a, quad b, quad c) {
 
 typedef float floats;
 
-static inline floats floats_load(const float *from) { return *from; }
 static inline floats floats_fma(floats a, floats b, floats c) { return a * b + c; }
 
 /* Packs those of the first `count` atoms that are within reach and are the centre's to list. */

@@ -1,6 +1,13 @@
 /* The search for an atom's neighbours, written once and compiled by each vector path.
  *
  * The including file defines TARGET, and the type `floats` with its operations. */
+#include <string.h>
+
+static inline TARGET floats floats_load(const float *from) {
+    floats loaded;
+    memcpy(&loaded, from, sizeof loaded);
+    return loaded;
+}
 
 static TARGET int32_t scan(const comd_sorted *all, const comd_centre *own, int32_t runs[][2],
                            int run_count, int32_t *restrict found) {
@@ -14,7 +21,8 @@ static TARGET int32_t scan(const comd_sorted *all, const comd_centre *own, int32
             const floats y = floats_load(sorted.y + k) - centre.y;
             const floats z = floats_load(sorted.z + k) - centre.z;
             const floats r2 = floats_fma(z, z, floats_fma(y, y, x * x));
-            count += floats_keep(end - k, r2, sorted.reach2, centre, sorted.atom + k, found + count);
+            count +=
+                floats_keep(end - k, r2, sorted.reach2, centre, sorted.atom + k, found + count);
         }
     return (int32_t)count;
 }

@@ -1,4 +1,3 @@
-from types import TracebackType
 from typing import Self, final
 
 from typing_extensions import disjoint_base
@@ -43,12 +42,7 @@ class Block:
     @property
     def _region(self) -> Region: ...
     def __enter__(self) -> Self: ...
-    def __exit__(
-        self,
-        error_type: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None: ...
+    def __exit__(self, error_type: object, error: object, traceback: object) -> None: ...
     def _open(self) -> Opening | None:
         """Inside the region. None while nothing is recorded."""
 
