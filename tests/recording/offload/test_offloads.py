@@ -107,6 +107,19 @@ def test_an_offload_on_the_host_still_takes_declarations(folder):
     assert (outer["bytes_to_device"], outer["devices"]) == (6, ["host"])
 
 
+def test_one_host_offload_serves_recordings_that_number_their_tracks_differently(tmp_path):
+    on_host = pickle.loads(pickle.dumps(pyxphi.offload("k", device="host")))
+    with pyxphi.record(tmp_path / "first"), on_host:
+        pass
+    with on_host, pyxphi.record(tmp_path / "second"):
+        bare(1)
+        with on_host:
+            took_s = nap()
+    k = offloads_of(tmp_path / "second")["k"]
+    assert (k["calls"], k["devices"]) == (1, ["host"])
+    assert took_s <= k["device_s"] <= k["host_s"]
+
+
 def test_timed_copies_are_taken_out_of_the_device_time(folder):
     with pyxphi.record(folder), pyxphi.offload("k", device="mic0", device_id="0000:03:00.0"):
         with pyxphi.transfer(to_device=[np.zeros(10), b"abc", np.int64(17)]):
