@@ -3,7 +3,7 @@
     python scripts/bench/analysis.py [--large]
 
 Each is timed in a new process whose imports are done, with at most 1,024 open files. `--large`
-takes some minutes and 2 GB in TMPDIR. Exits with 1 if a target is missed.
+takes about five minutes and 600 MB in TMPDIR. Exits with 1 if a target is missed.
 """
 
 import argparse
