@@ -21,12 +21,12 @@ def sort_into_cells(grid: CellGrid, positions: Doubles) -> tuple[Indices, Indice
     """Where each cell starts, and the atoms in cell order."""
 
 class Packer:
-    """Each call copies the `chosen` atoms, which ascend. Positions are shifted; slopes are not."""
+    """`pack` copies the `chosen` atoms, which ascend. Positions are shifted; slopes are not."""
 
     def __new__(
         cls, source: Doubles, chosen: Indices, packed: Doubles, shift: Sequence[float]
     ) -> Packer: ...
-    def __call__(self) -> None: ...
+    def pack(self) -> None: ...
 
 class Team:
     """A rank's OpenMP threads, and a `with` block round their kernels.

@@ -36,11 +36,11 @@ class _Refresh:
         else:
             self._outgoing = [np.empty((len(chosen), *array.shape[1:])) for chosen in route.sent]
         sides = zip(route.sent, self._outgoing, route.shifts, strict=True)
-        self._pack_lower, self._pack_upper = (_kernels.Packer(array, *side) for side in sides)
+        self._lower, self._upper = (_kernels.Packer(array, *side) for side in sides)
 
     def __call__(self) -> None:
-        self._pack_lower()
-        self._pack_upper()
+        self._lower.pack()
+        self._upper.pack()
         self._ranks.swap(self._neighbours, self._outgoing, self._incoming)
 
 

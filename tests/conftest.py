@@ -11,6 +11,13 @@ def pytest_addoption(parser):
     parser.addoption("--only-marked-mpi", action="store_true", help="for runs under mpirun")
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Under mpirun, importing all the other tests would take far longer than running these."""
+    if config.getoption("--only-marked-mpi") and collection_path.match("test_*.py"):
+        return "mark.mpi" not in collection_path.read_text() or None
+    return None
+
+
 def pytest_collection_modifyitems(config, items):
     """scripts/test runs the `mpi` tests under mpirun and the rest without, so neither skips."""
     wants_mpi = config.getoption("--only-marked-mpi")

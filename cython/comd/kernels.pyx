@@ -137,7 +137,7 @@ cdef class Packer:
         require(self.source, chosen[len(chosen) - 1] + 1 if len(chosen) else 0, columns)
         require(self.packed, len(chosen), columns)
 
-    def __call__(self):
+    def pack(self):
         cdef int32_t count = self.chosen.shape[0]
         with nogil:
             if self.source.shape[1] == 1:

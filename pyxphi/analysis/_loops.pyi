@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,9 +7,9 @@ from pyxphi.analysis.energy.occupancy import Curves
 from pyxphi.analysis.energy.tally import Grid
 from pyxphi.analysis.spans import Spans
 
-_Ints = NDArray[np.int64]
-_Floats = NDArray[np.float64]
-_Keys = NDArray[np.uint32]
+_Ints: TypeAlias = NDArray[np.int64]
+_Floats: TypeAlias = NDArray[np.float64]
+_Keys: TypeAlias = NDArray[np.uint32]
 
 def align(times: _Ints, offset: int, drift: float, anchor: int) -> None: ...
 def fill_overlaps(within: Spans, starts: _Ints, ends: _Ints, overlaps: _Ints) -> None: ...

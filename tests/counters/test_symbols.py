@@ -64,10 +64,10 @@ def test_a_damaged_library_raises_nothing(data):
 def test_an_intrinsic_is_charged_to_the_line_that_used_it():
     answer = (
         "0x0000000000001130\n/usr/lib/gcc/x86_64-linux-gnu/12/include/avxintrin.h:143\n"
-        "/work/a b.c:12 (discriminator 3)\n/work/a b.c:40\n0x1140\n??:0\n0x1150\ncrtstuff.c:?\n"
-        "0x1160\n/work/./x.f90:7:3\n"
+        "/src/a b.c:12 (discriminator 3)\n/src/a b.c:40\n0x1140\n??:0\n0x1150\ncrtstuff.c:?\n"
+        "0x1160\n/src/./x.f90:7:3\n"
     )
-    assert symbols.parse_lines(answer) == {0x1130: ("/work/a b.c", 12), 0x1160: ("/work/x.f90", 7)}
+    assert symbols.parse_lines(answer) == {0x1130: ("/src/a b.c", 12), 0x1160: ("/src/x.f90", 7)}
 
 
 def test_source_text_is_read_as_python_reads_it(tmp_path):

@@ -16,8 +16,11 @@ from pyxphi.log.journal import UNFINISHED_LOG
 from pyxphi.log.schema import FORMAT_VERSION
 
 ARCHIVE = Path(__file__).with_name("version-1.tar.xz")
-# Seconds in `compute`, and modelled joules.
-FIGURES = {"finished": (0.194935551, 8.6582389), "killed": (0.185607985, 31.8657027)}
+# Seconds in `compute`, and modelled joules in all and in `loop`.
+FIGURES = {
+    "finished": (0.194935551, 6.6778281, 4.3951432),
+    "killed": (0.185607985, 28.1575464, 26.1122752),
+}
 
 
 @pytest.fixture
@@ -35,7 +38,8 @@ def assert_opens_whole(folder, name):
     assert summary["offloads"]["kernel"]["bytes_to_device"] == 10 * 4096
     assert summary["regions"]["compute"]["counters"]["task-clock"] > 0
     assert len(pyxphi.load(folder).messages()) == 10
-    figures = (summary["regions"]["compute"]["total_s"], summary["energy"]["total_j"])
+    loop_j = pyxphi.load(folder).summary("loop")["energy"]["total_j"]
+    figures = (summary["regions"]["compute"]["total_s"], summary["energy"]["total_j"], loop_j)
     assert figures == pytest.approx(FIGURES[name], rel=1e-6)
 
 

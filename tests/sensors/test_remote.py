@@ -65,7 +65,8 @@ def clock_errors_ns(folder, offset_ns):
     logs = open_run(folder)
     rows = logs.ranks[0].read("power/remote-0")
     series = next(each for each in power_series(logs) if each.name == "remote-0")
-    true_ns = logs.ranks[0].align(rows["agent_ns"][rows["status"] == 0] - offset_ns)
+    true_ns = rows["agent_ns"][rows["status"] == 0] - offset_ns
+    logs.ranks[0].clock.align_in_place(true_ns)
     return np.abs(series.time_ns - true_ns), series.clock_error_ns
 
 
