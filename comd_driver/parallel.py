@@ -4,7 +4,7 @@ import contextlib
 import functools
 from array import array
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from mpi4py import MPI
@@ -102,6 +102,3 @@ class Ranks:
             return ComdError(f"on rank {self.rank}, {error}")
         detail = f" ({error})" if str(error) else ""
         return SetupError(f"rank {self.rank} ran out of memory{detail}; {_MEMORY_REMEDY}")
-
-    def abort(self, exit_status: int) -> NoReturn:
-        self._communicator.Abort(exit_status)

@@ -17,6 +17,7 @@ from pyxphi.cli.mpi_mismatch import warn_of_hidden_site_mpi
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.notices import say, warn_once
 from pyxphi.recording import options
+from pyxphi.recording.aborting import abort_job
 from pyxphi.recording.placement import launch_mismatch
 
 if TYPE_CHECKING:
@@ -108,7 +109,8 @@ def _end_job(error: Exception, ranks: "Ranks") -> NoReturn:
         say(f"error: {error}")
     elif not isinstance(error, BrokenPipeError):
         traceback.print_exception(error)
-    ranks.abort(getattr(error, "exit_status", 1))
+    abort_job(getattr(error, "exit_status", 1))
+    raise error
 
 
 def _print_summary(folder: Path, rank_count: int) -> None:
