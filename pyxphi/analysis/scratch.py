@@ -16,8 +16,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from pyxphi.analysis.spans import Spans
 from pyxphi.errors import UnavailableError
+from pyxphi.log.contents import BATCH_ROWS
 
-BATCH_ROWS = 1 << 16
 _LARGEST_ARRAY_IN_MEMORY_BYTES = 256 << 20  # a file makes the passes about a third slower
 _ROWS_PER_RELEASE = 1 << 20
 

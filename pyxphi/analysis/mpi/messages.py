@@ -6,7 +6,8 @@ import numpy as np
 
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.mpi.trace import NO_LINK, Catalogue, MpiTrace, function_names, trace_of
-from pyxphi.analysis.scratch import BATCH_ROWS, count_rows_used
+from pyxphi.analysis.scratch import count_rows_used
+from pyxphi.log.contents import BATCH_ROWS
 from pyxphi.log.mpi_tables import MPI_CALLS, Action
 from pyxphi.log.reader import Rows
 

@@ -33,7 +33,7 @@ def startups(logs: RunLogs) -> list[Startup]:
 
 
 def _common_spans(logs: RunLogs) -> list[Span]:
-    if _is_imported(logs):
+    if is_imported(logs):
         return []
     spans = []
     if starts := startups(logs):
@@ -45,12 +45,12 @@ def _common_spans(logs: RunLogs) -> list[Span]:
     return [(start_ns, end_ns) for start_ns, end_ns in spans if start_ns < end_ns]
 
 
-def _is_imported(logs: RunLogs) -> bool:
+def is_imported(logs: RunLogs) -> bool:
     return bool(logs.ranks[0].log.attrs(MPI_GROUP).get("matched_by_request"))
 
 
 def _startups(logs: RunLogs) -> list[Startup]:
-    spans = [] if _is_imported(logs) else _spans_of(logs, (0, 2), Action.STARTUP)
+    spans = [] if is_imported(logs) else _spans_of(logs, (0, 2), Action.STARTUP)
     found = []
     for rank, (call_ns, end_ns) in zip(logs.ranks, spans, strict=False):
         import_ns = rank.log.attrs(MPI_GROUP).get("import_began_ns")

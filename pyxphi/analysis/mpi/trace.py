@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pyxphi.analysis import _replay
 from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.analysis.mpi.setup import is_imported
 from pyxphi.analysis.scratch import count_rows_used, in_batches, scratch_array
 from pyxphi.errors import UnavailableError
 from pyxphi.log.mpi_tables import (
@@ -79,7 +80,7 @@ class MpiTrace:
         for rank in logs.ranks:
             self._load(rank)
         self.communicators = catalogue.communicators
-        self._is_prematched = bool(logs.ranks[0].log.attrs(MPI_GROUP).get("matched_by_request"))
+        self._is_prematched = is_imported(logs)
         self.graph = _replay.Graph(
             self.rows.view(np.uint8),
             self.links,
