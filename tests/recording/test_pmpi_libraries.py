@@ -93,7 +93,14 @@ def test_a_library_with_stubs_of_its_own_keeps_them(tmp_path):
     MPI.COMM_WORLD.Barrier()
     """
     assert "warning" not in record(tmp_path, program, library, launcher=mpirun(2)).stderr
-    assert calls_in(tmp_path).keys() == {"MPI_Init_thread", "MPI_Barrier"}
+    # The rows themselves: a report leaves out as much of MPI's start as the ranks have in common.
+    first, second = (rank.log for rank in open_run(tmp_path / "run").ranks)
+    for log in (first, second):
+        names = [log.attrs("mpi")["functions"][row["function"]] for row in log.read("mpi/calls")]
+        assert [name for name in names if name.startswith("MPI_")] == [
+            "MPI_Init_thread",
+            "MPI_Barrier",
+        ]
 
 
 def test_an_unknown_mpi_is_named_and_the_program_runs_on(tmp_path):
