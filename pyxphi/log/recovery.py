@@ -11,7 +11,7 @@ from pyxphi.errors import LogError
 from pyxphi.log.contents import BATCH_ROWS, reading
 from pyxphi.log.folder import journal_path, log_path
 from pyxphi.log.journal_files import remove_journal
-from pyxphi.log.journal_format import HEARTBEAT, NOTES_FILE, RINGS_FILE
+from pyxphi.log.journal_format import CHUNKS_FILE, HEARTBEAT, NOTES_FILE, RINGS_FILE
 from pyxphi.log.journal_notes import ring_folder_of
 from pyxphi.log.journal_reader import JournalLog
 from pyxphi.log.journal_rows import read_at
@@ -23,12 +23,15 @@ _THREE_HEARTBEATS_S = 0.3
 
 def finish_log(folder: Path, rank: int) -> None:
     """The journal is deleted only once the log is safely on disk."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):  # no notes are left, or the file system has no locks
-            notes = stack.enter_context((journal_path(folder, rank) / NOTES_FILE).open("r+b"))
-            fcntl.flock(notes, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        _convert(folder, rank)
     journal = journal_path(folder, rank)
+    with contextlib.ExitStack() as stack:
+        # The first lock turns `recover` away. The second makes converters take turns, since a
+        # killed rank may leave one behind that `recover` comes too early to see.
+        for name, waiting in ((NOTES_FILE, fcntl.LOCK_NB), (CHUNKS_FILE, 0)):
+            with contextlib.suppress(OSError):  # the file is gone, or its file system has no locks
+                file = stack.enter_context((journal / name).open("r+b"))
+                fcntl.flock(file, fcntl.LOCK_EX | waiting)
+        _convert(folder, rank)
     remove_journal(journal, _ring_folder(journal))
 
 

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -102,6 +103,20 @@ def test_finishing_deletes_nothing_but_the_journal_from_the_ring_folder(tmp_path
     (tmp_path / "local" / "results").touch()
     assert finished(journal, tmp_path).length(NUMBERS.name) == 1000
     assert os.listdir(tmp_path / "local") == ["results"]
+
+
+def test_converters_that_meet_take_turns(tmp_path):
+    journal, rows = (
+        Journal(tmp_path, 0, use_cycle_counter=False),
+        random.Random(0).randbytes(90_000),
+    )
+    journal.open_table(NUMBERS).append_bytes(rows)
+    journal.close()
+    journal.release()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(finish_log, [tmp_path] * 4, [0] * 4))
+    assert open_rank(tmp_path, 0).read(NUMBERS.name).tobytes() == rows
+    assert os.listdir(tmp_path) == ["rank-00000.h5"]
 
 
 def test_native_threads_append_at_once(tmp_path):
