@@ -169,4 +169,7 @@ def _rate(readings: _Readings) -> float | None:
 
 def _mirror(one: _Readings, other: _Readings) -> bool:
     """Two views of one counter end within a few readings' worth of each other."""
-    return bool(one and other) and abs(one[-1][1] - other[-1][1]) <= 3 * _POLL_S * (_rate(one) or 0)
+    if not one or not other:
+        return False
+    apart_s = abs(one[-1][0] - other[-1][0]) / 1e9  # long, if the sampler was held up between them
+    return abs(one[-1][1] - other[-1][1]) <= (3 * _POLL_S + apart_s) * (_rate(one) or 0)
