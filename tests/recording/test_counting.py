@@ -20,7 +20,7 @@ from tests.support.counting import (
     write_program,
 )
 from tests.support.launch import PYTHON, mpirun, report_json, run
-from tests.support.needs import need
+from tests.support.needs import PROJECT_ROOT, need
 
 FAULTS, CLOCK = "perf::PAGE-FAULTS", "perf::TASK-CLOCK"
 NO_PMU = {"PYXPHI_LIBPAPI": "absent.so", "PYXPHI_LIBPFM": "absent.so"}
@@ -102,7 +102,7 @@ def test_nested_regions_cover_old_and_new_openmp_threads(tmp_path, setup):
 
 def test_threads_with_regions_count_their_own_work_and_side_threads_count_for_none(tmp_path):
     source = """
-        import threading, time
+        import contextlib, os, threading, time
         both = threading.Barrier(2)
         def work(name, pages):
             with pyxphi.region(name):
@@ -110,19 +110,21 @@ def test_threads_with_regions_count_their_own_work_and_side_threads_count_for_no
         for _ in range(2):
             thread = threading.Thread(target=work, args=("worker", 3000))
             thread.start(); work("main", 1000); thread.join()
+            while os.path.exists(f"/proc/self/task/{thread.native_id}"): time.sleep(0.001)
 
-        def open_descriptors():
-            import os
-            return len(os.listdir("/proc/self/fd"))
+        def open_counters():
+            count = 0
+            for link in os.listdir("/proc/self/fd"):
+                with contextlib.suppress(OSError):
+                    count += "perf_event" in os.readlink(f"/proc/self/fd/{link}")
+            return count
         def side_thread():
             ctypes.CDLL(None).prctl(15, b"pyxphi-late")
             both.wait(); native.touch(3000); both.wait()
-        time.sleep(0.05)
-        before = open_descriptors()
+        before = open_counters()
         threading.Thread(target=side_thread).start()
-        deadline, seen = time.monotonic() + 30, 0
-        while seen < 10 and time.monotonic() < deadline:
-            time.sleep(0.01); seen = seen + 1 if open_descriptors() > before else 0
+        deadline = time.monotonic() + 30
+        while open_counters() == before and time.monotonic() < deadline: time.sleep(0.01)
         with pyxphi.region("beside"):
             both.wait(); native.touch(500); both.wait()
     """
@@ -150,14 +152,22 @@ def test_helpers_shared_by_overlapping_regions_are_marked(tmp_path):
 
 @pytest.mark.multirank
 def test_an_event_that_cannot_be_counted_is_reported_once_and_is_null(tmp_path):
-    env = {"PAPI_EVENTS": f"PAPI_NO_SUCH,{FAULTS},nonsense"}
-    result, logs, window = record(tmp_path, TOUCH, env=env, launcher=mpirun(3))
+    # A step between two samples that spans an end of the run would count only in part.
+    source = f"""
+        from tests.support.recorded import wait_for_new_rows
+        wait_for_new_rows("{PROCESS.name}")
+        with pyxphi.region("touch"):
+            native.touch(4000)
+        wait_for_new_rows("{PROCESS.name}")
+    """
+    env = {"PAPI_EVENTS": f"PAPI_NO_SUCH,{FAULTS},nonsense", "PYTHONPATH": PROJECT_ROOT}
+    result, logs, window = record(tmp_path, source, env=env, launcher=mpirun(3))
     assert [result.stderr.count(name) for name in ("PAPI_NO_SUCH", "nonsense")] == [1, 1]
     expected = {"PAPI_NO_SUCH": None, FAULTS: pytest.approx(12000, abs=300), "nonsense": None}
     assert fields(logs, window)["touch"]["counters"] == expected
     process = counter_figures(logs, window)["process"]
     assert process["nonsense"] is None
-    assert process[FAULTS] > 11000
+    assert process[FAULTS] >= 12000
 
 
 def test_r19_a_preset_that_papi_lists_is_null_or_counts(tmp_path):
@@ -264,7 +274,7 @@ def test_the_process_is_sampled_while_the_gil_is_held_and_survives_a_kill(tmp_pa
                 native.touch(9000)
             os._exit(0)
         os.wait()
-        ctypes.PyDLL(None).usleep(500_000)
+        list(map(ctypes.PyDLL(None).usleep, [10_000] * 50))  # a stall costs only one of these
         os.kill(os.getpid(), 9)
     """
     _, logs, window = record(tmp_path, source, "--counters", FAULTS, status=-signal.SIGKILL)

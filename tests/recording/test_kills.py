@@ -1,5 +1,6 @@
 """kill -9 at seeded random moments. KILL_TRIALS=200 makes it a study."""
 
+import contextlib
 import mmap
 import os
 import random
@@ -78,7 +79,8 @@ def start_program(tmp_path, seed, duration_s, *flags):
 def kill_rank(process, memory, victim):
     """Returns the truths once every rank has ended."""
     if process.poll() is None and not has_ended(process_id := truths_of(memory)[victim][0]):
-        os.kill(process_id, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):  # it has ended just now
+            os.kill(process_id, signal.SIGKILL)
     process.communicate(timeout=120)
     while not all(has_ended(truth[0]) for truth in truths_of(memory)):
         time.sleep(0.01)

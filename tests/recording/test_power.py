@@ -1,4 +1,8 @@
-"""Whole runs against a known truth, and who samples what among several ranks."""
+"""Whole runs against a known truth, and who samples what among several ranks.
+
+A busy machine can keep the sampler or the simulated hardware waiting. Both delays are measured, and
+a figure may be off by the joules that they could have hidden.
+"""
 
 import os
 import signal
@@ -26,7 +30,9 @@ WRAPPING_NODE = [
     Phi(),
 ]
 PERIOD_S = 0.01
-CARD_STEP_W = 100
+BUSY_W, CARD_STEP_W = 200, 100  # as in `work`
+HARMLESS_WAIT_S = 0.1  # well short of the quiet times around the steps of `work`
+METER_PAUSE_S = 0.25  # a meter that is not read for longer has a gap
 PRELUDE = """
 import ctypes, os, sys, time, pyxphi
 from pyxphi.recording.launcher import launcher_rank
@@ -37,9 +43,9 @@ def say(word):
 def wait_for(word):
     while not os.path.exists(f"{sys.argv[0]}.{word}"):
         time.sleep(0.01)
-def meet(ranks):
-    say(rank)
-    [wait_for(other) for other in range(ranks)]
+def meet(ranks, place=""):
+    say(f"{place}{rank}")
+    [wait_for(f"{place}{other}") for other in range(ranks)]
 def owns():
     try:
         names = [open(f"/proc/self/task/{t}/comm").read() for t in os.listdir("/proc/self/task")]
@@ -51,7 +57,8 @@ def work(seconds, sleep=time.sleep):
     set_power(host=200, card=200)
     sleep(seconds)
     set_power(host=20, card=100)
-    time.sleep(0.15)
+    for _ in range(15):  # a stall must not swallow them all
+        time.sleep(0.01)
 """
 
 
@@ -79,15 +86,34 @@ def files_with(folder, sensor):
     return [rank.number for rank in open_run(folder).ranks if rank.log.has(f"power/{sensor}")]
 
 
+def waits_s(folder, sensor):
+    """From each of an owner's readings to its next, or to its death. None spans two owners."""
+    table = f"power/{sensor}"
+    owners = [rank for rank in open_run(folder).ranks if rank.log.has(table)]
+    stamps_ns = [np.append(rank.read(table)["time_ns"], rank.end_ns) for rank in owners]
+    waits_s = np.concatenate([np.diff(own_ns) for own_ns in stamps_ns]) / 1e9
+    assert waits_s.max() < 0.9, "the sampler has stopped, which no busy machine explains"
+    return waits_s
+
+
+def assert_host_matches_truth(node, folder, delay_s, share=1.2):
+    """A counter loses nothing to a wait, unless that spans both a step and an end of the run."""
+    wait_s = waits_s(folder, "package-0").max()
+    hidden_s = delay_s + (wait_s if wait_s > HARMLESS_WAIT_S else 0)
+    truth_j = node.window_energy_j("host", folder)
+    assert abs(energy_of(folder)["host_j"] / share - truth_j) <= 0.01 * truth_j + BUSY_W * hidden_s
+
+
 def assert_matches_truth(node, folder):
-    energy = energy_of(folder)
-    assert energy["host_j"] == pytest.approx(1.2 * node.window_energy_j("host", folder), rel=0.01)
-    # A meter cannot tell when its power stepped while a busy machine kept the sampler waiting.
-    (card,) = (series for series in power_series(open_run(folder)) if series.name == "phi")
-    late_s = np.diff(card.time_ns).max() / 1e9 - PERIOD_S
+    energy, delay_s = energy_of(folder), node.longest_delay_s()
+    assert_host_matches_truth(node, folder, delay_s)
+    # A meter cannot tell when its power stepped during a wait.
+    card_waits_s = waits_s(folder, "phi")
+    paused_s = card_waits_s[card_waits_s > METER_PAUSE_S].sum()
+    hidden_j = CARD_STEP_W * (card_waits_s.max() - PERIOD_S + delay_s) + BUSY_W * paused_s
     truth_j = node.window_energy_j("card", folder)
-    assert abs(energy["accelerator_j"] - truth_j) <= 0.01 * truth_j + CARD_STEP_W * late_s
-    assert energy["complete"]
+    assert abs(energy["accelerator_j"] - truth_j) <= 0.01 * truth_j + hidden_j
+    assert energy["complete"] or paused_s
     assert energy["source"] == "measured"
     assert counted(energy) == ["package-0", "package-0-dram", "phi"]
 
@@ -98,8 +124,8 @@ def test_energy_is_right_across_wraps_while_the_program_holds_the_gil(node, comm
     with h5py.File(folder / "rank-00000.h5") as log:
         raw_uj = log["power/package-0"]["energy_uj"]
     assert (raw_uj[1:] < raw_uj[:-1]).sum() >= 2
-    frame = power_frame(open_run(folder)).set_index("sensor")
-    assert frame.loc["package-0", "power_w"].median() == pytest.approx(200, rel=0.1)
+    watts = power_frame(open_run(folder)).set_index("sensor").loc["package-0", "power_w"]
+    assert watts[watts > BUSY_W / 2].median() == pytest.approx(BUSY_W, rel=0.1)
 
 
 @pytest.mark.multirank
@@ -114,28 +140,45 @@ def test_four_ranks_count_their_node_once_also_after_the_owner_is_done(
     assert power_series(open_run(folder))[0].ranks == (0, 1, 2, 3)
 
 
+def dies(last_start_uj=1_000_000, **counters):
+    """The first two are views of one counter."""
+    return [
+        Rapl("package-0-die-0", "intel-rapl:0", **counters),
+        Rapl("package-0-die-1", "intel-rapl:1", **counters),
+        Rapl("package-1-die-0", "intel-rapl:2", share=0.6, **counters),
+        Rapl("package-1-die-1", "intel-rapl:3", share=0.7, start_uj=last_start_uj, **counters),
+    ]
+
+
 def test_running_dies_that_mirror_one_counter_are_told_from_dies_that_count_apart(
     command, folder, tmp_path
 ):
-    shares = {"0-die-0": 1, "0-die-1": 1, "1-die-0": 0.6, "1-die-1": 0.7}
-    dies = [
-        Rapl(f"package-{die}", f"intel-rapl:{number}", share=share, range_uj=50_000_000)
-        for number, (die, share) in enumerate(shares.items())
-    ]
-    with simulated_node(tmp_path / "sys", dies, host=100) as node:
-        run(*command("time.sleep(0.7)"), env=node.env)
-        with Meter(resolve_options({"sysfs": node.root})) as meter:
-            assert meter.measured_power_w(0.3) == pytest.approx(230, rel=0.15)
+    with simulated_node(tmp_path / "sys", dies(range_uj=50_000_000), host=100) as node:
+        run(*command("for _ in range(14): time.sleep(0.05)"), env=node.env)
     assert counted(energy_of(folder)) == ["package-0-die-0", "package-1-die-0", "package-1-die-1"]
+
+
+def test_the_live_meter_counts_mirrored_dies_once(tmp_path):
+    def power_w_of_punctual_hardware():
+        node.longest_delay_s()
+        power_w = meter.measured_power_w(0.3)
+        return node.longest_delay_s() < 0.03 and power_w
+
+    with (
+        simulated_node(tmp_path / "sys", dies(last_start_uj=500_000_000), host=100) as node,
+        Meter(resolve_options({"sysfs": node.root})) as meter,
+    ):
+        assert wait_until(power_w_of_punctual_hardware) == pytest.approx(230, rel=0.15)
 
 
 def test_cray_is_split_into_host_and_accelerator(command, folder, tmp_path):
     sensors = [Cray(channel="host+card"), Cray("accel0_energy", "card")]
     with simulated_node(tmp_path / "sys", sensors, host=700, card=900) as node:
         run(*command("time.sleep(2)"), env=node.env)
+        hidden_s = node.longest_delay_s() + waits_s(folder, "cray-node").max() - PERIOD_S
     energy = energy_of(folder)
-    assert energy["total_j"] == pytest.approx(1600 * window_s(folder), rel=0.02)
-    assert energy["host_j"] == pytest.approx(700 * window_s(folder), rel=0.02)
+    for key, watts in (("total_j", 1600), ("host_j", 700)):
+        assert energy[key] == pytest.approx(watts * window_s(folder), rel=0.02, abs=1600 * hidden_s)
 
 
 def as_rank(rank, size=2):
@@ -154,10 +197,9 @@ def test_another_rank_takes_over_from_an_owner_that_is_killed(command, folder, t
             second.stdout.readline()
             first.send_signal(signal.SIGKILL)
             assert second.wait(60) == 0
+        assert_host_matches_truth(node, folder, node.longest_delay_s(), share=1)
     assert files_with(folder, "package-0") == [0, 1]
-    energy = energy_of(folder)
-    assert energy["host_j"] == pytest.approx(node.window_energy_j("host", folder), rel=0.01)
-    assert energy["complete"]
+    assert energy_of(folder)["complete"]
 
 
 def test_an_owner_that_another_rank_waits_for_hands_its_sensors_over(node, tmp_path, folder):
@@ -194,8 +236,7 @@ def test_the_time_between_a_rank_that_ends_and_one_that_starts_late_is_a_marked_
 def test_a_killed_run_keeps_its_energy(node, command, folder):
     program = "with pyxphi.region('work'): work(1)\nos.kill(os.getpid(), 9)"
     run(*command(program), env=node.env, status=-signal.SIGKILL)
-    truth_j = 1.2 * node.window_energy_j("host", folder)
-    assert energy_of(folder)["host_j"] == pytest.approx(truth_j, rel=0.01)
+    assert_host_matches_truth(node, folder, node.longest_delay_s())
 
 
 @pytest.mark.multirank
@@ -205,12 +246,13 @@ def test_each_node_is_counted_once_and_a_missing_node_makes_the_total_unknown(
     need(run("unshare", "--uts", "true", status=None).returncode == 0, "UTS namespaces need root")
     counters = [rapl_zone(tmp_path / f"node{n}", "intel-rapl:0", "package-0") for n in (0, 1)]
     program = f"""
+from tests.support.recorded import wait_for_new_rows
 from tests.support.sysfs_tree import write
 meet(4)
-time.sleep(0.2)
-if rank < 2:
-    write({list(map(str, counters))}[rank], (1000 + 200 * rank) * 10**6)
-time.sleep(0.2)
+if owns():
+    wait_for_new_rows("power/package-0")
+    write({list(map(str, counters))}[rank % 2], (1000 + 200 * (rank % 2)) * 10**6)
+    wait_for_new_rows("power/package-0")
 """
     on_node = (
         f"n=$((${{PMI_RANK:-$OMPI_COMM_WORLD_RANK}} % 2)); export PYXPHI_SYSFS={tmp_path}/node$n; "
@@ -252,8 +294,8 @@ def burn(ranks):
             subprocess.run([sys.executable, "-S", "-c", child])
         while cpu_s() < start_s + 0.3: pass
         os.write(1, f"{cpu_s() - start_s}\\n".encode())
-        say(f"done{rank}")
-        [wait_for(f"done{other}") for other in range(ranks)]
+        meet(ranks, "done")
+    meet(ranks, "outside")  # writing a log takes CPU time too
 """
 
 

@@ -31,10 +31,11 @@ HOT_LINES = """
         truth[name] = truth.get(name, 0) + time.thread_time() - before
     def on_a_thread():
         time.sleep(0.2)
-        for _ in range(4): timed("second C line", native.second_loop, 5_000_000, 1)
+        while time.thread_time() < 0.15: timed("second C line", native.second_loop, 5_000_000, 1)
     with pyxphi.region("hot"):
         thread = threading.Thread(target=on_a_thread); thread.start()
-        for _ in range(4):
+        end = time.thread_time() + 1  # as many samples on a quick machine as on a slow one
+        while time.thread_time() < end:
             timed("first Python line", größe)
             timed("second Python line", list, numbers())
             timed("first C line", holding_gil.first_loop, 10_000_000, 1)

@@ -1,9 +1,12 @@
 """Recording inside the test's own process."""
 
 import contextlib
+import time
 from types import SimpleNamespace
 
 import pyxphi
+from pyxphi.log.schema import Table
+from pyxphi.recording.session import current_context
 
 
 @contextlib.contextmanager
@@ -14,6 +17,15 @@ def recorded(tmp_path, **options):
         yield result
     result.run = pyxphi.load(result.folder)
     result.profile, result.events = result.run.profile(), result.run.events()
+
+
+def wait_for_new_rows(table_name):
+    """Until the running recording holds a sample that was begun after this call."""
+    ring = current_context().journal.open_table(Table(table_name, ())).ring
+    for _ in range(2):
+        rows = ring.unpacked_rows
+        while ring.unpacked_rows == rows:
+            time.sleep(0.002)
 
 
 def assert_strictly_nested(events):

@@ -85,7 +85,8 @@ def test_worked_cases_from_an_unchanged_program(tmp_path, case):
     preludes_ns = np.array([startup.start_ns - rank.begin_ns for rank, startup in pairs])
     useful_ns = preludes_ns + bursts_ns.sum(axis=1)
     # A stall may hit any rank where the program does not look, but pyxphi's own work hits all.
-    assert (useful_ns - np.diff(own_ns)[:, 0::2].sum(axis=1)).min() < 20e6
+    unseen_ns = np.column_stack([preludes_ns, abs(edges_ns - own_ns)])
+    assert unseen_ns.min(axis=0).sum() < 20e6
     figures = pop(logs, window_of(logs))
     assert figures["useful_s"] == pytest.approx(useful_ns / 1e9, abs=1e-6)
     assert figures["load_balance"] == pytest.approx(useful_ns.mean() / useful_ns.max(), abs=1e-4)
