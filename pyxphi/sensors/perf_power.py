@@ -22,7 +22,8 @@ _EVENTS: dict[str, tuple[str, Covers]] = {
     "energy-psys": ("psys", "platform"),
 }
 _MOST_CPUS = 1 << 16
-_FIRST_STEP_TRIES = 50
+_FIRST_STEP_LIMIT_NS = 100 * MS
+_READ_LIMIT_NS = 1000 * MS
 
 
 @dataclass(frozen=True)
@@ -93,14 +94,16 @@ def _check_that_it_counts(event: _Event, cpu: int) -> None:
 
 
 def _steps(source: Source) -> bool:
+    """Only a late reading of zero says no, since a busy node may hold the sampler's thread up."""
+    opened_ns = time.monotonic_ns()
     sampler = Sampler(MS)
     try:
         sampler.add(source, 0)
-        for _ in range(_FIRST_STEP_TRIES):
+        while time.monotonic_ns() - opened_ns < _READ_LIMIT_NS:
             time.sleep(0.002)
             reading = source.latest(good_only=True)
-            if reading and reading[2][0]:
-                return True
+            if reading and (reading[2][0] or reading[0] - opened_ns > _FIRST_STEP_LIMIT_NS):
+                return bool(reading[2][0])
         return False
     finally:
         sampler.stop()
