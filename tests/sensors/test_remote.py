@@ -3,7 +3,6 @@
 import getpass
 import os
 import signal
-import socket
 import subprocess
 import time
 
@@ -16,6 +15,7 @@ from pyxphi.log.reader import open_rank
 from pyxphi.sensors.remote import AGENT_SOURCE
 from tests.support.launch import PYXPHI, run, started, write_script
 from tests.support.needs import need, need_program
+from tests.support.ports import free_ports
 from tests.support.power import by_name, is_running, record_steps, wait_until, window_s
 from tests.support.sysfs_tree import phi_file, write
 
@@ -38,8 +38,7 @@ def ssh(tmp_path):
     sshd = need_program("sshd", "openssh-server")
     for key in ("host", "user"):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    (port,) = free_ports(1)
     if os.geteuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)  # its empty root for privilege separation
     config = write(

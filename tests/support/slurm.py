@@ -16,6 +16,7 @@ from pathlib import Path
 
 from tests.support.cpufreq_tree import add_cpufreq, cpu_folder
 from tests.support.needs import need, need_program
+from tests.support.ports import free_ports
 
 NODES = ("node1", "node2")
 _REAL_CPUS = cpu_folder("/sys")
@@ -104,7 +105,7 @@ def slurm_cluster():
 
 
 def _configure(folder):
-    port, *node_ports = _free_ports(1 + len(NODES))
+    port, *node_ports = free_ports(1 + len(NODES))
     cpus = sorted(int(path.name[3:]) for path in _REAL_CPUS.glob("cpu[0-9]*"))
     nodes = "\n".join(
         f"NodeName={node} NodeAddr=127.0.0.1 Port={own} CPUs={len(cpus)}"
@@ -126,14 +127,6 @@ def _configure(folder):
 
 def _on(node, folder):
     return "unshare", "--uts", "--mount", "sh", "-c", _ENTER, "sh", node, folder
-
-
-def _free_ports(count):
-    with contextlib.ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [server.getsockname()[1] for server in servers]
 
 
 @contextlib.contextmanager
