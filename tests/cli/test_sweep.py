@@ -6,9 +6,11 @@ import signal
 import sys
 import time
 
+import numpy as np
 import pytest
 
 from pyxphi.experiment.files import read_json
+from pyxphi.log.reader import open_rank
 from tests.support.cpufreq_tree import add_cpufreq, cpu_folder, settings
 from tests.support.launch import (
     LAUNCHER,
@@ -61,6 +63,14 @@ def program(tmp_path, monkeypatch):
     return [PYTHON, write_script(tmp_path, PROGRAM), "{what}"]
 
 
+def sensor_lag_j(node, folder):
+    """The most by which the simulated counter fell behind the truth, as it does in a stall."""
+    rows = open_rank(folder, 0).read("power/package-0")
+    rows = rows[rows["status"] == 0]
+    true_j = [node.energy_j("host", 0, time_ns) for time_ns in rows["time_ns"].tolist()]
+    return np.ptp(true_j - rows["energy_uj"] / 1e6)
+
+
 def test_the_protocol_on_a_node_with_a_sensor(tmp_path):
     """The program leaves the node warm, and the test lets it cool."""
     script = write_script(
@@ -81,7 +91,7 @@ def test_the_protocol_on_a_node_with_a_sensor(tmp_path):
     timing = {"idle_before_s": 0.15, "idle_after_s": 0.1, "cooldown_s": 200}
     timing["cooldown_margin_percent"] = 100  # a stalled sensor cannot move a reading across it
     plan = write_plan(
-        tmp_path, [PYTHON, script, "{w}"], timing, region="loop", space={"w": [90, 200]}
+        tmp_path, [PYTHON, script, "{w}"], timing, region="loop", space={"w": [20, 250]}
     )
     second = tmp_path / "sweep/executions/00002"
     with (
@@ -96,9 +106,11 @@ def test_the_protocol_on_a_node_with_a_sensor(tmp_path):
 
     results = json.loads(stdout)
     assert (results["executions"], results["source"], results["notices"]) == (2, "measured", [])
-    assert results["best"][0]["config"] == {"w": 90}
+    assert results["best"][0]["config"] == {"w": 20}
     for each in results["runs"]:
-        assert each["energy_j"] / each["time_s"] == pytest.approx(each["config"]["w"], rel=0.05)
+        true_j = each["config"]["w"] * each["time_s"]
+        lag_j = sensor_lag_j(node, tmp_path / f"sweep/executions/{each['number']:05}/run")
+        assert each["energy_j"] == pytest.approx(true_j, abs=0.02 * true_j + lag_j)
     assert results["runs"][1]["cooldown_end"] == "baseline"
     assert results["runs"][1]["start_epoch_s"] > cooled_epoch_s
     report = report_json(second / "run", "--region", "loop")

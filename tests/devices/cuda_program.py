@@ -7,6 +7,7 @@ import time
 import types
 
 import pyxphi
+from pyxphi.recording.offload import backlog
 
 MS = 1_000_000
 driver = ctypes.CDLL("libcuda.so.1")
@@ -110,6 +111,7 @@ def main(folder, reset_folder):
             handle = new_stream()
             truth[name] = behind_other_work(name, kinds_of_stream(handle)[name], handle)
         inferred_streams(), pieces(), capture(), second_device()
+    backlog.POLL_PERIOD_S = 60  # no check can guard a poll that the reset falls into
     with pyxphi.record(reset_folder):
         behind_other_work("reset", 0, 0)
         driver.standin_reset(0)

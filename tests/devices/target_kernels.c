@@ -19,7 +19,8 @@ void start(double *x) {
 #pragma omp target map(tofrom : x[0 : 1]) nowait
     {
         double begun = omp_get_wtime();
-        while (omp_get_wtime() - begun < 0.05) x[0] = 9;
+        do x[0] = 9;
+        while (omp_get_wtime() - begun < 0.05);
     }
 }
 

@@ -12,11 +12,12 @@ import pytest
 from pyopencl import enqueue_nd_range_kernel
 
 import pyxphi
-from pyxphi.analysis.device_work import device_tracks, intervals_are_whole
+from pyxphi.analysis.device_work import device_intervals, device_tracks, intervals_are_whole
 from pyxphi.devices import opencl
 from pyxphi.recording.offload import backlog
 from tests.support.launch import PYXPHI, started, write_script
 from tests.support.needs import PROJECT_ROOT, need
+from tests.support.power import wait_until
 from tests.support.recorded_offloads import event_of, intervals_of, offloads_of, rank_of, why_not
 
 PROFILING = cl.command_queue_properties.PROFILING_ENABLE
@@ -213,9 +214,9 @@ def test_a_killed_run_keeps_finished_kernels(device, tmp_path, folder):
     root = {"PYTHONPATH": PROJECT_ROOT}
     with started(*PYXPHI, "record", "-o", folder, script, env=root) as process:
         truth_s = float(process.stdout.readline())
-        while offloads_of(folder)["k"]["device_s"] != pytest.approx(truth_s, rel=1e-3):
-            time.sleep(0.05)
+        wait_until(lambda: sum(map(len, device_intervals(rank_of(folder)))) >= 5)
         os.kill(process.pid, signal.SIGKILL)
+    assert offloads_of(folder)["k"]["device_s"] == pytest.approx(truth_s, rel=1e-3)
     assert len(intervals_of(folder)) == 5
 
 

@@ -13,7 +13,7 @@ from tests.support.sysfs_tree import write
 def test_a_python_function_replaces_the_model(root, folder):
     pyxphi.add_sensor("mine", lambda: 80, covers="host")
     energy = record_steps(folder, sysfs=root)
-    assert (energy["source"], sorted(by_name(energy))) == ("measured", ["mine", "rounds"])
+    assert (energy["source"], sorted(by_name(energy))) == ("measured", ["mine"])
     assert energy["host_j"] == pytest.approx(80 * window_s(folder))
 
 
@@ -30,10 +30,11 @@ def test_a_c_function_is_read_while_the_program_holds_the_gil(root, folder, tmp_
     source = write(tmp_path / "meter.c", "int read_watts(double *w) { *w = 45; return 0; }")
     run("cc", "-shared", "-fPIC", "-o", tmp_path / "meter.so", source)
     pyxphi.add_sensor("c", ctypes.CDLL(tmp_path / "meter.so").read_watts, covers="extra")
+    pyxphi.add_sensor("python", lambda: 1, covers="part")
     energy = record_steps(folder, lambda: ctypes.PyDLL(None).usleep(600_000), sysfs=root)
     sensors = by_name(energy)
     assert (sensors["c"]["mean_w"], sensors["c"]["unknown_s"]) == (pytest.approx(45), 0)
-    assert sensors["rounds"]["unknown_s"] > 0.5  # a Python function has to wait, and that shows
+    assert sensors["python"]["unknown_s"] > 0.5  # a Python function has to wait, and that shows
     assert counted(energy) == ["c", "model"]
 
 

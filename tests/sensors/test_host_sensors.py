@@ -13,7 +13,7 @@ from pyxphi.recording.options import resolve_options
 from pyxphi.sensors import gpu_hwmon, perf_power, phi
 from pyxphi.sensors.live import Meter, survey
 from tests.support.needs import need
-from tests.support.power import by_name, counted, record_steps, window_s
+from tests.support.power import by_name, counted, record_steps, sampler_delay_s, window_s
 from tests.support.sysfs_tree import (
     DRAM_RANGE_UJ,
     hwmon_chip,
@@ -44,10 +44,6 @@ TREES = {
         },
         3.78,
     ),
-    "AMD dies mirror one counter": (
-        {"0": ("package-0-die-0", 68), "1": ("package-0-die-1", 68)},
-        68,
-    ),
     "Intel dies count apart": ({"0": ("package-0-die-0", 60), "1": ("package-0-die-1", 70)}, 130),
     "the socket is in the name": (
         {"0": ("package-0", 100), "1": ("psys", 400), "2": ("package-1", 120)},
@@ -74,8 +70,17 @@ def test_every_joule_of_a_rapl_tree_is_counted_once(root, folder, zones, host_j)
     energy = rapl_run(root, folder, {f"intel-rapl:{key}": zone for key, zone in zones.items()})
     assert energy["total_j"] == energy["host_j"] == pytest.approx(host_j)
     assert (energy["source"], energy["accelerator_j"]) == ("measured", None)
-    shown_j = [each["energy_j"] for name, each in by_name(energy).items() if name != "rounds"]
+    shown_j = [each["energy_j"] for each in energy["sensors"]]
     assert sorted(shown_j) == pytest.approx(sorted(joules for _, joules in zones.values()))
+
+
+def test_amd_dies_mirror_one_counter(root, folder):
+    first, second = (rapl_zone(root, f"intel-rapl:{n}", f"package-0-die-{n}") for n in (0, 1))
+    second.unlink()
+    second.symlink_to(first)
+    energy = record_steps(folder, lambda: write(first, 68_000_000), sysfs=root)
+    assert energy["total_j"] == energy["host_j"] == pytest.approx(68)
+    assert [each["energy_j"] for each in energy["sensors"]] == pytest.approx([68, 68])
 
 
 def test_a_package_seen_through_two_interfaces_is_read_once(root, folder):
@@ -171,7 +176,8 @@ def test_the_perf_pmu_gives_each_package_and_its_dram(root, folder):
     power_pmu(root)
     energy = record_steps(folder, *[lambda: None] * 20, sysfs=root)
     assert counted(energy) == [f"perf-package-{n}{part}" for n in "01" for part in ("", "-dram")]
-    assert energy["total_j"] == pytest.approx(220 * window_s(folder), rel=0.01)
+    blur_s = 0.01 * window_s(folder) + 2 * sampler_delay_s(folder)
+    assert energy["total_j"] == pytest.approx(220 * window_s(folder), abs=220 * blur_s)
 
 
 def test_the_perf_pmu_stands_in_for_a_powercap_that_proves_mute(root, folder):

@@ -7,9 +7,10 @@ import pytest
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.window import window_of
 from tests.support.launch import PYXPHI, mpirun, run, write_script
-from tests.support.power import by_name, counted, energy_of, window_s
+from tests.support.power import by_name, counted, energy_of, sampler_delay_s, window_s
 
 EIGHT_GPUS = "60,60,60,60,60,300,60,60"
+UPDATE_S = 0.1  # of the stand-in's counter
 
 
 def name_of(gpu):
@@ -41,8 +42,20 @@ def record(libraries, tmp_path, root, folder):
     return record
 
 
-def watts(energy, folder, rel=0.03):
-    return pytest.approx(energy["accelerator_j"] / window_s(folder), rel=rel)
+def blur(folder, sensor):
+    """The fraction by which a counter's mean is off at most, beyond that of a punctual sampler.
+
+    An update is placed halfway between two readings, at each edge of the window. And where the
+    counter was first read long after the window began, its first step reaches back before that.
+    """
+    blur_s = 2 * sampler_delay_s(folder) + UPDATE_S * bool(sensor["unknown_s"])
+    return blur_s / (window_s(folder) - sensor["unknown_s"])
+
+
+def assert_only_this_gpu_counts(energy, folder, gpu, watts):
+    sensor = by_name(energy)[name_of(gpu)]
+    assert energy["accelerator_j"] == sensor["energy_j"]
+    assert sensor["mean_w"] == pytest.approx(watts, rel=0.03 + blur(folder, sensor))
 
 
 def per_rank(variable, value):
@@ -53,7 +66,8 @@ def per_rank(variable, value):
 @pytest.mark.parametrize("listed", ["5", "GPU-05c", "5,9,1"])
 def test_only_the_jobs_gpu_is_read(record, folder, listed):
     energy, _ = record(WATTS=EIGHT_GPUS, CUDA_VISIBLE_DEVICES=listed)
-    assert watts(energy, folder) == 300
+    assert_only_this_gpu_counts(energy, folder, 5, 300)
+    assert energy["complete"]
     assert sorted(by_name(energy)) == [name_of(5), f"{name_of(5)}-power", "model"]
 
 
@@ -65,16 +79,17 @@ def test_an_index_means_what_it_means_to_cuda(record):
 @pytest.mark.parametrize("status", [3, 27])
 def test_without_an_energy_counter_power_is_integrated(record, folder, status):
     energy, errors = record(WATTS=150, ENERGY=status, FIELD=3)
-    assert watts(energy, folder, rel=1e-6) == 150
+    assert energy["accelerator_j"] == pytest.approx(150 * window_s(folder))
     assert by_name(energy)[f"{name_of(0)}-power"]["method"] == "integrated from power"
     assert energy["complete"]
     assert "warning" not in errors
 
 
-def test_the_disagreement_of_power_and_counter_is_shown(record):
+def test_the_disagreement_of_power_and_counter_is_shown(record, folder):
     energy, _ = record(WATTS=200, GAIN=1.2, STEP_MS=1)
     assert counted(energy) == [name_of(0), "model"]
-    assert by_name(energy)[f"{name_of(0)}-power"]["disagreement"] == pytest.approx(0.2, abs=0.02)
+    counter, meter = (by_name(energy)[name_of(0) + suffix] for suffix in ("", "-power"))
+    assert meter["disagreement"] == pytest.approx(0.2, abs=0.02 + blur(folder, counter))
     assert any("differs from the energy counter" in note for note in energy["notes"])
 
 
@@ -85,12 +100,14 @@ def test_a_region_shorter_than_the_refresh_is_flagged(record, folder):
     gpu = by_name(energy_of(folder, "short"))[name_of(0)]
     was_held_up = window_of(open_run(folder), "short").length_ns > 90_000_000
     assert gpu["below_resolution"] or was_held_up
-    assert gpu["mean_w"] == pytest.approx(300, rel=0.5)
+    updates_are_misplaced = sampler_delay_s(folder) > UPDATE_S / 5
+    assert gpu["mean_w"] == pytest.approx(300, rel=0.5) or updates_are_misplaced
 
 
 def test_a_gpu_that_hangs_costs_only_its_own_readings(record, folder):
     energy, errors = record(WATTS="100,200", HUNG=0)
-    assert watts(energy, folder) == 200
+    assert_only_this_gpu_counts(energy, folder, 1, 200)
+    assert by_name(energy)[name_of(1)]["unknown_s"] == 0
     assert not energy["complete"]
     assert errors.count("does not answer") == 1
 
@@ -128,7 +145,7 @@ def test_a_gpu_that_the_program_chooses_late_is_the_jobs(record, at_start, progr
 def test_two_mig_instances_count_their_board_once_as_shared(record, folder):
     launcher = (*mpirun(2), *per_rank("CUDA_VISIBLE_DEVICES", "MIG-$r"))
     energy, _ = record(launcher=launcher, WATTS="200,60")
-    assert watts(energy, folder) == 200
+    assert_only_this_gpu_counts(energy, folder, 0, 200)
     assert by_name(energy)[name_of(0)]["shared"]
 
 
@@ -141,5 +158,6 @@ def test_no_gpu_is_missed_when_each_rank_sees_its_own_and_one_ends_early(record,
     energy, _ = record(program, launcher, WATTS="100,200,400", CUDA_VISIBLE_DEVICES=0)
     assert counted(energy) == [name_of(0), name_of(1), "model"]
     for gpu, power_w in enumerate((100, 200)):
-        assert by_name(energy)[name_of(gpu)]["mean_w"] == pytest.approx(power_w, rel=0.03)
+        sensor = by_name(energy)[name_of(gpu)]
+        assert sensor["mean_w"] == pytest.approx(power_w, rel=0.03 + blur(folder, sensor))
     assert all(gap["start_s"] <= 0 for gap in energy["gaps"] if not gap["bridged"])

@@ -3,6 +3,7 @@ import errno
 import os
 import re
 import time
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
@@ -148,9 +149,11 @@ def test_the_model_alone_is_read_less_often(tmp_path, period_ms, has_meter, expe
             with contextlib.suppress(OSError):  # closed meanwhile
                 texts.append(path.read_text())
         found = re.findall(r"it_interval: \(0, (\d+)\)", "".join(texts))
-        return [int(period_ns) / 1e6 for period_ns in found if int(period_ns)]
+        return Counter(int(period_ns) / 1e6 for period_ns in found if int(period_ns))
 
+    of_other_libraries = timer_periods_ms()
     if has_meter:
         pyxphi.add_sensor("disk", write(tmp_path / "watts", 5), covers="extra")
     with pyxphi.record(tmp_path / "run", power="model", power_period_ms=period_ms):
-        assert timer_periods_ms() == [pytest.approx(expected_ms, rel=0.02)]
+        own = timer_periods_ms() - of_other_libraries
+    assert list(own.elements()) == [pytest.approx(expected_ms, rel=0.02)]

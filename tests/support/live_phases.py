@@ -1,9 +1,12 @@
 """Records a real loop of short phases on a simulated node, whose true power is known."""
 
+import numpy as np
+
 import pyxphi
 from pyxphi.analysis.logs import open_run
 from tests.support.launch import PYXPHI, run
 from tests.support.simulated_node import Phi, Rapl, simulated_node
+from tests.support.sysfs_tree import phi_text
 
 IDLE = {"host": 40, "card": 50}
 # The length in seconds, and the watts.
@@ -13,9 +16,10 @@ PHASES = {
     "reduce": (0.004, {"host": 60, "card": 80}),
 }
 CHANNEL_OF_SCOPE = {"host": "host", "accelerator": "card"}
+_STALL_NS = 50_000_000
 
 _PROGRAM = f"""
-import random, sys, time
+import os, pathlib, random, sys, time
 import pyxphi
 from tests.support.simulated_node import set_power
 
@@ -27,6 +31,11 @@ while time.monotonic() < end_s:
             set_power(**watts)
             time.sleep(length_s * rng.uniform(0.8, 1.2))
 set_power(**{IDLE})
+
+# A simulated card that is held up would carry the loop's power far into the idle window.
+card = pathlib.Path(os.environ["PYXPHI_SYSFS"], "class/micras/power")
+while not card.read_text().startswith({phi_text(IDLE["card"])!r}):
+    time.sleep(0.005)
 """
 
 
@@ -52,3 +61,12 @@ def record_phases(folder, seconds, idle_s, seed=0):
         for name in PHASES
     }
     return pyxphi.load(output).summary()["energy"], truth_j
+
+
+def unseen_j(folder, scope):
+    """The joules above idle that may have been drawn while the sensors or the sampler stalled."""
+    rows = open_run(folder / "run").ranks[0].log.read("power/package-0")
+    waits_ns = np.diff(rows["time_ns"][1:][np.diff(rows["energy_uj"]) != 0])
+    channel = CHANNEL_OF_SCOPE[scope]
+    swing_w = max(watts[channel] for _, watts in PHASES.values()) - IDLE[channel]
+    return swing_w * waits_ns[waits_ns > _STALL_NS].sum() / 1e9

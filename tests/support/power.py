@@ -1,13 +1,17 @@
 """Recordings that look at power."""
 
-import threading
 import time
 from pathlib import Path
+from unittest import mock
+
+import numpy as np
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power.of_run import energy_totals
+from pyxphi.analysis.power.of_run import energy_totals, power_series
 from pyxphi.analysis.window import window_of
-from pyxphi.sensors import custom
+from pyxphi.sensors.sampling import Sampling
+
+_PERIOD_MS = 4
 
 
 def wait_until(condition, limit_s=60):
@@ -35,28 +39,49 @@ def counted(energy):
     return sorted(sensor["name"] for sensor in energy["sensors"] if sensor["counted"])
 
 
+def sampler_delay_s(folder):
+    """The most by which a reading came later than usual, as when the machine held its thread up."""
+    delays_ns = [
+        np.diff(series.time_ns).max() - series.sampling_ns
+        for series in power_series(open_run(folder))
+        if series.source == "measured" and series.sampling_ns
+    ]
+    return max(delays_ns) / 1e9
+
+
 def record_steps(folder, *steps, **options):
     """Record in this process while it calls each step. The sampler sees the state after each."""
     import pyxphi
 
-    rounds = threading.Semaphore(0)
+    samplings = []
 
-    def let_the_sampler_look():
-        while rounds.acquire(blocking=False):
-            pass
-        for _ in range(4):
-            assert rounds.acquire(timeout=60)
+    def noted_sampling(*arguments):
+        samplings.append(Sampling(*arguments))
+        return samplings[-1]
 
-    custom.add_sensor("rounds", lambda: rounds.release() or 1, covers="part")
-    try:
-        with pyxphi.record(folder, power_period_ms=4, **options):
-            for step in (*steps, None):
-                let_the_sampler_look()
-                if step:
-                    step()
-    finally:
-        del custom.added["rounds"]
+    with (
+        mock.patch("pyxphi.recording.power.Sampling", noted_sampling),
+        pyxphi.record(folder, power_period_ms=_PERIOD_MS, **options),
+    ):
+        (sampling,) = samplings
+        _let_every_sensor_look(sampling)
+        for step in steps:
+            step()
+            _let_every_sensor_look(sampling)
     return energy_of(folder)
+
+
+def _let_every_sensor_look(sampling):
+    """Thrice, since one read may have begun too early, and one that is held up is not used.
+
+    Each has to be asked, as they may be on different threads. Commands keep their own pace.
+    """
+    sources = [reader.source for reader in sampling.readers.values() if not reader.helper]
+    for _ in range(3):
+        earlier = {source: source.latest()[0] for source in sources}
+        time.sleep(_PERIOD_MS / 1000)
+        for source, time_ns in earlier.items():
+            wait_until(lambda source=source, time_ns=time_ns: source.latest()[0] > time_ns)
 
 
 def is_running(pid):

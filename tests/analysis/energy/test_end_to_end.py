@@ -7,7 +7,7 @@ import pyxphi
 from tests.support.energy_study import study_case
 from tests.support.large_runs import Shape, write_large_run
 from tests.support.launch import PYXPHI, report_json, run
-from tests.support.live_phases import record_phases
+from tests.support.live_phases import record_phases, unseen_j
 from tests.support.phases import Sensor, idle_windows, power_log, scripted, watch
 from tests.support.synthetic import write_rank
 
@@ -38,10 +38,11 @@ def test_a_live_loop_of_short_phases_is_told_apart(tmp_path):
     for name, by_scope in truth_j.items():
         for scope, true_j in by_scope.items():
             found = energy["regions"][name][scope]
-            slack_j = found["high_j"] - found["low_j"]
+            slack_j = found["high_j"] - found["low_j"] + unseen_j(tmp_path, scope)
             assert found["low_j"] - slack_j <= true_j <= found["high_j"] + slack_j
     for scope, true_j in truth_j["force"].items():
-        assert energy["regions"]["force"][scope]["energy_j"] == pytest.approx(true_j, rel=0.1)
+        slack_j = 0.1 * true_j + unseen_j(tmp_path, scope)
+        assert energy["regions"]["force"][scope]["energy_j"] == pytest.approx(true_j, abs=slack_j)
     assert energy["balance"]["accelerator"]["baseline_w"] == pytest.approx(50, rel=0.1)
 
 

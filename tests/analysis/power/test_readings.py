@@ -177,6 +177,12 @@ def test_a_meter_is_bridged_over_one_failed_read_but_not_over_many():
     assert series.energy_between(0, 1000 * MS) == pytest.approx(79)
 
 
+@pytest.mark.parametrize(("pause_ms", "is_known"), [(250, True), (260, False)])
+def test_a_meter_is_bridged_over_a_late_reading_but_not_over_a_long_pause(pause_ms, is_known):
+    rows = np.concatenate([rows_of([100] * 4), rows_of([100] * 4, start_ms=30 + pause_ms)])
+    assert clean(METER, [rows]).known.tolist() == [True] * 3 + [is_known] + [True] * 3
+
+
 def test_the_phi_prints_a_failure_as_zero_and_also_an_absent_connector():
     pcie, small = np.array([[40, 0, 40, 40], [30, 0, 0, 30]]) * 1_000_000
     columns = {"pcie_uw": pcie, "connector_2x3_uw": small, "connector_2x4_uw": 0 * pcie}
