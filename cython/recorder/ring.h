@@ -55,6 +55,29 @@ static inline void xphi_ring_commit(xphi_ring *ring) {
     atomic_store_explicit(&ring->header->head, head + 1, memory_order_release);
 }
 
+/* A sole producer's own copy of its place, for one whose caches are cold at every row. It reads
+ * the ring itself only after each run of free rows. A zeroed cursor suits any ring. */
+typedef struct {
+    char *next, *end;
+    uint64_t head;
+    _Atomic uint64_t *shared_head;
+} xphi_ring_cursor;
+
+/* As xphi_ring_reserve, for a cursor that has reached its `end`. */
+static inline void *xphi_cursor_renew(xphi_ring_cursor *cursor, xphi_ring *ring) {
+    char *place = xphi_ring_reserve(ring, ring->row_bytes);
+    if (!place) return NULL;
+    uint64_t head = ring->header->head, wrap = (head | (ring->capacity - 1)) + 1;
+    uint64_t free_rows = (ring->limit < wrap ? ring->limit : wrap) - head;
+    *cursor = (xphi_ring_cursor){place, place + free_rows * ring->row_bytes, head, &ring->header->head};
+    return place;
+}
+
+static inline void xphi_cursor_commit(xphi_ring_cursor *cursor, size_t row_bytes) {
+    cursor->next += row_bytes;
+    atomic_store_explicit(cursor->shared_head, ++cursor->head, memory_order_release);
+}
+
 /* A ring is never freed, because other threads may still hold its address. */
 xphi_ring *xphi_ring_open(void *mapping, uint64_t capacity, uint64_t row_bytes,
                           const char *spill_path, int ticks_are_cycles);

@@ -11,6 +11,7 @@ from pyxphi.analysis.mpi.messages import function_names, matched_messages, mpi_c
 from pyxphi.analysis.mpi.trace import trace_of
 from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.log.mpi_tables import Action
+from pyxphi.recording import mpi_tracing
 from tests.support.launch import PYTHON, PYXPHI, is_open_mpi, mpirun, run, write_script
 from tests.support.mpi_logs import analysed
 
@@ -180,6 +181,24 @@ def test_handles_that_come_back_are_not_taken_for_what_they_were(tmp_path):
     for action in (Action.START_SEND, Action.END_SEND, Action.END_RECEIVE):
         found = rows[rows["action"] == action][["tag", "bytes"]].tolist()
         assert sorted(found) == [(tag, tag) for tag in range(1, 601)]
+
+
+def test_rows_keep_their_order_round_the_ring_and_behind_a_shared_handle(tmp_path):
+    """Small sends are complete from the start, so MPI gives all of them one handle."""
+    source = """
+    from mpi4py import MPI
+
+    world, into = MPI.COMM_WORLD, bytearray(1)
+    for first_tag in range(0, 30_000, 5):
+        tags = range(first_tag, first_tag + 5)
+        receives = [world.Irecv(into, 0, tag) for tag in tags]
+        MPI.Request.Waitall([world.Isend(b"x", 0, tag) for tag in tags] + receives)
+    """
+    record(tmp_path, 1, source)
+    rows = open_run(tmp_path / "run").ranks[0].read("mpi/calls")
+    assert rows.nbytes > mpi_tracing._CALLS_RING_BYTES
+    for action in (Action.START_RECEIVE, Action.START_SEND, Action.END_SEND, Action.END_RECEIVE):
+        assert np.array_equal(rows["tag"][rows["action"] == action], np.arange(30_000))
 
 
 def test_calls_survive_a_kill(tmp_path):

@@ -43,35 +43,40 @@ static inline int prepare(mpi_call *call, completion *state, room_for_few *few) 
     return 1;
 }
 
-static inline int was_cancelled(const mpi_call *call, const request *ended, const void *status) {
+static inline int was_cancelled(const mpi_library *library, const void *status) {
     int is_cancelled = 0;
-    if (LIKELY(!ended->is_cancel_requested)) return 0;
-    call->library->ask.Test_cancelled(status, &is_cancelled);
+    library->ask.Test_cancelled(status, &is_cancelled);
     return is_cancelled;
 }
 
+static inline void record_end_of_part(mpi_call *call, operation what, int is_cancelled,
+                                      const void *status) {
+    if (UNLIKELY(what.action == NOTHING)) return;
+    if (UNLIKELY(is_cancelled)) {
+        what.action = CANCELLED;
+    } else if (what.action == START_RECEIVE) {
+        what.action = END_RECEIVE;
+        read_status(call, status, &what);
+    } else if (LIKELY(what.action == START_SEND)) {
+        what.action = END_SEND;
+    } else if (what.action == START_COLLECTIVE) {
+        what.action = END_COLLECTIVE;
+    }
+    record(call, &what);
+}
+
 static inline void record_end(mpi_call *call, word handle, const void *status) {
-    request ended;
-    if (handle == call->library->abi.request_null) return;
+    request ended = {0};
+    if (UNLIKELY(handle == call->library->abi.request_null)) return;
     if (UNLIKELY(!end_request(handle, &ended))) {
         record_action(call, UNKNOWN);
         return;
     }
-    for (int part = 0; ended.is_active && part < ended.part_count; part++) {
-        operation *what = &ended.parts[part];
-        if (what->action == NOTHING) continue;
-        if (was_cancelled(call, &ended, status)) {
-            what->action = CANCELLED;
-        } else if (what->action == START_RECEIVE) {
-            what->action = END_RECEIVE;
-            read_status(call, status, what);
-        } else if (what->action == START_SEND) {
-            what->action = END_SEND;
-        } else if (what->action == START_COLLECTIVE) {
-            what->action = END_COLLECTIVE;
-        }
-        record(call, what);
-    }
+    if (UNLIKELY(!ended.part_count)) return;
+    int is_cancelled = UNLIKELY(ended.is_cancel_requested) && was_cancelled(call->library, status);
+    /* No loop: with constant indices the parts stay in registers. */
+    record_end_of_part(call, ended.parts[0], is_cancelled, status);
+    if (UNLIKELY(ended.part_count > 1)) record_end_of_part(call, ended.parts[1], is_cancelled, status);
 }
 
 /* Returns whether a test has found nothing. */

@@ -10,9 +10,11 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* Declared so, a variable is reached in one instruction. */
+#define INTERNAL extern __attribute__((visibility("hidden")))
 
-extern const void *home_thread;
-extern _Atomic int locks_are_shared, home_is_inside;
+INTERNAL const void *home_thread;
+INTERNAL _Atomic int locks_are_shared, home_is_inside;
 
 /* As good as pthread_self(), without a call into libc. */
 static inline const void *thread_identity(void) {

@@ -21,7 +21,8 @@ static int add_buckets(request_table *table) {
 
 int add_spare_entry(request_table *table) {
     if (table->allocated_count == table->bucket_count && !add_buckets(table)) return 0;
-    if (!(table->spare = calloc(1, sizeof *table->spare))) return 0;
+    if (!(table->spare = aligned_alloc(_Alignof(request_entry), sizeof(request_entry)))) return 0;
+    *table->spare = (request_entry){0};
     table->allocated_count++;
     return 1;
 }

@@ -10,11 +10,13 @@ typedef struct {
     operation parts[2]; /* as they were started; only MPI_Isendrecv has two */
 } request;
 
-/* Only the oldest entry of each handle is in its bucket's chain, and has a valid `newest`. */
+/* Only the oldest entry of each handle is in its bucket's chain. All that is usually read lies in
+ * the first cache line. */
 typedef struct request_entry {
-    word handle;
-    struct request_entry *next_in_bucket, *younger, *newest;
+    _Alignas(64) word handle;
+    struct request_entry *next_in_bucket, *younger;
     request request;
+    struct request_entry *newest; /* valid in the oldest entry, if that has a `younger` */
 } request_entry;
 
 typedef struct {
@@ -48,11 +50,13 @@ static inline request *add_request(request_table *table, word handle) {
     table->spare = fresh->next_in_bucket;
     fresh->handle = handle;
     fresh->next_in_bucket = fresh->younger = NULL;
-    if (UNLIKELY(*link))
-        (*link)->newest->younger = fresh;
-    else
+    request_entry *oldest = *link;
+    if (UNLIKELY(oldest)) {
+        (oldest->younger ? oldest->newest : oldest)->younger = fresh;
+        oldest->newest = fresh;
+    } else {
         *link = fresh;
-    (*link)->newest = fresh;
+    }
     return &fresh->request;
 }
 

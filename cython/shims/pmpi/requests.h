@@ -10,9 +10,9 @@
 #include "request_table.h"
 #include "trace.h"
 
-extern atomic_flag requests_lock; /* of the three below */
-extern request_table requests, claims;
-extern uint32_t latest_request_number;
+INTERNAL atomic_flag requests_lock; /* of the three below */
+INTERNAL request_table requests, claims;
+INTERNAL uint32_t latest_request_number;
 
 void move_request(word from, word to);
 int on_cancel(mpi_call *call);
@@ -53,13 +53,16 @@ static inline void record_in_mode(mpi_call *call, operation *parts, int part_cou
         for (int part = 0; part < part_count; part++) record(call, &parts[part]);
 }
 
-/* Copies out what a completed handle stood for. Returns 0 for a request that was never seen. */
+/* Copies out the parts that were under way. Returns 0 for a request that was never seen. */
 static inline int end_request(word handle, request *ended) {
     atomic_flag *held = lock(&requests_lock);
     request_entry **link = link_to_oldest(&requests, handle);
     if (LIKELY(link)) {
         request *found = &(*link)->request;
-        *ended = *found;
+        ended->part_count = found->is_active ? found->part_count : 0;
+        ended->is_cancel_requested = found->is_cancel_requested;
+        ended->parts[0] = found->parts[0];
+        if (UNLIKELY(found->part_count > 1)) ended->parts[1] = found->parts[1];
         found->is_active = found->is_cancel_requested = 0;
         if (!found->is_persistent) remove_request(&requests, link);
     }

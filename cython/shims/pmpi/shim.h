@@ -55,14 +55,16 @@ typedef struct {
 typedef struct {
     _Alignas(64) int is_inside_mpi;
     int own_depth;
-    uint32_t recording; /* the one that `number` and `spin` belong to */
+    uint32_t admitted_in; /* the trace's epoch in which its calls were last found to be wanted */
     uint16_t number;
+    uint8_t is_spinning;
     caller_range latest_caller; /* a copy, which saves a cache miss */
     word cached_handle;
     communicator *cached_comm;
     uint64_t cache_version;
     word sized_datatype; /* the latest predefined one, or 0 */
     int64_t datatype_bytes;
+    uint32_t recording; /* the one that `number` and `spin` belong to */
     call_row spin; /* the latest fruitless poll; not yet written while its `request` is above 0 */
     int64_t own_start_ticks;
 } thread_state;
@@ -89,7 +91,10 @@ typedef struct {
 /* Arguments beyond a function's own are leftovers, which it never looks at. */
 static inline int pass_on(const mpi_call *call) {
     const word *a = call->arguments;
-    if (call->argument_count <= 7)
+    if (call->argument_count <= 6)
+        return ((int (*)(word, word, word, word, word, word))call->target)(a[0], a[1], a[2], a[3],
+                                                                           a[4], a[5]);
+    if (call->argument_count == 7)
         return ((int (*)(word, word, word, word, word, word, word))call->target)(
             a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
     return ((int (*)(word, word, word, word, word, word, word, word, word, word, word, word,
@@ -135,7 +140,7 @@ static inline int64_t bytes_of(const mpi_call *call, int64_t count, word datatyp
     return count * size;
 }
 
-extern thread_state home_state;
+INTERNAL thread_state home_state;
 extern _Thread_local thread_state guest_state;
 
 /* Thread-local storage is slow in a library loaded at run time, so the loading thread has none. */
@@ -148,7 +153,7 @@ int on_init(mpi_call *call);
 int on_finalize(mpi_call *call);
 
 /* communicators.c */
-extern _Atomic uint64_t handles_version; /* changes whenever a handle does */
+INTERNAL _Atomic uint64_t handles_version; /* changes whenever a handle does */
 communicator *look_up_communicator(const mpi_library *library, thread_state *thread, word handle);
 int on_new_communicator(mpi_call *call);
 int on_free_communicator(mpi_call *call); /* detail: the action */

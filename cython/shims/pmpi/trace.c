@@ -23,14 +23,16 @@ _Thread_local thread_state guest_state;
 trace_state trace;
 static xphi_table *communicators_table, *threads_table;
 static _Atomic uint32_t threads_seen;
+static _Atomic int is_paused;
 static int64_t pause_start_ticks;
 static _Atomic int64_t paused_calls, paused_ticks;
 
-void join_recording(thread_state *thread) {
+static void join_recording(thread_state *thread) {
     uint32_t number = threads_seen++;
     thread->recording = trace.recording;
     thread->number = number < UINT16_MAX ? number : UINT16_MAX;
     thread->spin = (call_row){0};
+    thread->is_spinning = 0;
     xphi_append(threads_table, &(thread_row){thread->number, (uint32_t)syscall(SYS_gettid)});
 }
 
@@ -38,7 +40,7 @@ void end_spin(thread_state *thread, xphi_table *table) {
     int is_held_back = thread->spin.request && thread->recording == trace.recording;
     if (is_held_back) write_row(table, thread->spin);
     thread->spin.request = 0;
-    thread->spin.action = NOTHING;
+    thread->is_spinning = 0;
 }
 
 static void describe_group(const communicator *comm, const group *members) {
@@ -59,10 +61,19 @@ void describe_once(communicator *comm) {
     if (comm->peers != comm->local) describe_group(comm, comm->peers);
 }
 
-void add_up_paused_call(int64_t ticks) {
-    paused_calls++;
-    paused_ticks += ticks;
+int admit_anew(thread_state *thread, int64_t ticks) {
+    uint32_t epoch = trace.epoch; /* first, so that a pause that begins now is seen next time */
+    if (is_paused) {
+        paused_calls++;
+        paused_ticks += ticks;
+        return 0;
+    }
+    if (thread->recording != trace.recording) join_recording(thread);
+    thread->admitted_in = epoch;
+    return 1;
 }
+
+void *find_room(xphi_table *table) { return xphi_cursor_renew(&trace.cursor, (xphi_ring *)table); }
 
 int on_plain(mpi_call *call) {
     int status = run_call(call);
@@ -113,9 +124,12 @@ void start_tracing(xphi_table *calls, xphi_table *communicators, xphi_table *thr
     communicators_table = communicators;
     threads_table = threads;
     trace.spin_gap_ticks = ticks_in(calls, SPIN_GAP_NS);
-    trace.is_paused = 0;
+    trace.ticks_are_cycles = calls->ticks_are_cycles;
+    trace.cursor = (xphi_ring_cursor){0};
+    is_paused = 0;
     threads_seen = 0;
     trace.recording++;
+    trace.epoch++;
     join_recording(this_thread());
     trace.calls_table = calls;
 }
@@ -134,11 +148,12 @@ void pause_tracing(void) {
     end_spin(this_thread(), table);
     paused_calls = paused_ticks = 0;
     pause_start_ticks = xphi_ticks(table);
-    trace.is_paused = 1;
+    is_paused = 1;
+    trace.epoch++;
 }
 
 pause_summary resume_tracing(void) {
     xphi_table *table = trace.calls_table;
-    if (!atomic_exchange(&trace.is_paused, 0) || !table) return (pause_summary){0};
+    if (!atomic_exchange(&is_paused, 0) || !table) return (pause_summary){0};
     return (pause_summary){pause_start_ticks, xphi_ticks(table), paused_calls, paused_ticks};
 }

@@ -12,18 +12,21 @@ enum { ROWS_AHEAD = 8 };
 /* What every call reads, in one cache line. */
 typedef struct {
     _Alignas(64) _Atomic(xphi_table *) calls_table;
+    xphi_ring_cursor cursor;
     int64_t spin_gap_ticks;
     _Atomic uint32_t recording;
-    _Atomic int is_paused;
+    _Atomic uint32_t epoch; /* changes when a recording starts or pauses */
+    int ticks_are_cycles;
     atomic_flag ring_lock; /* makes its holder the sole producer, for less than the table's mutex */
 } trace_state;
 
-extern trace_state trace;
+INTERNAL trace_state trace;
 
-void join_recording(thread_state *thread);
+/* Whether the thread's calls are to be written. A paused one, of `ticks`, is only added up. */
+int admit_anew(thread_state *thread, int64_t ticks);
+void *find_room(xphi_table *table);
 void end_spin(thread_state *thread, xphi_table *table);
 void describe_once(communicator *comm);
-void add_up_paused_call(int64_t ticks);
 int on_plain(mpi_call *call);   /* detail: the action */
 int on_inquiry(mpi_call *call); /* detail: which argument is the flag */
 
@@ -40,25 +43,22 @@ static inline void write_row(xphi_table *table, call_row row) {
     atomic_flag *held = lock(&trace.ring_lock);
     /* The recording may have ended while this thread was inside MPI. */
     if (LIKELY(table == trace.calls_table)) {
-        call_row *place = xphi_ring_reserve((xphi_ring *)table, sizeof row);
-        if (LIKELY(place)) {
+        call_row *place = (call_row *)trace.cursor.next;
+        if (LIKELY(trace.cursor.next != trace.cursor.end) || (place = find_room(table))) {
             prefetch_for_writing(place + ROWS_AHEAD);
             *place = row;
-            xphi_ring_commit((xphi_ring *)table);
+            xphi_cursor_commit(&trace.cursor, sizeof row);
         }
     }
     unlock(held);
 }
 
-/* Whether the call is to be written. A paused one is only added up. */
+/* Whether the call is to be written. */
 static inline int admit(mpi_call *call) {
     if (UNLIKELY(!call->table)) return 0;
-    if (UNLIKELY(trace.is_paused)) {
-        if (!call->rows_written++) add_up_paused_call(call->end_ticks - call->start_ticks);
-        return 0;
-    }
-    if (UNLIKELY(call->thread->recording != trace.recording)) join_recording(call->thread);
-    return 1;
+    if (LIKELY(call->thread->admitted_in == trace.epoch)) return 1;
+    if (!admit_anew(call->thread, call->end_ticks - call->start_ticks)) call->table = NULL;
+    return call->table != NULL;
 }
 
 static inline call_row row_of(const mpi_call *call, const operation *what) {
@@ -73,7 +73,7 @@ static inline call_row row_of(const mpi_call *call, const operation *what) {
 
 static inline void record(mpi_call *call, const operation *what) {
     if (!admit(call)) return;
-    if (UNLIKELY(call->thread->spin.action == POLL)) end_spin(call->thread, call->table);
+    if (UNLIKELY(call->thread->is_spinning)) end_spin(call->thread, call->table);
     if (what->comm && UNLIKELY(what->comm->described_in != trace.recording))
         describe_once(what->comm);
     write_row(call->table, row_of(call, what));
@@ -88,11 +88,12 @@ static inline void record_action(mpi_call *call, int action) {
 static inline void record_fruitless_poll(mpi_call *call) {
     if (!admit(call)) return;
     call_row *spin = &call->thread->spin;
-    if (spin->action != POLL || spin->function != call->function ||
+    if (!call->thread->is_spinning || spin->function != call->function ||
         call->start_ticks - spin->end > trace.spin_gap_ticks) {
         operation poll = {.action = POLL, .peer = NO_PEER, .request = 1};
         end_spin(call->thread, call->table);
         *spin = row_of(call, &poll);
+        call->thread->is_spinning = 1;
     } else {
         if (!spin->request++) spin->start = spin->end;
         spin->end = call->end_ticks;
@@ -106,9 +107,9 @@ static inline void record_fruitless_poll(mpi_call *call) {
 static inline int run_call(mpi_call *call) {
     xphi_table *table = call->table = trace.calls_table;
     call->thread->is_inside_mpi = 1;
-    if (LIKELY(table)) call->start_ticks = xphi_ticks(table);
+    if (LIKELY(table)) call->start_ticks = xphi_read_ticks(trace.ticks_are_cycles);
     int status = pass_on(call);
-    if (LIKELY(table)) call->end_ticks = xphi_ticks(table);
+    if (LIKELY(table)) call->end_ticks = xphi_read_ticks(trace.ticks_are_cycles);
     call->thread->is_inside_mpi = 0;
     if (UNLIKELY(status != SUCCESS)) record_action(call, FAILED);
     return status;
