@@ -1,10 +1,18 @@
 # The loops of a fit, of which the search for a sensor's response makes hundreds.
 
 cdef extern from *:
-    void __builtin_prefetch(const void *) noexcept nogil
+    """
+    /* Without the asm, GCC takes a function that only prefetches to do nothing, and drops it. */
+    static inline void prefetch(const void *address) {
+        __builtin_prefetch(address);
+        __asm__ volatile("");
+    }
+    """
+    void prefetch(const void *) noexcept nogil
 
 cdef enum:
     ROWS_AHEAD = 8
+    LINE = 8  # the values in a cache line
 
 
 cdef struct DoubleIntegral:
@@ -18,10 +26,38 @@ cdef inline const double *row_near(const DoubleIntegral *curves, double position
     return curves.values + row * curves.columns
 
 
+cdef inline void prefetch_rows(const DoubleIntegral *curves, double position) noexcept nogil:
+    """What `blurred_integral` will read. Readings lie so far apart that all of it is cold."""
+    cdef const double *near = row_near(curves, position)
+    cdef const double *far = row_near(curves, position + curves.blur)
+    cdef Py_ssize_t line, last = 2 * curves.columns - 1
+    for line in range((last + 2 * LINE - 1) // LINE):
+        prefetch(near + min(line * LINE, last))
+        prefetch(far + min(line * LINE, last))
+
+
+cdef inline void blend_rows(
+    const DoubleIntegral *curves, double position, double *result
+) noexcept nogil:
+    """`blurred_integral`, quicker, for the usual position that is well within the grid."""
+    cdef Py_ssize_t cell = <Py_ssize_t>position, column, columns = curves.columns
+    cdef double fraction = position - cell, rest = 1 - fraction
+    cdef const double *near = curves.values + cell * columns
+    cdef const double *far = near + curves.blur * columns
+    for column in range(columns):
+        result[column] = (
+            rest * (far[column] - near[column])
+            + fraction * (far[column + columns] - near[column + columns])
+        )
+
+
 cdef inline void blurred_integral(
     const DoubleIntegral *curves, double position, double *result
 ) noexcept nogil:
     """The rise of the double integral across the blur, interpolated between cells."""
+    if 0 <= position < curves.last - curves.blur:
+        blend_rows(curves, position, result)
+        return
     cdef double cell = floor(position), fraction = position - cell, rest = 1 - fraction
     cdef double far = cell + curves.blur, beyond
     cdef const double *first = row_near(curves, cell)
@@ -56,17 +92,18 @@ def fill_integrals(
     cdef DoubleIntegral source = DoubleIntegral(
         &integral[0, 0], &total[0], integral.shape[0] - 1, total.shape[0], blur
     )
-    cdef double cell_s = curves.cell_s, per_s = 1 / cell_s, scale, ahead
+    cdef double cell_s = curves.cell_s, per_s = 1 / cell_s, scale
     cdef double origin_s = curves.begin_s + blur * cell_s / 2 - shift_s
     cdef double *at_start = &edges[0, 0]
     cdef double *at_end = &edges[1, 0]
-    cdef Py_ssize_t row, column, rows = starts_s.shape[0]
+    cdef Py_ssize_t row, ahead, column, rows = starts_s.shape[0]
     require(ends_s.shape[0] == result.shape[0] == rows and edges.shape[0] == 2, "the rows differ")
     require(result.shape[1] == edges.shape[1] == integral.shape[1] == source.columns, "wrong shape")
     for row in range(rows):
-        ahead = (ends_s[min(row + ROWS_AHEAD, rows - 1)] - origin_s) * per_s
-        __builtin_prefetch(row_near(&source, ahead))
-        __builtin_prefetch(row_near(&source, ahead + blur))
+        ahead = min(row + ROWS_AHEAD, rows - 1)
+        prefetch_rows(&source, (ends_s[ahead] - origin_s) * per_s)
+        if ahead and starts_s[ahead] != ends_s[ahead - 1]:
+            prefetch_rows(&source, (starts_s[ahead] - origin_s) * per_s)
         if row and starts_s[row] == ends_s[row - 1]:
             at_start, at_end = at_end, at_start
         else:
@@ -99,16 +136,24 @@ def subtract_memory(
     """Down the rows of a flattened matrix: what the autoregression `memory` does not foretell."""
     cdef Py_ssize_t order = memory.shape[0], count = rest.shape[0], first = 0, stop, lag, index
     cdef const double *present = &values[0] + order * width
-    cdef double coefficient
+    cdef const double *past
+    cdef double near, middle, far
     require(width > 0 and (not count or count + order * width == values.shape[0]), "wrong shape")
     while first < count:
         stop = min(first + 1024, count)  # stays in the nearest cache
         for index in range(first, stop):
             rest[index] = present[index]
-        for lag in range(1, order + 1):
-            coefficient = memory[lag - 1]
+        for lag in range(0, order - 2, 3):  # three at a time, since the stores set the pace
+            near, middle, far = memory[lag], memory[lag + 1], memory[lag + 2]
+            past = present - (lag + 1) * width
             for index in range(first, stop):
-                rest[index] -= coefficient * present[index - lag * width]
+                rest[index] = (
+                    rest[index] - near * past[index] - middle * past[index - width]
+                ) - far * past[index - 2 * width]
+        for lag in range(order - order % 3, order):
+            near, past = memory[lag], present - (lag + 1) * width
+            for index in range(first, stop):
+                rest[index] -= near * past[index]
         first = stop
 
 

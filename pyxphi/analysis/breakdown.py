@@ -26,7 +26,7 @@ from pyxphi.analysis.spans import Spans, Times
 from pyxphi.analysis.window import Window, spans_inside
 from pyxphi.errors import UnavailableError
 from pyxphi.log.mpi_tables import MPI_CALLS
-from pyxphi.log.schema import KINDS, NO_PATH
+from pyxphi.log.schema import EVENTS, KINDS, NO_PATH
 
 Part = Literal["calls", "useful", "replay", "waits"]
 
@@ -236,11 +236,8 @@ def _self_times(
     parents, sets = rank.log.paths.parent, [scope, *others]
     totals = [np.zeros(len(parents), np.int64) for _ in sets]
     unknown = [pair for pair in zip(sets, totals, strict=True) if pair[0].length_ns]
-    # Then all that the rank did in the window is in its scope, and the profile has those times.
-    if len(rank.log.threads) <= 1 and (
-        window.region is None or scope.length_ns == window.length_ns
-    ):
-        totals[0][:] = path_times(rank, window).total_ns
+    if (in_scope_ns := _times_from_profile(rank, window, scope)) is not None:
+        totals[0][:] = in_scope_ns
         unknown = [pair for pair in unknown if pair[1] is not totals[0]]
     for events in rank.events() if unknown else ():
         columns = events["start_ns"], events["end_ns"], events["path"], events["thread"]
@@ -250,3 +247,23 @@ def _self_times(
         total[NO_PATH] = spans.length_ns
         np.subtract.at(total, parents[NO_PATH + 1 :], total[NO_PATH + 1 :].copy())
     return [np.maximum(total, 0) for total in totals]
+
+
+def _times_from_profile(rank: AlignedRank, window: Window, scope: Spans) -> Times | None:
+    """Each path's time in the scope, where the profile implies it and so saves a pass."""
+    if len(rank.log.threads) > 1:
+        return None
+    total_ns = path_times(rank, window).total_ns
+    if window.region is None or scope.length_ns == window.length_ns:
+        return total_ns
+    if rank.log.dropped_rows(EVENTS.name):
+        return None
+    # One thread's calls nest: a path lies within the region, or holds it, or is apart from it.
+    parents, is_within = rank.log.paths.parent, rank.log.paths.named(window.region)
+    for path in range(1, len(parents)):
+        is_within[path] |= is_within[parents[path]]
+    total_ns = total_ns * is_within
+    for path in range(len(parents) - 1, NO_PATH, -1):
+        if not is_within[parents[path]]:
+            total_ns[parents[path]] += total_ns[path]
+    return total_ns

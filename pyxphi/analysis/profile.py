@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pyxphi.analysis import _loops
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.window import Window
-from pyxphi.log.contents import reading
+from pyxphi.analysis.window import Window, window_of
+from pyxphi.log.contents import CallPaths, reading
 from pyxphi.log.schema import KINDS, NO_PATH
 
 NS_PER_S = 1e9
@@ -61,7 +61,7 @@ class CallEdge:
 
 
 def path_times(rank: AlignedRank, window: Window) -> PathTimes:
-    return rank.cached(("path times", window), lambda: _sum_by_path(rank, window))
+    return _path_times_in_each(rank, [window])[0]
 
 
 def flat_profile(logs: RunLogs, window: Window) -> list[RegionTimes]:
@@ -72,7 +72,8 @@ def flat_profile(logs: RunLogs, window: Window) -> list[RegionTimes]:
 def _sum_by_name(logs: RunLogs, window: Window) -> list[RegionTimes]:
     regions: dict[str, RegionTimes] = {}
     for index, rank in enumerate(logs.ranks):
-        paths, times = rank.log.paths, path_times(rank, window)
+        # A region's energy needs the whole program's times too, and one pass gives both.
+        paths, times = rank.log.paths, _path_times_in_each(rank, [window, window_of(logs)])[0]
         for path in np.flatnonzero(times.calls | times.total_ns):
             name, calls = paths.name[path], int(times.calls[path])
             if name not in regions:
@@ -108,12 +109,19 @@ def butterfly(logs: RunLogs, window: Window) -> list[CallEdge]:
     return sorted(edges.values(), key=lambda edge: -edge.total_ns)
 
 
-def _sum_by_path(rank: AlignedRank, window: Window) -> PathTimes:
+def _path_times_in_each(rank: AlignedRank, windows: list[Window]) -> list[PathTimes]:
+    known: dict[Window, PathTimes] = rank.cached("path times", dict)
     paths = rank.log.paths
-    sums = np.zeros((len(paths), 3), np.int64)
+    wanted = {each: np.zeros((len(paths), 3), np.int64) for each in windows if each not in known}
     with reading(rank.log.path):
-        for events in rank.events():
-            _loops.add_path_sums(events, window, sums)
+        for events in rank.events() if wanted else ():
+            for window, sums in wanted.items():
+                _loops.add_path_sums(events, window, sums)
+    known |= {window: _times_of(paths, sums) for window, sums in wanted.items()}
+    return [known[window] for window in windows]
+
+
+def _times_of(paths: CallPaths, sums: NDArray[np.int64]) -> PathTimes:
     calls, open_calls, total_ns = sums.T.copy()
     children_ns = np.zeros_like(total_ns)
     np.add.at(children_ns, paths.parent, total_ns)

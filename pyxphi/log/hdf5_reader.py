@@ -3,6 +3,7 @@
 A run may have thousands, so each is opened in HDF5 once, through h5py's quicker low-level calls.
 """
 
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -81,7 +82,7 @@ class Hdf5Log(RankLog):
         if name.startswith(_NOTES):
             self._notes[name.removeprefix(_NOTES)] = [json.loads(note) for note in _all_rows(item)]
         elif "time_columns" in attributes:
-            dtype, (length,) = item.dtype, item.shape
+            (dtype, _), (length,) = _in_memory(item.get_type().encode()), item.shape
             columns = tuple(
                 Column(column, dtype[column].str[1:], unit, column in attributes["time_columns"])
                 for column, unit in zip(dtype.names, attributes["column_units"], strict=True)
@@ -115,6 +116,9 @@ def _root_attributes(path: Path, file: Any) -> dict[str, Any]:
 def _attributes_of(item: Any) -> dict[str, Any]:
     names: list[bytes] = []
     h5a.iterate(item, names.append)
+    # A dataset's `units` only spells out its `column_units` for people.
+    if isinstance(item, h5d.DatasetID):
+        names = [name for name in names if name != b"units"]
     return decoded_attributes(
         {name.decode(errors="replace"): _value_of(h5a.open(item, name)) for name in names}
     )
@@ -129,16 +133,25 @@ def _value_of(attribute: h5a.AttrID) -> Any:
         attribute.read(texts, _TEXT_IN_MEMORY)
         decoded = [text.decode(errors="surrogateescape") for text in texts.flat]
         return decoded if shape else decoded[0]
-    value = np.empty(shape, stored_type.dtype)
-    attribute.read(value)
+    dtype, memory_type = _in_memory(stored_type.encode())
+    value = np.empty(shape, dtype)
+    attribute.read(value, memory_type)
     return value.tolist()
 
 
 def _all_rows(dataset: h5d.DatasetID) -> list[Any]:
-    rows = np.zeros(dataset.shape, dataset.dtype)
+    dtype, memory_type = _in_memory(dataset.get_type().encode())
+    rows = np.zeros(dataset.shape, dtype)
     if rows.size:
-        dataset.read(h5s.ALL, h5s.ALL, rows)
+        dataset.read(h5s.ALL, h5s.ALL, rows, memory_type)
     return list(rows.tolist())
+
+
+@functools.lru_cache(256)
+def _in_memory(encoded_type: bytes) -> tuple[np.dtype[Any], h5t.TypeID]:
+    """Translating a type takes longer than reading a value, and all files have the same few."""
+    dtype = h5t.decode(encoded_type).dtype
+    return dtype, h5t.py_create(dtype)
 
 
 def _call_paths(rows: list[Any]) -> CallPaths:
