@@ -11,8 +11,6 @@ from pyxphi.analysis import _loops
 
 Times = NDArray[np.int64]
 
-_EARLIEST_NS = np.iinfo(np.int64).min
-
 
 @dataclass(frozen=True, eq=False)
 class Spans:
@@ -47,10 +45,6 @@ class Spans:
     @property
     def length_ns(self) -> int:
         return int(self.lengths_before_ns[-1])
-
-    def before_ns(self, times_ns: ArrayLike) -> Times:
-        """How much of the set lies before each moment."""
-        return self.overlap_ns(_EARLIEST_NS, times_ns)
 
     def overlap_ns(self, starts_ns: ArrayLike, ends_ns: ArrayLike) -> Times:
         """How much of each interval lies in the set."""

@@ -16,7 +16,6 @@ from pyxphi.log.schema import EVENTS
 
 # Joules lost in a sensor's gap would make a configuration look cheap.
 _MOST_UNKNOWN_FRACTION = 0.005
-_LACK_OPENINGS = ("The totals lack", "The totals may lack")
 
 
 class _AbsentRegionError(InputError):
@@ -88,7 +87,7 @@ def _energy(totals: dict[str, Any], time_s: float) -> dict[str, Any]:
         "host_j": totals["host_j"],
         "accelerator_j": totals["accelerator_j"],
         "source": totals["source"],
-        "energy_lacks": [note for note in totals["notes"] if note.startswith(_LACK_OPENINGS)],
+        "energy_lacks": totals["lacks"],
         "below_resolution": any(
             sensor["below_resolution"] and sensor["method"] != "regression" for sensor in counted
         ),

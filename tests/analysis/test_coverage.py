@@ -39,4 +39,4 @@ def test_pieces_that_overlap_are_joined_without_counting_twice():
     builder = SpanBuilder(4)
     for intervals in ([(0, 2), (4, 3)], [], [(5, 1), (6, 4)]):
         builder.add(spans_of(intervals))
-    assert builder.spans().before_ns([3, 8, 20]).tolist() == [2, 6, 8]
+    assert builder.spans().overlap_ns(0, [3, 8, 20]).tolist() == [2, 6, 8]

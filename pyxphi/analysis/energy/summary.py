@@ -14,6 +14,7 @@ from pyxphi.analysis.energy.figures import (
 from pyxphi.analysis.energy.of_run import RunEnergy, SensorEnergy, attribute_run, is_in_short_pieces
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.power.of_run import energy_totals
+from pyxphi.analysis.power.totals import blurring_note
 from pyxphi.analysis.window import Window
 
 if TYPE_CHECKING:
@@ -105,7 +106,8 @@ def _use_fitted_totals(energy: dict[str, Any], balances: dict[str, Figure]) -> N
     """Integrating over a window of many short pieces would give the power around them."""
     for scope, balance in balances.items():
         energy[f"{scope}_j"] = balance["energy_j"]
-    energy["notes"] = [note for note in energy["notes"] if "pieces are too short" not in note]
+    outdated = blurring_note(energy["sensors"])
+    energy["notes"] = [note for note in energy["notes"] if note != outdated]
     if all(balance["energy_j"] is not None for balance in balances.values()):
         energy["recorded_j"] = sum(energy[f"{scope}_j"] or 0.0 for scope in SCOPES)
         energy["total_j"] = None if energy["total_j"] is None else energy["recorded_j"]

@@ -48,6 +48,7 @@ def totals(logs: RunLogs, all_series: Iterable[PowerSeries], window: Window) -> 
         **_reason(unseen, sensors, recorded_j),
         "sensors": sensors,
         "gaps": gaps,
+        "lacks": lacks,
         "notes": [*lacks, *_remarks(sensors), *_bursts(facts), *_problems(logs)],
     }
 
@@ -157,15 +158,22 @@ def _lacks(logs: RunLogs, sensors: list[Entry]) -> list[str]:
     return lacks
 
 
+def blurring_note(sensors: list[Entry]) -> str | None:
+    blurred = [each for each in sensors if each["counted"] and each["below_resolution"]]
+    if not blurred:
+        return None
+    return (
+        f"The window's pieces are too short for the resolution of {_names(blurred)}, "
+        "so the totals include power from just outside them."
+    )
+
+
 def _remarks(sensors: list[Entry]) -> Iterable[str]:
     counted = [each for each in sensors if each["counted"]]
     if modelled := [each["node"] for each in counted if each["source"] == "modelled"]:
         yield (f"Host power on {_some(modelled)} is modelled from CPU time; see `pyxphi doctor`.")
-    if blurred := [each for each in counted if each["below_resolution"]]:
-        yield (
-            f"The window's pieces are too short for the resolution of {_names(blurred)}, "
-            "so the totals include power from just outside them."
-        )
+    if blurring := blurring_note(sensors):
+        yield blurring
     if shared := [each for each in counted if each["shared"]]:
         yield f"{_names(shared)}: a MIG board is counted whole, and other jobs may share it."
     if wholes := [each for each in counted if each["covers"] in INCLUDES_ACCELERATORS]:
