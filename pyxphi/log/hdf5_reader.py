@@ -148,7 +148,7 @@ def _all_rows(dataset: h5d.DatasetID) -> list[Any]:
 
 
 @functools.lru_cache(256)
-def _in_memory(encoded_type: bytes) -> tuple[np.dtype[Any], h5t.TypeID]:
+def _in_memory(encoded_type: bytes) -> tuple[Any, h5t.TypeID]:
     """Translating a type takes longer than reading a value, and all files have the same few."""
     dtype = h5t.decode(encoded_type).dtype
     return dtype, h5t.py_create(dtype)
