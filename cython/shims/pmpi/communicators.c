@@ -3,6 +3,7 @@
  * A key is made of the parent's key, the set of members, and how many such children the parent has
  * had. Every member takes part in making a communicator, so all of them count alike. This goes on
  * while nothing is recorded, because a recording may begin later. */
+#include "lasting.h"
 #include "map.h"
 #include "requests.h"
 
@@ -32,10 +33,11 @@ static void bind_handle(map *table, word handle, const communicator *comm) {
 /* Programs make the same groups over and over; one copy of each is kept. */
 static const group *intern(group *members) {
     uint64_t hash_in_order = 0;
-    members->hash_of_set = 0;
+    members->hash_of_set = members->as_in_world = 0;
     for (int index = 0; index < members->size; index++) {
         int *rank = &members->world_ranks[index];
         if (*rank < 0) *rank = OUTSIDE_PEER;
+        members->as_in_world += members->as_in_world == index && *rank == index;
         members->hash_of_set += combine(0, *rank);
         hash_in_order = combine(hash_in_order, *rank);
     }
@@ -82,14 +84,17 @@ static const group *ask_group(const mpi_library *library, word comm, int (*get)(
 }
 
 static communicator *make(uint64_t lineage, const group *local, const group *peers, int rank) {
-    communicator *comm = local && peers ? malloc(sizeof *comm) : NULL;
+    communicator *comm = local && peers ? allocate_lasting(sizeof *comm) : NULL;
     if (!comm) return NULL;
     uint64_t family = combine(lineage, local->hash_of_set + peers->hash_of_set);
     atomic_flag *held = lock(&tables_lock);
     uint64_t sibling = lineage == WORLD_LINEAGE ? 1 : map_get(&sibling_counts, family) + 1;
     map_put(&sibling_counts, family, sibling);
     unlock(held);
-    *comm = (communicator){combine(family, sibling), ++communicators_made, rank, local, peers, 0};
+    *comm = (communicator){
+        .key = combine(family, sibling), .id = ++communicators_made, .rank = rank,
+        .peers_as_in_world = peers->as_in_world, .local = local, .peers = peers,
+    };
     return comm;
 }
 

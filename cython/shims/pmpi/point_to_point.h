@@ -7,22 +7,20 @@
 static const operation NO_OPERATION = {.action = NOTHING, .peer = NO_PEER};
 
 /* The buffer is arguments 0 to 2, the destination and the tag are 3 and 4. */
-static inline operation send_of(const mpi_call *call, int comm_index) {
+static inline operation send_of(const mpi_call *call, communicator *comm) {
     int destination = int_argument(call, 3);
     if (UNLIKELY(destination == call->library->abi.proc_null)) return NO_OPERATION;
-    communicator *comm = communicator_at(call, comm_index);
     return (operation){
         .action = SEND, .peer = world_rank_of(comm, destination), .tag = int_argument(call, 4),
         .bytes = bytes_of(call, count_argument(call, 1), handle_argument(call, 2)), .comm = comm,
     };
 }
 
-/* The source, the tag and the communicator follow each other in every call that has them. */
-static inline operation receive_of(const mpi_call *call, int source_index) {
+/* The tag follows the source in every call that has them. */
+static inline operation receive_of(const mpi_call *call, int source_index, communicator *comm) {
     const mpi_abi *abi = &call->library->abi;
     int source = int_argument(call, source_index), tag = int_argument(call, source_index + 1);
     if (UNLIKELY(source == abi->proc_null)) return NO_OPERATION;
-    communicator *comm = communicator_at(call, source_index + 2);
     return (operation){
         .action = RECEIVE,
         .peer = source == abi->any_source ? ANY_PEER : world_rank_of(comm, source),
@@ -33,7 +31,7 @@ static inline operation receive_of(const mpi_call *call, int source_index) {
 /* Asking MPI would take its global lock, and cost more than the rest of the tracing. */
 static inline int64_t received_bytes(const mpi_library *library, const void *status) {
     const uint32_t *halves = status;
-    if (library->abi.kind == MPICH_KIND) return halves[0] | (int64_t)(halves[1] >> 1) << 32;
+    if (LIKELY(library->abi.kind == MPICH_KIND)) return halves[0] | (int64_t)(halves[1] >> 1) << 32;
     if (LIKELY(library->abi.kind == OPEN_MPI_KIND)) return ((const int64_t *)status)[2];
     int64_t bytes = 0;
     library->ask.Get_elements_x(status, library->abi.byte, &bytes);
@@ -44,7 +42,7 @@ static inline int64_t received_bytes(const mpi_library *library, const void *sta
 static inline void read_status(const mpi_call *call, const void *status, operation *receive) {
     const mpi_library *library = call->library;
     const int *fields = status;
-    if (receive->action == NOTHING) return;
+    if (UNLIKELY(receive->action == NOTHING)) return;
     if (receive->peer == ANY_PEER)
         receive->peer = world_rank_of(receive->comm, fields[library->abi.status_source_index]);
     if (receive->tag == ANY_TAG) receive->tag = fields[library->abi.status_tag_index];
@@ -62,7 +60,7 @@ static inline int is_blocking(const mpi_call *call) { return !(call->detail & (S
 static inline int on_send(mpi_call *call) {
     int result = run_call(call);
     if (UNLIKELY(result != SUCCESS)) return result;
-    operation send = send_of(call, 5);
+    operation send = send_of(call, communicator_at(call, 5));
     record_in_mode(call, &send, 1, 6);
     return result;
 }
@@ -72,7 +70,7 @@ static inline int on_receive(mpi_call *call) {
     const void *status = is_blocking(call) ? insist_on_status(call, 6, &spare) : NULL;
     int result = run_call(call);
     if (UNLIKELY(result != SUCCESS)) return result;
-    operation receive = receive_of(call, 3);
+    operation receive = receive_of(call, 3, communicator_at(call, 5));
     if (status) read_status(call, status, &receive);
     record_in_mode(call, &receive, 1, 6);
     return result;
@@ -84,7 +82,8 @@ static inline int on_exchange(mpi_call *call) {
     const void *status = is_blocking(call) ? insist_on_status(call, last_index, &spare) : NULL;
     int result = run_call(call);
     if (UNLIKELY(result != SUCCESS)) return result;
-    operation parts[] = {send_of(call, source_index + 2), receive_of(call, source_index)};
+    communicator *comm = communicator_at(call, source_index + 2);
+    operation parts[] = {send_of(call, comm), receive_of(call, source_index, comm)};
     if (status) read_status(call, status, &parts[1]);
     record_in_mode(call, parts, 2, last_index);
     return result;
@@ -100,7 +99,7 @@ static inline int on_probe(mpi_call *call) {
         record_fruitless_poll(call);
         return result;
     }
-    operation found = receive_of(call, 0);
+    operation found = receive_of(call, 0, communicator_at(call, 2));
     if (found.action != NOTHING) {
         read_status(call, status, &found);
         found.action = claims ? CLAIM : PROBE;

@@ -32,25 +32,30 @@ static inline operation as_started(operation part) {
     return part;
 }
 
-/* Records a blocking operation, or one that the request in argument `index` now stands for. */
+/* Records a blocking operation, or one that the request in argument `index` now stands for.
+ * It has one part or two; without loops they stay in registers. */
 static inline void record_in_mode(mpi_call *call, operation *parts, int part_count, int index) {
     if (call->detail & (STARTED | PERSISTENT)) {
         atomic_flag *held = lock(&requests_lock);
         request *made = add_request(&requests, handle_in(call, index, 0));
-        for (int part = 0; part < part_count; part++) parts[part] = as_started(parts[part]);
+        parts[0] = as_started(parts[0]);
+        if (part_count > 1) parts[1] = as_started(parts[1]);
         if (LIKELY(made)) {
             made->part_count = part_count;
             made->is_persistent = !!(call->detail & PERSISTENT);
             made->is_active = !made->is_persistent;
             made->is_cancel_requested = 0;
-            for (int part = 0; part < part_count; part++) made->parts[part] = parts[part];
+            made->parts[0] = parts[0];
+            if (part_count > 1) made->parts[1] = parts[1];
         }
         unlock(held);
     }
-    if (call->detail & PERSISTENT)
+    if (call->detail & PERSISTENT) {
         record_action(call, NOTHING);
-    else
-        for (int part = 0; part < part_count; part++) record(call, &parts[part]);
+        return;
+    }
+    record(call, &parts[0]);
+    if (part_count > 1) record(call, &parts[1]);
 }
 
 /* Copies out the parts that were under way. Returns 0 for a request that was never seen. */

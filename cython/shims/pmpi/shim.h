@@ -31,6 +31,7 @@ enum {
 typedef struct {
     uint64_t hash_of_set; /* the same for any order of the same members */
     int size;
+    int as_in_world; /* how many of the first members have their rank in the world */
     int world_ranks[];
 } group;
 
@@ -39,6 +40,7 @@ typedef struct {
     uint64_t key; /* the same on every member, and found without a message */
     uint32_t id;
     int rank;
+    int peers_as_in_world; /* how many of the first peers have the same rank in the world */
     const group *local, *peers; /* two groups only for an intercommunicator */
     _Atomic uint32_t described_in; /* the recording whose log lists it */
 } communicator;
@@ -129,7 +131,7 @@ static inline word handle_in(const mpi_call *call, int index, int position) {
 /* Only after the call has succeeded: MPI would treat a bad datatype as an error of ours. */
 static inline int64_t bytes_of(const mpi_call *call, int64_t count, word datatype) {
     thread_state *thread = call->thread;
-    if (count <= 0) return 0;
+    if (UNLIKELY(count <= 0)) return 0;
     if (LIKELY(datatype == thread->sized_datatype)) return count * thread->datatype_bytes;
     int64_t size = 0;
     call->library->ask.Type_size_x(datatype, &size);
@@ -165,15 +167,15 @@ int on_free_window(mpi_call *call);
 static inline communicator *communicator_at(const mpi_call *call, int index) {
     thread_state *thread = call->thread;
     word handle = handle_argument(call, index);
-    int is_cached = thread->cached_handle == handle && thread->cache_version == handles_version;
-    if (LIKELY(is_cached)) return thread->cached_comm;
+    if (LIKELY(thread->cached_handle == handle) && LIKELY(thread->cache_version == handles_version))
+        return thread->cached_comm;
     return look_up_communicator(call->library, thread, handle);
 }
 
 static inline int world_rank_of(const communicator *comm, int rank) {
-    if (LIKELY(comm && 0 <= rank && rank < comm->peers->size))
-        return comm->peers->world_ranks[rank];
-    return OUTSIDE_PEER;
+    if (UNLIKELY(!comm) || UNLIKELY(rank < 0)) return OUTSIDE_PEER;
+    if (LIKELY(rank < comm->peers_as_in_world)) return rank;
+    return rank < comm->peers->size ? comm->peers->world_ranks[rank] : OUTSIDE_PEER;
 }
 
 #endif

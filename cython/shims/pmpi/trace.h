@@ -74,7 +74,7 @@ static inline call_row row_of(const mpi_call *call, const operation *what) {
 static inline void record(mpi_call *call, const operation *what) {
     if (!admit(call)) return;
     if (UNLIKELY(call->thread->is_spinning)) end_spin(call->thread, call->table);
-    if (what->comm && UNLIKELY(what->comm->described_in != trace.recording))
+    if (LIKELY(what->comm) && UNLIKELY(what->comm->described_in != trace.recording))
         describe_once(what->comm);
     write_row(call->table, row_of(call, what));
     call->rows_written++;
