@@ -65,7 +65,8 @@ def counter_curve(
     times = time_ns.astype(np.float64)
     steps = np.where(known, np.diff(joules), 0.0)
     knots = _through_updates(times, steps, known, update_ns) or (times, _so_far(steps, times))
-    return EnergyCurve(*knots, *_known_time(times, known))
+    # A slow counter's first step was drawn from before the first reading on, so that is known too.
+    return EnergyCurve(*knots, *_known_time(np.append(knots[0][:1], times[1:]), known))
 
 
 def meter_curve(

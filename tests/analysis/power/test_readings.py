@@ -197,6 +197,13 @@ def test_a_slow_counters_step_is_spread_over_the_time_in_which_it_was_drawn():
     np.testing.assert_allclose(series.energy_between(starts_ns, starts_ns + 5 * MS), 1.5)
 
 
+def test_a_slow_counter_that_was_first_read_late_keeps_its_mean_power():
+    sensor = replace(COUNTER, scale=1e-3, update_period_ns=100 * MS)
+    series = series_of(sensor, rows_of(30000 * ((np.arange(100) + 8) // 10), start_ms=400))
+    energy_j, known_ns = series.curve.within(Window([0], [1000 * MS]))
+    assert 1e9 * energy_j / known_ns == pytest.approx(300)
+
+
 def test_a_window_mean_is_moved_back_to_the_time_that_it_tells_of():
     # 100 W from 200 to 400 ms, shown 50 ms later.
     sensor = replace(METER, update_period_ns=50 * MS, window_ns=50 * MS)
