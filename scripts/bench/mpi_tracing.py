@@ -16,8 +16,8 @@ import tempfile
 import time
 from array import array
 
-PAIRS = 7  # a process's memory layout alone moves a call by tens of nanoseconds
-TURNS, REPEATS = 61, 2_000
+PAIRS = 15  # a process's memory layout alone moves a call by tens of nanoseconds
+TURNS, REPEATS = 31, 2_000
 PACKING_DELAY_S = 0.1
 TARGET_NS = 150
 
