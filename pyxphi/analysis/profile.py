@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pyxphi.analysis import _loops
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.window import Window, window_of
-from pyxphi.log.contents import CallPaths, reading
+from pyxphi.log.contents import ROOT_PATH, CallPaths, reading
 from pyxphi.log.schema import KINDS, NO_PATH
 
 NS_PER_S = 1e9
@@ -62,6 +62,18 @@ class CallEdge:
 
 def path_times(rank: AlignedRank, window: Window) -> PathTimes:
     return _path_times_in_each(rank, [window])[0]
+
+
+def merged_paths(logs: RunLogs) -> tuple[CallPaths, dict[int, NDArray[np.int64]]]:
+    """The calling tree of all ranks together, and by rank, where each of its paths is in that."""
+    node_of = {ROOT_PATH: 0}
+    node_of_path = {}
+    for rank in logs.ranks:
+        nodes = [0]
+        for row in rank.log.paths.rows[1:]:
+            nodes.append(node_of.setdefault(row._replace(parent=nodes[row.parent]), len(node_of)))
+        node_of_path[rank.number] = np.array(nodes, np.int64)
+    return CallPaths(list(node_of)), node_of_path
 
 
 def flat_profile(logs: RunLogs, window: Window) -> list[RegionTimes]:

@@ -46,14 +46,14 @@ class Instruments:
 
     def start(self, modules: tuple[str, ...], context: Context) -> None:
         for name in modules:
-            with surviving(name.partition(".")[0]):
+            with surviving(name):
                 if instrument := importlib.import_module(f"pyxphi.recording.{name}").start(context):
                     self._running[name] = instrument
 
     def tell(self, method: str) -> None:
         for name, instrument in reversed(self._running.items()):
             if hasattr(instrument, method):
-                with surviving(name.partition(".")[0]):
+                with surviving(name):
                     getattr(instrument, method)()
 
 
@@ -63,4 +63,5 @@ def surviving(part: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        warn_once(part, f"{part.replace('_', ' ')} failed, and the program goes on: {error!r}")
+        subject = part.partition(".")[0].replace("_", " ")
+        warn_once(part, f"{subject} failed, and the program goes on: {error!r}")

@@ -6,9 +6,9 @@ import numpy as np
 
 from pyxphi.analysis.energy.arrays import Bools, Floats, Ints
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.profile import NS_PER_S, path_times
+from pyxphi.analysis.profile import NS_PER_S, merged_paths, path_times
 from pyxphi.analysis.window import Window, window_of
-from pyxphi.log.contents import ROOT_PATH, CallPaths, PathRow
+from pyxphi.log.contents import CallPaths
 
 FEWEST_STATES = 48
 _MOST_PACED = 4
@@ -87,8 +87,7 @@ class CallTree:
 def call_tree(logs: RunLogs, window: Window, most_states: int, least_s: float) -> CallTree:
     """Beyond `FEWEST_STATES`, a node needs `least_s` in the whole run to be a state."""
     whole = window_of(logs)
-    rows, node_of_path = _merge_paths(logs)
-    paths = CallPaths(rows)
+    paths, node_of_path = merged_paths(logs)
     calls, total_s, whole_own_s, inside_calls, own_s = np.zeros((5, len(paths)))
     for rank in logs.ranks:
         nodes, times = node_of_path[rank.number], path_times(rank, whole)
@@ -124,17 +123,6 @@ def call_tree(logs: RunLogs, window: Window, most_states: int, least_s: float) -
         pace_column,
         usual_ns,
     )
-
-
-def _merge_paths(logs: RunLogs) -> tuple[list[PathRow], dict[int, Ints]]:
-    node_of = {ROOT_PATH: 0}
-    node_of_path = {}
-    for rank in logs.ranks:
-        nodes = [0]
-        for row in rank.log.paths.rows[1:]:
-            nodes.append(node_of.setdefault(row._replace(parent=nodes[row.parent]), len(node_of)))
-        node_of_path[rank.number] = np.array(nodes)
-    return list(node_of), node_of_path
 
 
 def _pool(parents: Ints, total_s: Floats, most_states: int) -> Bools:

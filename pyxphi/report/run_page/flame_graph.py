@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.profile import NS_PER_S, path_times
+from pyxphi.analysis.profile import NS_PER_S, merged_paths, path_times
 from pyxphi.analysis.window import Window
 from pyxphi.report.page import colours
 from pyxphi.report.page.figures import Chart, label, new_figure
@@ -24,20 +26,14 @@ class _CallPaths(NamedTuple):
 
 
 def _call_paths(logs: RunLogs, window: Window) -> _CallPaths:
-    numbers: dict[tuple[int, str], int] = {(-1, "all regions"): 0}
-    self_ns = [0]
+    paths, node_of_path = merged_paths(logs)
+    self_ns = np.zeros(len(paths), np.int64)
     for rank in logs.ranks:
-        paths, own_ns = rank.log.paths, path_times(rank, window).self_ns.tolist()
-        merged = [0]
-        for path in range(1, len(paths)):
-            key = merged[paths.parent[path]], paths.name[path]
-            merged.append(numbers.setdefault(key, len(numbers)))
-            self_ns += [0] * (len(numbers) - len(self_ns))
-            self_ns[merged[-1]] += own_ns[path]
-    parents, total_ns = [parent for parent, _ in numbers], list(self_ns)
+        np.add.at(self_ns, node_of_path[rank.number][1:], path_times(rank, window).self_ns[1:])
+    parents, total_ns = paths.parent.tolist(), self_ns.tolist()
     for path in range(len(parents) - 1, 0, -1):
         total_ns[parents[path]] += total_ns[path]
-    return _CallPaths(parents, [name for _, name in numbers], self_ns, total_ns)
+    return _CallPaths(parents, ["all regions", *paths.name[1:]], self_ns.tolist(), total_ns)
 
 
 def flame_graph(logs: RunLogs, window: Window, legend: Legend) -> Chart | None:
