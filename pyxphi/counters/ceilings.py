@@ -1,5 +1,6 @@
 """Measures the memory bandwidth and the peak FLOP rate of a set of CPUs."""
 
+import contextlib
 import mmap
 import os
 import threading
@@ -80,6 +81,9 @@ def _run_on(
     try:
         os.sched_setaffinity(0, [cpu])
         with mmap.mmap(-1, memory_bytes, mmap.MAP_PRIVATE) as memory:
+            # NumPy asks for huge pages too, and its arrays would otherwise pass the ceiling.
+            with contextlib.suppress(OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE)
             _ceilings.touch(memory)  # by this thread, so that it lies in this CPU's NUMA domain
             for kernel in [*_KERNELS.values()] * _ROUNDS:
                 barrier.wait()

@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 
 cdef extern from "kernels.h" nogil:
-    enum: XPHI_BLOCK_BYTES
+    enum: XPHI_BLOCK_BYTES, XPHI_GAP_BYTES
     const char *xphi_instruction_set()
     double xphi_multiply_add(int64_t deadline_ns)
     double xphi_triad(void *memory, size_t blocks_per_array, int in_place, int64_t deadline_ns)
@@ -29,7 +29,8 @@ def touch(unsigned char[::1] memory):
 
 
 def triad(unsigned char[::1] memory, bint in_place, int64_t deadline_ns):
-    cdef size_t blocks_per_array = memory.shape[0] // (3 * XPHI_BLOCK_BYTES)
+    cdef size_t usable_bytes = max(memory.shape[0] - 2 * <Py_ssize_t>XPHI_GAP_BYTES, 0)
+    cdef size_t blocks_per_array = usable_bytes // (3 * XPHI_BLOCK_BYTES)
     cdef double moved
     if not blocks_per_array or <uintptr_t>&memory[0] % 64:
         raise ValueError("the triad needs at least three blocks of aligned memory")

@@ -73,12 +73,12 @@ double xphi_multiply_add(int64_t deadline_ns) {
 
 double xphi_triad(void *memory, size_t blocks_per_array, int in_place, int64_t deadline_ns) {
     kernel_set kernels = widest_kernels();
-    size_t array_bytes = blocks_per_array * XPHI_BLOCK_BYTES, blocks = 0;
+    size_t stride_bytes = blocks_per_array * XPHI_BLOCK_BYTES + XPHI_GAP_BYTES, blocks = 0;
     /* Whole passes, or the next call would begin on blocks that are still in the cache. */
     do {
         for (size_t block = 0; block < blocks_per_array; block++, blocks++) {
             char *a = (char *)memory + block * XPHI_BLOCK_BYTES;
-            kernels.triad(a, in_place ? a : a + array_bytes, a + 2 * array_bytes);
+            kernels.triad(a, in_place ? a : a + stride_bytes, a + 2 * stride_bytes);
         }
     } while (xphi_monotonic_ns() < deadline_ns);
     return 3.0 * (double)blocks * XPHI_BLOCK_BYTES;

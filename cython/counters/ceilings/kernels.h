@@ -5,8 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Memory holds three arrays, each a whole number of blocks. */
-enum { XPHI_BLOCK_BYTES = 1 << 16 };
+/* Memory holds three arrays, each a whole number of blocks, with two gaps between them. Arrays that
+ * lie a large power of two apart compete for the same cache sets and memory banks. */
+enum { XPHI_BLOCK_BYTES = 1 << 16, XPHI_GAP_BYTES = 97 << 10 };
 
 const char *xphi_instruction_set(void);
 
