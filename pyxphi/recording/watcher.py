@@ -5,6 +5,7 @@ import contextlib
 import socket
 from collections.abc import Callable
 
+from pyxphi.log import _journal
 from pyxphi.notices import warn_once
 from pyxphi.recording import sharing
 
@@ -39,6 +40,7 @@ class Watcher:
 
     def _watch(self) -> None:
         try:
+            _journal.become_side_thread("pyxphi-owners")
             while not self._is_stopping:
                 sockets, wait_s = self._review()
                 if self._woken in sharing.readable([*sockets, self._woken], wait_s):
