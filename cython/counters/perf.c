@@ -27,9 +27,11 @@ static struct perf_event_attr attributes_of(const xphi_perf_event *event) {
     return attr;
 }
 
-/* `inherit_thread` (Linux 5.13) leaves child processes out. Older headers lack its name. */
-static void set_inherit_thread(struct perf_event_attr *attr, int on) {
-    const uint64_t bit = UINT64_C(1) << 35;
+/* Older headers lack these names. INHERIT_THREAD (Linux 5.13) leaves child processes out. */
+typedef enum { CONTEXT_SWITCH = 26, INHERIT_THREAD = 35 } flag_position;
+
+static void set_flag(struct perf_event_attr *attr, flag_position position, int on) {
+    const uint64_t bit = UINT64_C(1) << position;
     unsigned char *place = (unsigned char *)&attr->read_format + sizeof attr->read_format;
     uint64_t flags;
     memcpy(&flags, place, sizeof flags);
@@ -58,10 +60,10 @@ int xphi_perf_open_group(const xphi_perf_event *events, int size, pid_t tid, int
         /* A member that joins a running leader misses events until the next context switch. */
         attr.disabled = i == 0;
         attr.inherit = inherit != 0;
-        set_inherit_thread(&attr, inherit);
+        set_flag(&attr, INHERIT_THREAD, inherit);
         int fd = open_event(&attr, tid, i ? fds[0] : -1);
         if (fd == -EINVAL && inherit) {
-            set_inherit_thread(&attr, 0);
+            set_flag(&attr, INHERIT_THREAD, 0);
             fd = open_event(&attr, tid, i ? fds[0] : -1);
         }
         if (fd < 0) {
@@ -104,6 +106,14 @@ int xphi_perf_try_group(const xphi_perf_event *events, int size, xphi_reading *r
     status = xphi_perf_read_group(fds[0], size, readings);
     xphi_perf_close_group(fds, size);
     return status;
+}
+
+int xphi_perf_open_switch_log(pid_t tid) {
+    xphi_perf_event nothing = {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY, .counts_user = 1};
+    struct perf_event_attr attr = attributes_of(&nothing);
+    attr.task = 1;
+    set_flag(&attr, CONTEXT_SWITCH, 1);
+    return open_event(&attr, tid, -1);
 }
 
 int xphi_perf_open_alarm(const xphi_perf_event *event, pid_t tid, int hz, int signal_number) {

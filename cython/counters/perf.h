@@ -25,6 +25,10 @@ void xphi_perf_close_group(const int *fds, int size);
 /* Counts a moment of the caller's own work. Only this proves that events fit the hardware. */
 int xphi_perf_try_group(const xphi_perf_event *events, int size, xphi_reading *readings);
 
+/* Returns an event that counts nothing, and logs when thread `tid` is switched in or out, starts
+ * another, or ends. A switch is a bare header. */
+int xphi_perf_open_switch_log(pid_t tid);
+
 /* Returns a running counter that sends `signal_number` to thread `tid` about `hz` times in each
  * second that the thread runs. */
 int xphi_perf_open_alarm(const xphi_perf_event *event, pid_t tid, int hz, int signal_number);

@@ -4,10 +4,13 @@
 #include <stdlib.h>
 
 #include "papi_calls.h"
+#include "sleeper.h"
+#include "threads.h"
 
 struct xphi_source {
     xphi_source *next;
     const xphi_group *group;
+    xphi_sleeper *sleeper;
     int papi_set;
     int fds[];
 };
@@ -21,6 +24,9 @@ xphi_slot_set xphi_slots_of(const xphi_group *group) {
 int xphi_sources_open(xphi_source **list, const xphi_group *group, pid_t tid, int inherit) {
     xphi_source *source = malloc(sizeof *source + (size_t)group->size * sizeof(int));
     if (!source) return -ENOMEM;
+    int is_of_another_thread = tid && tid != xphi_own_tid();
+    source->sleeper =
+        is_of_another_thread && !group->uses_papi ? xphi_sleeper_open(tid, group->size) : NULL;
     int status;
     if (group->uses_papi)
         status = source->papi_set = xphi_papi_open_set(group->papi_codes, group->size,
@@ -28,6 +34,7 @@ int xphi_sources_open(xphi_source **list, const xphi_group *group, pid_t tid, in
     else
         status = xphi_perf_open_group(group->perf_events, group->size, tid, inherit, source->fds);
     if (status < 0) {
+        xphi_sleeper_close(source->sleeper, 0);
         free(source);
         return status;
     }
@@ -44,7 +51,8 @@ void xphi_sources_join(xphi_source **list, xphi_source *tail) {
 
 static int read_source(const xphi_source *source, xphi_reading *readings) {
     const xphi_group *group = source->group;
-    if (!group->uses_papi) return xphi_perf_read_group(source->fds[0], group->size, readings);
+    if (!group->uses_papi)
+        return xphi_sleeper_read(source->sleeper, source->fds[0], group->size, readings);
     long long counts[XPHI_MAX_EVENTS];
     int status = xphi_papi_read_set(source->papi_set, counts);
     for (int i = 0; status == 0 && i < group->size; i++)
@@ -81,6 +89,7 @@ void xphi_sources_close(xphi_source **list, int in_forked_child) {
             xphi_perf_close_group(source->fds, source->group->size);
         else if (!in_forked_child)
             xphi_papi_close_set(source->papi_set);
+        xphi_sleeper_close(source->sleeper, in_forked_child);
         free(source);
     }
 }

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -19,6 +20,7 @@ import pyxphi
 from pyxphi.counters.ceilings import measure_ceilings
 
 CALLS, ROUNDS = 5000, 5
+IDLE_THREADS = 63
 EVENTS = ("perf::TASK-CLOCK", "perf::PAGE-FAULTS")
 LOOP = """
 import time
@@ -69,14 +71,26 @@ def papi_by_hand_s():
     return seconds
 
 
+def counted_regions_s(folder, idle_threads):
+    is_over = threading.Event()
+    for _ in range(idle_threads):
+        threading.Thread(target=is_over.wait).start()
+    try:
+        with pyxphi.record(folder / f"regions-{idle_threads}", counters=EVENTS, power="off"):
+            return best_s(counted_regions)
+    finally:
+        is_over.set()
+
+
 def compare_regions(folder):
-    with pyxphi.record(folder / "regions", counters=EVENTS, power="off"):
-        own_s = best_s(counted_regions)
+    own_s = counted_regions_s(folder, 0)
     print(f"region with two counters: {own_s / CALLS * 1e6:.2f} us")
     if peer_s := papi_by_hand_s():
         print(
             f"  two PAPI reads by hand: {peer_s / CALLS * 1e6:.2f} us, ratio {own_s / peer_s:.2f}"
         )
+    crowded_s = counted_regions_s(folder, IDLE_THREADS)
+    print(f"  beside {IDLE_THREADS} idle threads: {crowded_s / CALLS * 1e6:.2f} us")
 
 
 def compare_slowdowns(folder):
@@ -89,22 +103,8 @@ def compare_slowdowns(folder):
         "pyxphi --sample": [*record, "--sample"],
     }
     if shutil.which("perf"):
-        commands["perf record -F 997 (no Python lines)"] = [
-            *(
-                "perf",
-                "record",
-                "-q",
-                "-N",
-                "-o",
-                "perf.data",
-                "-F",
-                "997",
-                "-e",
-                "cpu-clock",
-                "--",
-                sys.executable,
-            )
-        ]
+        perf = ["perf", "record", "-q", "-N", "-o", "perf.data", "-F", "997", "-e", "cpu-clock"]
+        commands["perf record -F 997 (no Python lines)"] = [*perf, "--", sys.executable]
     times = {name: [] for name in commands}
     for _ in range(3):
         for name, command in commands.items():

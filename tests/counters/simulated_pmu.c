@@ -70,11 +70,17 @@ long syscall(long number, ...) {
     return REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
+static __thread long reads;
+
+/* How often the calling thread has read hardware counters. */
+long pmu_reads(void) { return reads; }
+
 ssize_t read(int fd, void *buffer, size_t size) {
     ssize_t got = REAL(read)(fd, buffer, size);
-    if (fd >= 0 && fd < MOST_FDS && leaders[fd].is_shared)
-        for (ssize_t word = 2; word < got / 8; word++) /* the running time, then the counts */
-            ((uint64_t *)buffer)[word] /= setting("PMU_SHARE", 1);
+    if (fd < 0 || fd >= MOST_FDS || !leaders[fd].is_shared) return got;
+    reads++;
+    for (ssize_t word = 2; word < got / 8; word++) /* the running time, then the counts */
+        ((uint64_t *)buffer)[word] /= setting("PMU_SHARE", 1);
     return got;
 }
 

@@ -16,6 +16,15 @@ void touch_on_threads(long pages, int threads) {
     touch(pages);
 }
 
+/* Spins, and touches `pages` whenever the steps asked for, [0], pass those done, [1]. */
+void touch_when_asked(volatile long *steps, long pages) {
+    while (steps[0] >= 0)
+        if (steps[0] > steps[1]) {
+            touch(pages);
+            steps[1]++;
+        }
+}
+
 double first_loop(long steps, double x) {
     for (long i = 0; i < steps; i++) x = x / 1.0000001 + 0.5; /* first C line */
     return x;
