@@ -34,7 +34,8 @@ def main():
             error = float("nan") if found["energy_j"] is None else found["energy_j"] / true_j - 1
             low, high = (found[bound] / true_j - 1 for bound in ("low_j", "high_j"))
             passed &= abs(error) <= tolerance
-            cells = f"{true_j:.1f} | {error:+.2%} | {low:+.1%} to {high:+.1%} | {found['method']}"
+            shown = "" if found["energy_j"] is None else f"{error:+.2%}"
+            cells = f"{true_j:.1f} | {shown} | {low:+.1%} to {high:+.1%} | {found['method']}"
             print(f"| {scope} | {name} | {cells} |")
     print("\nWithin the tolerances." if passed else "\nNot within the tolerances.")
     return 0 if passed else 1

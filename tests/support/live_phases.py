@@ -21,16 +21,17 @@ _STALL_NS = 50_000_000
 _PROGRAM = f"""
 import os, pathlib, random, sys, time
 import pyxphi
-from tests.support.simulated_node import set_power
+from tests.support.simulated_node import power_switch
 
 rng = random.Random(int(sys.argv[2]))
 end_s = time.monotonic() + float(sys.argv[1])
-while time.monotonic() < end_s:
-    for name, (length_s, watts) in {PHASES}.items():
-        with pyxphi.region(name):
-            set_power(**watts)
-            time.sleep(length_s * rng.uniform(0.8, 1.2))
-set_power(**{IDLE})
+with power_switch() as set_power:
+    while time.monotonic() < end_s:
+        for name, (length_s, watts) in {PHASES}.items():
+            with pyxphi.region(name):
+                set_power(**watts)
+                time.sleep(length_s * rng.uniform(0.8, 1.2))
+    set_power(**{IDLE})
 
 # A simulated card that is held up would carry the loop's power far into the idle window.
 card = pathlib.Path(os.environ["PYXPHI_SYSFS"], "class/micras/power")

@@ -74,12 +74,21 @@ class Cray:
 
 def set_power(root=None, **watts):
     """From now on. Without `root`, on the node that PYXPHI_SYSFS names."""
-    path = Path(root or os.environ["PYXPHI_SYSFS"], _CHANGES)
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    now_ns = time.monotonic_ns()  # at the last moment, as the hardware cannot change its past
-    lines = "".join(f"{now_ns} {channel} {value}\n" for channel, value in watts.items())
-    os.write(descriptor, lines.encode())
-    os.close(descriptor)
+    with power_switch(root) as switch:
+        switch(**watts)
+
+
+@contextlib.contextmanager
+def power_switch(root=None):
+    """A quicker `set_power`. Opening the file can take 0.1 ms, which a short phase would show."""
+
+    def switch(**watts):
+        now_ns = time.monotonic_ns()  # at the last moment, as the hardware cannot change its past
+        lines = "".join(f"{now_ns} {channel} {value}\n" for channel, value in watts.items())
+        file.write(lines.encode())
+
+    with open(Path(root or os.environ["PYXPHI_SYSFS"], _CHANGES), "ab", buffering=0) as file:
+        yield switch
 
 
 class Node:

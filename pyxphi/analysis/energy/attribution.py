@@ -1,10 +1,13 @@
 """One sensor's joules, shared out among the states: the fit, the ledger and the intervals."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pyxphi.analysis.energy.activity import Activity
 from pyxphi.analysis.energy.arrays import Floats
 from pyxphi.analysis.energy.estimate import Estimate
+from pyxphi.analysis.energy.late_values import without_late_values
 from pyxphi.analysis.energy.ledger import Account, Ledger
 from pyxphi.analysis.energy.occupancy import Occupancy
 from pyxphi.analysis.energy.readings import Readings
@@ -29,6 +32,9 @@ def attribute(
     prior_w = peak_w * np.append(activity.ranks / np.maximum(activity.visitors, 1), 1.0)
     fitted = _rows_to_fit(readings, activity.fine, expected)
     regression = Regression(fitted, activity.fine, prior_w, noise_w=0.05 * peak_w)
+    regression = replace(regression, readings=without_late_values(regression, expected.nominal))
+    if fitted is readings:
+        readings = regression.readings
     found = find_response(regression, expected, like)
     if "pace" in found.doubts:
         regression = regression.doubting("pace")

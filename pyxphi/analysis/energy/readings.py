@@ -70,8 +70,11 @@ class Readings:
     def merged(self, length_s: float) -> "Readings":
         """Adjoining rows joined into rows of about `length_s`, which act like a counter's."""
         block = np.floor(self.end_s / length_s)
-        opens = np.ones(len(self), dtype=bool)
-        opens[1:] = (block[1:] != block[:-1]) | (self.start_s[1:] != self.end_s[:-1])
+        return self.joined(block[1:] == block[:-1])
+
+    def joined(self, with_next: Bools) -> "Readings":
+        """`with_next` has an entry for all rows but the last. A gap is never bridged."""
+        opens = np.append(True, ~with_next | (self.start_s[1:] != self.end_s[:-1]))
         first = np.flatnonzero(opens)
         start_s, end_s = self.start_s[first], self.end_s[np.append(first[1:], len(self)) - 1]
         watts = np.add.reduceat(self.watts * self.length_s, first) / (end_s - start_s)

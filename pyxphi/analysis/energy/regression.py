@@ -132,6 +132,9 @@ class Regression:
         watts = self.mean_w + excess_w[:powers]
         return Fit(response, design, target, excess_w, watts, precision, misfit)
 
+    def residual_w(self, fit: Fit) -> Floats:
+        return self.readings.watts - self.mean_w - self._columns(fit.response) @ fit.coefficients
+
     def with_noise_of(self, fit: Fit, order: int = _LONGEST_FILTER) -> "Regression":
         """The same problem, with the noise that the residuals of `fit` show."""
         columns = self._columns(fit.response)

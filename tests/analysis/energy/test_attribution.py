@@ -395,6 +395,23 @@ def test_a_node_that_stalls_now_and_then_costs_little_precision(tmp_path, sensor
     assert figure["high_j"] < 1.12 * figure["energy_j"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_counter_that_shows_a_few_values_late_costs_little_precision(tmp_path, seed):
+    """One sample in a hundred is 3 to 9 ms old, though the sampler was on time."""
+    rng = np.random.default_rng(seed)
+    program = run_loop(Loop(watts=(90, 150, 60)), rng)
+    series = watch(RAPL, program, rng)
+    values, time_s = series.values.copy(), series.time_ns / 1e9
+    late = rng.choice(len(values), len(values) // 100, replace=False)
+    values[late] = np.interp(time_s[late] - rng.uniform(3e-3, 9e-3, len(late)), time_s, values)
+    write_run(tmp_path, program, [replace(series, values=values)])
+    energy = energy_of(tmp_path)
+    figure = on(energy)["phase2"]
+    assert_holds(figure, program.truth_j[2], 0.02)
+    assert figure["high_j"] < 1.04 * figure["energy_j"]
+    assert_adds_up(energy)
+
+
 def test_rounding_in_the_shares_of_seven_ranks_does_not_look_like_running_side_by_side(tmp_path):
     truth_j = looped(tmp_path, Loop((28.4, 6.5, 3), (72, 199, 68), seconds=10, ranks=7), RAPL)
     for name, figure in on(energy_of(tmp_path)).items():
