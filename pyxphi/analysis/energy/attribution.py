@@ -33,7 +33,7 @@ def attribute(
     fitted = _rows_to_fit(readings, activity.fine, expected)
     regression = Regression(fitted, activity.fine, prior_w, noise_w=0.05 * peak_w)
     regression = replace(regression, readings=without_late_values(regression, expected.nominal))
-    if fitted is readings:
+    if fitted is readings:  # excerpts cannot stand in for the whole run in the ledger
         readings = regression.readings
     found = find_response(regression, expected, like)
     if "pace" in found.doubts:

@@ -133,12 +133,15 @@ class Regression:
         return Fit(response, design, target, excess_w, watts, precision, misfit)
 
     def residual_w(self, fit: Fit) -> Floats:
-        return self.readings.watts - self.mean_w - self._columns(fit.response) @ fit.coefficients
+        return self._residual_w(fit, self._columns(fit.response))
+
+    def _residual_w(self, fit: Fit, columns: Floats) -> Floats:
+        return self.readings.watts - self.mean_w - columns @ fit.coefficients
 
     def with_noise_of(self, fit: Fit, order: int = _LONGEST_FILTER) -> "Regression":
         """The same problem, with the noise that the residuals of `fit` show."""
         columns = self._columns(fit.response)
-        residual = self.readings.watts - self.mean_w - columns @ fit.coefficients
+        residual = self._residual_w(fit, columns)
         usual_w = max(float(np.quantile(np.abs(residual), 0.75)), self.readings.step_w / 2)
         stale = self.readings.may_be_stale & (np.abs(residual) > 4 * usual_w)
         weight = replace(self, stale=stale)._weight
