@@ -6,11 +6,9 @@ import signal
 import sys
 import time
 
-import numpy as np
 import pytest
 
 from pyxphi.experiment.files import read_json
-from pyxphi.log.reader import open_rank
 from tests.support.cpufreq_tree import add_cpufreq, cpu_folder, settings
 from tests.support.launch import (
     LAUNCHER,
@@ -63,14 +61,7 @@ def program(tmp_path, monkeypatch):
     return [PYTHON, write_script(tmp_path, PROGRAM), "{what}"]
 
 
-def sensor_lag_j(node, folder):
-    """The most by which the simulated counter fell behind the truth, as it does in a stall."""
-    rows = open_rank(folder, 0).read("power/package-0")
-    rows = rows[rows["status"] == 0]
-    true_j = [node.energy_j("host", 0, time_ns) for time_ns in rows["time_ns"].tolist()]
-    return np.ptp(true_j - rows["energy_uj"] / 1e6)
-
-
+@pytest.mark.repeats_on_stall(limit_ms=5)
 def test_the_protocol_on_a_node_with_a_sensor(tmp_path):
     """The program leaves the node warm, and the test lets it cool."""
     script = write_script(
@@ -109,8 +100,7 @@ def test_the_protocol_on_a_node_with_a_sensor(tmp_path):
     assert results["best"][0]["config"] == {"w": 20}
     for each in results["runs"]:
         true_j = each["config"]["w"] * each["time_s"]
-        lag_j = sensor_lag_j(node, tmp_path / f"sweep/executions/{each['number']:05}/run")
-        assert each["energy_j"] == pytest.approx(true_j, abs=0.02 * true_j + lag_j)
+        assert each["energy_j"] == pytest.approx(true_j, rel=0.02)
     assert results["runs"][1]["cooldown_end"] == "baseline"
     assert results["runs"][1]["start_epoch_s"] > cooled_epoch_s
     report = report_json(second / "run", "--region", "loop")

@@ -39,11 +39,12 @@ def on_three_nodes(tmp_path, source, status=0):
     return logs, [abs(own_ns - aligned_ns[0]) for own_ns in aligned_ns]
 
 
+@pytest.mark.repeats_on_stall(limit_ms=1)
 def test_offsets_are_within_their_stated_bound(tmp_path):
     logs, errors_ns = on_three_nodes(tmp_path, MEET)
     assert logs.alignment.method == "exchange"
     assert errors_ns[3] == 0
-    assert max(errors_ns) <= logs.alignment.error_ns + 2
+    assert max(errors_ns) <= logs.alignment.error_ns + 2 < 1_000_000
     for rank in logs.ranks:
         rows = rank.log.read("clock/offsets")
         assert len(rows) == 2
@@ -57,10 +58,11 @@ def test_offsets_are_within_their_stated_bound(tmp_path):
     assert (last_arrival_s - first_departure_s) * 10**9 <= 2 * logs.alignment.error_ns
 
 
+@pytest.mark.repeats_on_stall(limit_ms=1)
 def test_a_killed_run_uses_the_first_exchange(tmp_path):
     logs, errors_ns = on_three_nodes(tmp_path, MEET + "    MPI.COMM_WORLD.Abort(1)", status=None)
     assert logs.alignment.method == "first exchange"
-    assert max(errors_ns) <= logs.alignment.error_ns
+    assert max(errors_ns) <= logs.alignment.error_ns < 1_000_000
 
 
 def test_a_program_without_mpi_is_aligned_by_the_wall_clock(tmp_path):

@@ -1,8 +1,4 @@
-"""Whole runs against a known truth, and who samples what among several ranks.
-
-A busy machine can keep the sampler or the simulated hardware waiting. Both delays are measured, and
-a figure may be off by the joules that they could have hidden.
-"""
+"""Whole runs against a known truth, and who samples what among several ranks."""
 
 import os
 import signal
@@ -12,8 +8,8 @@ import h5py
 import numpy as np
 import pytest
 
+import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power.of_run import power_frame, power_series
 from pyxphi.analysis.window import window_of
 from pyxphi.recording.options import resolve_options
 from pyxphi.sensors.live import Meter
@@ -29,10 +25,10 @@ WRAPPING_NODE = [
     Rapl("core", "intel-rapl:0:1", share=0.7),
     Phi(),
 ]
-PERIOD_S = 0.01
-BUSY_W, CARD_STEP_W = 200, 100  # as in `work`
-HARMLESS_WAIT_S = 0.1  # well short of the quiet times around the steps of `work`
-METER_PAUSE_S = 0.25  # a meter that is not read for longer has a gap
+BUSY_W = 200  # as in `work`
+# A meter cannot tell when its power stepped during a stall. At both of the card's steps of 100 W,
+# this much can cost 1 % of its joules.
+NEEDS_PUNCTUAL_READINGS = pytest.mark.repeats_on_stall(limit_ms=10)
 PRELUDE = """
 import ctypes, os, sys, time, pyxphi
 from pyxphi.recording.launcher import launcher_rank
@@ -86,58 +82,60 @@ def files_with(folder, sensor):
     return [rank.number for rank in open_run(folder).ranks if rank.log.has(f"power/{sensor}")]
 
 
-def waits_s(folder, sensor):
-    """From each of an owner's readings to its next, or to its death. None spans two owners."""
+def assert_never_stopped(folder, sensor):
+    """From each of an owner's readings to its next, or to its death. No wait spans two owners."""
     table = f"power/{sensor}"
     owners = [rank for rank in open_run(folder).ranks if rank.log.has(table)]
     stamps_ns = [np.append(rank.read(table)["time_ns"], rank.end_ns) for rank in owners]
-    waits_s = np.concatenate([np.diff(own_ns) for own_ns in stamps_ns]) / 1e9
-    assert waits_s.max() < 0.9, "the sampler has stopped, which no busy machine explains"
-    return waits_s
+    assert max(np.diff(own_ns).max() for own_ns in stamps_ns) < 0.9e9
 
 
-def assert_host_matches_truth(node, folder, delay_s, share=1.2):
-    """A counter loses nothing to a wait, unless that spans both a step and an end of the run."""
-    wait_s = waits_s(folder, "package-0").max()
-    hidden_s = delay_s + (wait_s if wait_s > HARMLESS_WAIT_S else 0)
+def assert_host_matches_truth(node, folder, share=1.2):
+    assert_never_stopped(folder, "package-0")
     truth_j = node.window_energy_j("host", folder)
-    assert abs(energy_of(folder)["host_j"] / share - truth_j) <= 0.01 * truth_j + BUSY_W * hidden_s
+    assert energy_of(folder)["host_j"] / share == pytest.approx(truth_j, rel=0.01)
 
 
 def assert_matches_truth(node, folder):
-    energy, delay_s = energy_of(folder), node.longest_delay_s()
-    assert_host_matches_truth(node, folder, delay_s)
-    # A meter cannot tell when its power stepped during a wait.
-    card_waits_s = waits_s(folder, "phi")
-    paused_s = card_waits_s[card_waits_s > METER_PAUSE_S].sum()
-    hidden_j = CARD_STEP_W * (card_waits_s.max() - PERIOD_S + delay_s) + BUSY_W * paused_s
-    truth_j = node.window_energy_j("card", folder)
-    assert abs(energy["accelerator_j"] - truth_j) <= 0.01 * truth_j + hidden_j
-    assert energy["complete"] or paused_s
+    assert_host_matches_truth(node, folder)
+    assert_never_stopped(folder, "phi")
+    energy = energy_of(folder)
+    assert energy["accelerator_j"] == pytest.approx(node.window_energy_j("card", folder), rel=0.01)
+    assert energy["complete"]
     assert energy["source"] == "measured"
     assert counted(energy) == ["package-0", "package-0-dram", "phi"]
 
 
+@NEEDS_PUNCTUAL_READINGS
 def test_energy_is_right_across_wraps_while_the_program_holds_the_gil(node, command, folder):
     run(*command("work(1.5, lambda s: ctypes.PyDLL(None).usleep(int(s * 1e6)))"), env=node.env)
     assert_matches_truth(node, folder)
     with h5py.File(folder / "rank-00000.h5") as log:
         raw_uj = log["power/package-0"]["energy_uj"]
     assert (raw_uj[1:] < raw_uj[:-1]).sum() >= 2
-    watts = power_frame(open_run(folder)).set_index("sensor").loc["package-0", "power_w"]
+    watts = pyxphi.load(folder).power().set_index("sensor").loc["package-0", "power_w"]
     assert watts[watts > BUSY_W / 2].median() == pytest.approx(BUSY_W, rel=0.1)
 
 
 @pytest.mark.multirank
 @pytest.mark.parametrize("start", ["", "from mpi4py import MPI\n"], ids=["without MPI", "with MPI"])
+@NEEDS_PUNCTUAL_READINGS
 def test_four_ranks_count_their_node_once_also_after_the_owner_is_done(
     node, command, folder, start
 ):
-    program = f"{start}meet(4)\nif not owns() and rank >= 2: work(1)"
+    program = f"""{start}
+meet(4)
+with pyxphi.region(f"rank {{rank}}"):
+    time.sleep(0.05)
+if not owns() and rank >= 2:
+    work(1)
+"""
     run(*mpirun(4), *command(program), env=node.env)
     assert_matches_truth(node, folder)
     assert len(files_with(folder, "package-0")) == 1
-    assert power_series(open_run(folder))[0].ranks == (0, 1, 2, 3)
+    # A rank that the sensor did not serve could have none of its joules.
+    regions = by_name(energy_of(folder))["package-0"]["regions"]
+    assert all(regions[f"rank {rank}"]["high_j"] > 0 for rank in range(4))
 
 
 def dies(last_start_uj=1_000_000, **counters):
@@ -158,27 +156,24 @@ def test_running_dies_that_mirror_one_counter_are_told_from_dies_that_count_apar
     assert counted(energy_of(folder)) == ["package-0-die-0", "package-1-die-0", "package-1-die-1"]
 
 
+@pytest.mark.repeats_on_stall(limit_ms=30)
 def test_the_live_meter_counts_mirrored_dies_once(tmp_path):
-    def power_w_of_punctual_hardware():
-        node.longest_delay_s()
-        power_w = meter.measured_power_w(0.3)
-        return node.longest_delay_s() < 0.03 and power_w
-
     with (
         simulated_node(tmp_path / "sys", dies(last_start_uj=500_000_000), host=100) as node,
         Meter(resolve_options({"sysfs": node.root})) as meter,
     ):
-        assert wait_until(power_w_of_punctual_hardware) == pytest.approx(230, rel=0.15)
+        assert meter.measured_power_w(0.3) == pytest.approx(230, rel=0.15)
 
 
+@pytest.mark.repeats_on_stall(limit_ms=20)
 def test_cray_is_split_into_host_and_accelerator(command, folder, tmp_path):
     sensors = [Cray(channel="host+card"), Cray("accel0_energy", "card")]
     with simulated_node(tmp_path / "sys", sensors, host=700, card=900) as node:
         run(*command("time.sleep(2)"), env=node.env)
-        hidden_s = node.longest_delay_s() + waits_s(folder, "cray-node").max() - PERIOD_S
+    assert_never_stopped(folder, "cray-node")
     energy = energy_of(folder)
     for key, watts in (("total_j", 1600), ("host_j", 700)):
-        assert energy[key] == pytest.approx(watts * window_s(folder), rel=0.02, abs=1600 * hidden_s)
+        assert energy[key] == pytest.approx(watts * window_s(folder), rel=0.02)
 
 
 def as_rank(rank, size=2):
@@ -186,6 +181,7 @@ def as_rank(rank, size=2):
     return {"SLURM_PROCID": rank, "SLURM_STEP_NUM_TASKS": size, "SLURM_JOB_ID": os.getpid()}
 
 
+@NEEDS_PUNCTUAL_READINGS
 def test_another_rank_takes_over_from_an_owner_that_is_killed(command, folder, tmp_path):
     words = command("print(flush=True)\nwhile not (rank and owns()): time.sleep(0.01)\nwork(1)")
     with (
@@ -197,11 +193,12 @@ def test_another_rank_takes_over_from_an_owner_that_is_killed(command, folder, t
             second.stdout.readline()
             first.send_signal(signal.SIGKILL)
             assert second.wait(60) == 0
-        assert_host_matches_truth(node, folder, node.longest_delay_s(), share=1)
+        assert_host_matches_truth(node, folder, share=1)
     assert files_with(folder, "package-0") == [0, 1]
     assert energy_of(folder)["complete"]
 
 
+@NEEDS_PUNCTUAL_READINGS
 def test_an_owner_that_another_rank_waits_for_hands_its_sensors_over(node, tmp_path, folder):
     program = f"""
 import pyxphi.recording.power
@@ -233,10 +230,11 @@ def test_the_time_between_a_rank_that_ends_and_one_that_starts_late_is_a_marked_
     assert not energy_of(folder)["complete"]
 
 
+@NEEDS_PUNCTUAL_READINGS
 def test_a_killed_run_keeps_its_energy(node, command, folder):
     program = "with pyxphi.region('work'): work(1)\nos.kill(os.getpid(), 9)"
     run(*command(program), env=node.env, status=-signal.SIGKILL)
-    assert_host_matches_truth(node, folder, node.longest_delay_s())
+    assert_host_matches_truth(node, folder)
 
 
 @pytest.mark.multirank
@@ -270,10 +268,12 @@ if owns():
     assert energy_of(folder)["total_j"] == pytest.approx(2200)
     owner = next(rank for rank in files_with(folder, "package-0") if rank % 2)
     (folder / f"rank-{owner ^ 2:05}.h5").rename(tmp_path / "member")
-    assert energy_of(folder)["total_j"] == pytest.approx(2200)
+    with pytest.warns(UserWarning, match="is missing"):
+        assert energy_of(folder)["total_j"] == pytest.approx(2200)
     (tmp_path / "member").rename(folder / f"rank-{owner ^ 2:05}.h5")
     (folder / f"rank-{owner:05}.h5").unlink()
-    energy = energy_of(folder)
+    with pytest.warns(UserWarning, match="is missing"):
+        energy = energy_of(folder)
     assert (energy["total_j"], energy["complete"]) == (None, False)
     assert energy["recorded_j"] == pytest.approx(1000)
 
@@ -338,4 +338,4 @@ def test_power_can_be_switched_off(command, folder, node):
     energy = energy_of(folder)
     assert (energy["total_j"], energy["sensors"]) == (None, [])
     assert energy["remedy"] == "record with --power auto"
-    assert power_frame(open_run(folder)).empty
+    assert pyxphi.load(folder).power().empty

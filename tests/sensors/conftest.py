@@ -1,6 +1,5 @@
 import pytest
 
-from pyxphi.analysis.power import readings
 from pyxphi.sensors import custom
 
 
@@ -13,12 +12,6 @@ def root(tmp_path):
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "run"
-
-
-@pytest.fixture(autouse=True)
-def a_stall_of_the_machine_is_no_gap(monkeypatch):
-    """tests/analysis/power has the real limit, on logs whose times are given."""
-    monkeypatch.setattr(readings, "_LONGEST_PAUSE_NS", 500_000_000)
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,18 @@ from pathlib import Path
 import pytest
 
 from tests.support.launch import PYXPHI, started, write_script
-from tests.support.power import by_name, counted, is_running, record_steps, wait_until, window_s
+from tests.support.power import (
+    NEEDS_A_RUN_WITHOUT_GAPS,
+    by_name,
+    counted,
+    is_running,
+    record_steps,
+    wait_until,
+    window_s,
+)
 from tests.support.sysfs_tree import phi_file, write
+
+pytestmark = NEEDS_A_RUN_WITHOUT_GAPS
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,17 @@ import pytest
 import pyxphi
 from pyxphi.errors import InputError
 from tests.support.launch import PYXPHI, run, write_script
-from tests.support.power import by_name, counted, energy_of, record_steps, window_s
+from tests.support.power import (
+    NEEDS_A_RUN_WITHOUT_GAPS,
+    by_name,
+    counted,
+    energy_of,
+    record_steps,
+    window_s,
+)
 from tests.support.sysfs_tree import write
+
+pytestmark = NEEDS_A_RUN_WITHOUT_GAPS
 
 
 def test_a_python_function_replaces_the_model(root, folder):

@@ -13,7 +13,7 @@ from pyxphi.recording.options import resolve_options
 from pyxphi.sensors import gpu_hwmon, perf_power, phi
 from pyxphi.sensors.live import Meter, survey
 from tests.support.needs import need
-from tests.support.power import by_name, counted, record_steps, sampler_delay_s, window_s
+from tests.support.power import NEEDS_A_RUN_WITHOUT_GAPS, by_name, counted, record_steps, window_s
 from tests.support.sysfs_tree import (
     DRAM_RANGE_UJ,
     hwmon_chip,
@@ -21,6 +21,8 @@ from tests.support.sysfs_tree import (
     rapl_zone,
     write,
 )
+
+pytestmark = NEEDS_A_RUN_WITHOUT_GAPS
 
 
 def rapl_run(root, folder, zones, **options):
@@ -172,12 +174,12 @@ def power_pmu(root, event="0x00"):
     return pmu
 
 
+@pytest.mark.repeats_on_stall(limit_ms=2)
 def test_the_perf_pmu_gives_each_package_and_its_dram(root, folder):
     power_pmu(root)
     energy = record_steps(folder, *[lambda: None] * 20, sysfs=root)
     assert counted(energy) == [f"perf-package-{n}{part}" for n in "01" for part in ("", "-dram")]
-    blur_s = 0.01 * window_s(folder) + 2 * sampler_delay_s(folder)
-    assert energy["total_j"] == pytest.approx(220 * window_s(folder), abs=220 * blur_s)
+    assert energy["total_j"] == pytest.approx(220 * window_s(folder), rel=0.01)
 
 
 def test_the_perf_pmu_stands_in_for_a_powercap_that_proves_mute(root, folder):

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import window_of
 from tests.support.launch import PYXPHI, mpirun, run, write_script
-from tests.support.power import by_name, counted, energy_of, sampler_delay_s, window_s
+from tests.support.power import by_name, counted, energy_of, window_s
+
+# An update of the counter is placed halfway between two readings, which are 10 ms apart. A stall of
+# 8 ms can so move each edge of a window of 0.6 s by 9 ms, and its mean by 3 %.
+pytestmark = pytest.mark.repeats_on_stall(limit_ms=8)
 
 EIGHT_GPUS = "60,60,60,60,60,300,60,60"
-UPDATE_S = 0.1  # of the stand-in's counter
 
 
 def name_of(gpu):
@@ -42,20 +43,10 @@ def record(libraries, tmp_path, root, folder):
     return record
 
 
-def blur(folder, sensor):
-    """The fraction by which a counter's mean is off at most, beyond that of a punctual sampler.
-
-    An update is placed halfway between two readings, at each edge of the window. And where the
-    counter was first read long after the window began, its first step reaches back before that.
-    """
-    blur_s = 2 * sampler_delay_s(folder) + UPDATE_S * bool(sensor["unknown_s"])
-    return blur_s / (window_s(folder) - sensor["unknown_s"])
-
-
-def assert_only_this_gpu_counts(energy, folder, gpu, watts):
+def assert_only_this_gpu_counts(energy, gpu, watts):
     sensor = by_name(energy)[name_of(gpu)]
     assert energy["accelerator_j"] == sensor["energy_j"]
-    assert sensor["mean_w"] == pytest.approx(watts, rel=0.03 + blur(folder, sensor))
+    assert sensor["mean_w"] == pytest.approx(watts, rel=0.03)
 
 
 def per_rank(variable, value):
@@ -64,9 +55,9 @@ def per_rank(variable, value):
 
 
 @pytest.mark.parametrize("listed", ["5", "GPU-05c", "5,9,1"])
-def test_only_the_jobs_gpu_is_read(record, folder, listed):
+def test_only_the_jobs_gpu_is_read(record, listed):
     energy, _ = record(WATTS=EIGHT_GPUS, CUDA_VISIBLE_DEVICES=listed)
-    assert_only_this_gpu_counts(energy, folder, 5, 300)
+    assert_only_this_gpu_counts(energy, 5, 300)
     assert energy["complete"]
     assert sorted(by_name(energy)) == [name_of(5), f"{name_of(5)}-power", "model"]
 
@@ -85,11 +76,11 @@ def test_without_an_energy_counter_power_is_integrated(record, folder, status):
     assert "warning" not in errors
 
 
-def test_the_disagreement_of_power_and_counter_is_shown(record, folder):
+def test_the_disagreement_of_power_and_counter_is_shown(record):
     energy, _ = record(WATTS=200, GAIN=1.2, STEP_MS=1)
     assert counted(energy) == [name_of(0), "model"]
-    counter, meter = (by_name(energy)[name_of(0) + suffix] for suffix in ("", "-power"))
-    assert meter["disagreement"] == pytest.approx(0.2, abs=0.02 + blur(folder, counter))
+    meter = by_name(energy)[f"{name_of(0)}-power"]
+    assert meter["disagreement"] == pytest.approx(0.2, abs=0.02)
     assert any("differs from the energy counter" in note for note in energy["notes"])
 
 
@@ -98,15 +89,13 @@ def test_a_region_shorter_than_the_refresh_is_flagged(record, folder):
         "import pyxphi\ntime.sleep(0.3)\nwith pyxphi.region('short'): time.sleep(0.005)", WATTS=300
     )
     gpu = by_name(energy_of(folder, "short"))[name_of(0)]
-    was_held_up = window_of(open_run(folder), "short").length_ns > 90_000_000
-    assert gpu["below_resolution"] or was_held_up
-    updates_are_misplaced = sampler_delay_s(folder) > UPDATE_S / 5
-    assert gpu["mean_w"] == pytest.approx(300, rel=0.5) or updates_are_misplaced
+    assert gpu["below_resolution"]
+    assert gpu["mean_w"] == pytest.approx(300, rel=0.25)
 
 
-def test_a_gpu_that_hangs_costs_only_its_own_readings(record, folder):
+def test_a_gpu_that_hangs_costs_only_its_own_readings(record):
     energy, errors = record(WATTS="100,200", HUNG=0)
-    assert_only_this_gpu_counts(energy, folder, 1, 200)
+    assert_only_this_gpu_counts(energy, 1, 200)
     assert by_name(energy)[name_of(1)]["unknown_s"] == 0
     assert not energy["complete"]
     assert errors.count("does not answer") == 1
@@ -142,15 +131,15 @@ def test_a_gpu_that_the_program_chooses_late_is_the_jobs(record, at_start, progr
 
 
 @pytest.mark.multirank
-def test_two_mig_instances_count_their_board_once_as_shared(record, folder):
+def test_two_mig_instances_count_their_board_once_as_shared(record):
     launcher = (*mpirun(2), *per_rank("CUDA_VISIBLE_DEVICES", "MIG-$r"))
     energy, _ = record(launcher=launcher, WATTS="200,60")
-    assert_only_this_gpu_counts(energy, folder, 0, 200)
+    assert_only_this_gpu_counts(energy, 0, 200)
     assert by_name(energy)[name_of(0)]["shared"]
 
 
 @pytest.mark.multirank
-def test_no_gpu_is_missed_when_each_rank_sees_its_own_and_one_ends_early(record, folder):
+def test_no_gpu_is_missed_when_each_rank_sees_its_own_and_one_ends_early(record):
     program = (
         "from mpi4py import MPI\nMPI.COMM_WORLD.Barrier()\ntime.sleep(0.6 * MPI.COMM_WORLD.rank)"
     )
@@ -159,5 +148,5 @@ def test_no_gpu_is_missed_when_each_rank_sees_its_own_and_one_ends_early(record,
     assert counted(energy) == [name_of(0), name_of(1), "model"]
     for gpu, power_w in enumerate((100, 200)):
         sensor = by_name(energy)[name_of(gpu)]
-        assert sensor["mean_w"] == pytest.approx(power_w, rel=0.03 + blur(folder, sensor))
+        assert sensor["mean_w"] == pytest.approx(power_w, rel=0.03)
     assert all(gap["start_s"] <= 0 for gap in energy["gaps"] if not gap["bridged"])

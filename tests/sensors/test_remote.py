@@ -9,15 +9,24 @@ import time
 import numpy as np
 import pytest
 
+import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power.of_run import power_series
 from pyxphi.log.reader import open_rank
 from pyxphi.sensors.remote import AGENT_SOURCE
 from tests.support.launch import PYXPHI, run, started, write_script
 from tests.support.needs import need, need_program
 from tests.support.ports import free_ports
-from tests.support.power import by_name, is_running, record_steps, wait_until, window_s
+from tests.support.power import (
+    NEEDS_A_RUN_WITHOUT_GAPS,
+    by_name,
+    is_running,
+    record_steps,
+    wait_until,
+    window_s,
+)
 from tests.support.sysfs_tree import phi_file, write
+
+pytestmark = NEEDS_A_RUN_WITHOUT_GAPS
 
 
 @pytest.fixture(scope="module")
@@ -59,25 +68,28 @@ def wait_for_rows(folder, table, is_wanted):
     wait_until(lambda: is_wanted(open_rank(folder, 0).read(table)).sum() >= 10)
 
 
-def clock_errors_ns(folder, offset_ns):
-    """How far each reading is from where the agent's true clock offset puts it."""
-    logs = open_run(folder)
-    rows = logs.ranks[0].read("power/remote-0")
-    series = next(each for each in power_series(logs) if each.name == "remote-0")
+def assert_aligned_to_a_millisecond(folder, energy, offset_ns):
+    """Each reading lies where the agent's true clock offset puts it, within the stated error."""
+    rank = open_run(folder).ranks[0]
+    rows = rank.read("power/remote-0")
     true_ns = rows["agent_ns"][rows["status"] == 0] - offset_ns
-    logs.ranks[0].clock.align_in_place(true_ns)
-    return np.abs(series.time_ns - true_ns), series.clock_error_ns
+    rank.clock.align_in_place(true_ns)
+    times_s = pyxphi.load(folder).power().query("sensor == 'remote-0'")["time_s"].to_numpy()
+    errors_ns = np.abs(np.round(1e9 * times_s) - true_ns)
+    stated_ns = round(1e9 * by_name(energy)["remote-0"]["clock_error_s"])
+    assert errors_ns.max() <= stated_ns + 1 < 1_000_000
 
 
+@pytest.mark.repeats_on_stall(limit_ms=2)
 def test_an_agent_with_another_clock_is_aligned_to_a_millisecond(agent, card, root, folder):
     elsewhere = "unshare -Ur --time --fork --monotonic 5000"
     need(run(*elsewhere.split(), "true", status=None).returncode == 0, "no time namespaces")
     energy = record_steps(folder, sysfs=root, power_remote=f"{elsewhere} {agent} {card}")
     assert energy["accelerator_j"] == pytest.approx(121 * window_s(folder))
-    errors_ns, bound_ns = clock_errors_ns(folder, 5000 * 10**9)
-    assert errors_ns.max() <= bound_ns + 1 < 1_000_000
+    assert_aligned_to_a_millisecond(folder, energy, 5000 * 10**9)
 
 
+@pytest.mark.repeats_on_stall(limit_ms=2)
 def test_through_ssh_a_dropped_link_is_a_gap_and_no_agent_is_left(agent, card, ssh, root, folder):
     pids = card.with_name("pids")
 
@@ -99,8 +111,7 @@ def test_through_ssh_a_dropped_link_is_a_gap_and_no_agent_is_left(agent, card, s
     assert sensor["mean_w"] == pytest.approx(121)
     assert sensor["unknown_s"] >= 0.4
     assert ("failed reads", False) in [(gap["cause"], gap["bridged"]) for gap in energy["gaps"]]
-    errors_ns, bound_ns = clock_errors_ns(folder, 0)
-    assert errors_ns.max() <= bound_ns + 1
+    assert_aligned_to_a_millisecond(folder, energy, 0)
 
 
 def test_the_agent_ends_when_the_program_is_killed(agent, card, root, folder, tmp_path):

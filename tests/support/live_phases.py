@@ -1,7 +1,5 @@
 """Records a real loop of short phases on a simulated node, whose true power is known."""
 
-import numpy as np
-
 import pyxphi
 from pyxphi.analysis.logs import open_run
 from tests.support.launch import PYXPHI, run
@@ -16,7 +14,6 @@ PHASES = {
     "reduce": (0.004, {"host": 60, "card": 80}),
 }
 CHANNEL_OF_SCOPE = {"host": "host", "accelerator": "card"}
-_STALL_NS = 50_000_000
 
 _PROGRAM = f"""
 import os, pathlib, random, sys, time
@@ -62,12 +59,3 @@ def record_phases(folder, seconds, idle_s, seed=0):
         for name in PHASES
     }
     return pyxphi.load(output).summary()["energy"], truth_j
-
-
-def unseen_j(folder, scope):
-    """The joules above idle that may have been drawn while the sensors or the sampler stalled."""
-    rows = open_run(folder / "run").ranks[0].log.read("power/package-0")
-    waits_ns = np.diff(rows["time_ns"][1:][np.diff(rows["energy_uj"]) != 0])
-    channel = CHANNEL_OF_SCOPE[scope]
-    swing_w = max(watts[channel] for _, watts in PHASES.values()) - IDLE[channel]
-    return swing_w * waits_ns[waits_ns > _STALL_NS].sum() / 1e9

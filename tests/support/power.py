@@ -4,14 +4,17 @@ import time
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
+import pytest
 
+import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power.of_run import energy_totals, power_series
 from pyxphi.analysis.window import window_of
 from pyxphi.sensors.sampling import Sampling
 
 _PERIOD_MS = 4
+
+# A meter that goes unread for 250 ms has a gap, which two such stalls in a row come close to.
+NEEDS_A_RUN_WITHOUT_GAPS = pytest.mark.repeats_on_stall(limit_ms=100)
 
 
 def wait_until(condition, limit_s=60):
@@ -23,8 +26,7 @@ def wait_until(condition, limit_s=60):
 
 
 def energy_of(folder, region=None):
-    logs = open_run(folder)
-    return energy_totals(logs, window_of(logs, region))
+    return pyxphi.load(folder).summary(region)["energy"]
 
 
 def window_s(folder):
@@ -39,20 +41,8 @@ def counted(energy):
     return sorted(sensor["name"] for sensor in energy["sensors"] if sensor["counted"])
 
 
-def sampler_delay_s(folder):
-    """The most by which a reading came later than usual, as when the machine held its thread up."""
-    delays_ns = [
-        np.diff(series.time_ns).max() - series.sampling_ns
-        for series in power_series(open_run(folder))
-        if series.source == "measured" and series.sampling_ns
-    ]
-    return max(delays_ns) / 1e9
-
-
 def record_steps(folder, *steps, **options):
     """Record in this process while it calls each step. The sampler sees the state after each."""
-    import pyxphi
-
     samplings = []
 
     def noted_sampling(*arguments):

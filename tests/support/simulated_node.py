@@ -96,18 +96,11 @@ class Node:
         self.root = Path(root)
         python_path = [str(_PROJECT_ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
         self.env = {"PYXPHI_SYSFS": str(root), "PYTHONPATH": os.pathsep.join(python_path)}
-        self.hardware = None
         self._read_bytes = 0
         self._channels = {}  # name: [(since_ns, watts, joules until then)]
 
     def set_power(self, **watts):
         set_power(self.root, **watts)
-
-    def longest_delay_s(self):
-        """How late an update was at worst, since the last call. A process can be kept waiting."""
-        self.hardware.stdin.write(b"?")
-        self.hardware.stdin.flush()
-        return float(self.hardware.stdout.readline())
 
     def energy_j(self, channel, start_ns, end_ns):
         self.read_changes()
@@ -159,7 +152,6 @@ def simulated_node(root, sensors=(Rapl(),), **watts):
             pickle.dump(files, hardware.stdin)
             hardware.stdin.flush()
             assert hardware.stdout.readline() == b"running\n"
-            node.hardware = hardware
             yield node
             assert hardware.poll() is None, "the simulated hardware has died"
         finally:
@@ -174,8 +166,7 @@ def _be_hardware():
     files = [(sensor, os.open(path, os.O_WRONLY)) for sensor, path in pickle.load(sys.stdin.buffer)]
     start_ns = time.monotonic_ns()
     shown_ns = [None] * len(files)
-    is_first, is_asked = True, False
-    due_ns, longest_delay_ns = start_ns, 0
+    is_first = True
     while True:
         now_ns = time.monotonic_ns()
         node.read_changes()
@@ -188,11 +179,8 @@ def _be_hardware():
                 os.pwrite(descriptor, f"{text:<255}\n".encode(), 0)  # one width, so no truncation
                 shown_ns[index] = update_ns
             next_ns.append(update_ns + period_ns)
-        longest_delay_ns = max(longest_delay_ns, time.monotonic_ns() - due_ns)
-        if is_first or is_asked:
-            os.write(1, b"running\n" if is_first else b"%f\n" % (longest_delay_ns / 1e9))
-            is_first, longest_delay_ns = False, 0
-        due_ns = min(next_ns)
-        is_asked = select.select([0], [], [], max(due_ns - time.monotonic_ns(), 0) / 1e9)[0]
-        if is_asked and not os.read(0, 1):
+        if is_first:
+            os.write(1, b"running\n")
+            is_first = False
+        if select.select([0], [], [], max(min(next_ns) - time.monotonic_ns(), 0) / 1e9)[0]:
             return

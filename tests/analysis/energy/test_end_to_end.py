@@ -7,7 +7,7 @@ import pyxphi
 from tests.support.energy_study import study_case
 from tests.support.large_runs import Shape, write_large_run
 from tests.support.launch import PYXPHI, report_json, run
-from tests.support.live_phases import record_phases, unseen_j
+from tests.support.live_phases import record_phases
 from tests.support.phases import Sensor, idle_windows, power_log, scripted, watch
 from tests.support.synthetic import write_rank
 
@@ -31,19 +31,19 @@ def test_the_intervals_cover_the_truth_where_means_of_samples_are_far_off(tmp_pa
     assert errors[0] < errors[1] / 4
 
 
+@pytest.mark.repeats_on_stall(limit_ms=20)
 def test_a_live_loop_of_short_phases_is_told_apart(tmp_path):
-    """A loaded machine makes the simulated sensors late, so the intervals set the tolerance."""
-    energy, truth_j = record_phases(tmp_path, seconds=6, idle_s=0.6)
+    """A third as long as the live check. The shorter a phase, the less a sensor sees of it."""
+    tolerances = {"force": 0.02, "halo": 0.03, "reduce": 0.05}
+    energy, truth_j = record_phases(tmp_path, seconds=10, idle_s=0.6)
     assert energy["source"] == "measured"
     for name, by_scope in truth_j.items():
         for scope, true_j in by_scope.items():
-            found = energy["regions"][name][scope]
-            slack_j = found["high_j"] - found["low_j"] + unseen_j(tmp_path, scope)
-            assert found["low_j"] - slack_j <= true_j <= found["high_j"] + slack_j
-    for scope, true_j in truth_j["force"].items():
-        slack_j = 0.1 * true_j + unseen_j(tmp_path, scope)
-        assert energy["regions"]["force"][scope]["energy_j"] == pytest.approx(true_j, abs=slack_j)
-    assert energy["balance"]["accelerator"]["baseline_w"] == pytest.approx(50, rel=0.1)
+            found, tolerance_j = energy["regions"][name][scope], tolerances[name] * true_j
+            assert found["energy_j"] == pytest.approx(true_j, abs=tolerance_j), (name, scope)
+            assert found["low_j"] <= found["energy_j"] <= found["high_j"], (name, scope)
+            assert found["high_j"] - found["low_j"] <= 4 * tolerance_j, (name, scope)
+    assert energy["balance"]["accelerator"]["baseline_w"] == pytest.approx(50, rel=0.02)
 
 
 @pytest.fixture(scope="module")
