@@ -4,10 +4,12 @@
 Columns may be strided, so that those of a table's rows need no copy.
 """
 
-from libc.math cimport floor
+from libc.math cimport exp, fabs
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 
-from analysis.spans cimport SpanSet, begun_by, contains_moment, overlap_of, span_set_of
+from analysis.spans cimport (
+    SpanSet, begun_by, contains_moment, length_before, overlap_of, span_set_of
+)
 
 
 cdef require(bint condition, str fault):
@@ -22,5 +24,4 @@ cdef inline Py_ssize_t checked_key(uint32_t key, Py_ssize_t count) except -1:
 
 
 include "intervals.pxi"
-include "tally.pxi"
-include "regression.pxi"
+include "energy.pxi"

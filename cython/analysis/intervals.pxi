@@ -28,6 +28,14 @@ def fill_overlaps(within, const int64_t[:] starts, const int64_t[:] ends, int64_
         overlaps[row] = overlap_of(&spans, starts[row], ends[row])
 
 
+def fill_lengths_before(within, const int64_t[:] times, int64_t[::1] lengths):
+    cdef SpanSet spans = span_set_of(within)
+    cdef Py_ssize_t row
+    require(times.shape[0] == lengths.shape[0], "the lengths differ")
+    for row in range(times.shape[0]):
+        lengths[row] = length_before(&spans, times[row])
+
+
 def fill_contained(within, const int64_t[:] times, uint8_t[::1] is_inside):
     cdef SpanSet spans = span_set_of(within)
     cdef Py_ssize_t row

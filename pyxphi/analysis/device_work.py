@@ -26,7 +26,7 @@ class DeviceTrack:
 
     name: str  # such as "queue 0"
     device: str  # the user's label, or else the driver's name for it
-    identity: str | None  # as `PowerSeries.device`: NVML's UUID or a PCI address
+    identity: str | None  # as a sensor's `device`: NVML's UUID or a PCI address
     api: str  # opencl, cuda, openmp, or host for calls that the host's clock timed
     on_host: bool  # known to run on the host's own cores, and so on no accelerator
 

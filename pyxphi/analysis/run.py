@@ -10,11 +10,10 @@ import pandas as pd
 
 from pyxphi.analysis import frames, overview
 from pyxphi.analysis.counters import frames as counter_frames
-from pyxphi.analysis.energy.summary import energy_frame
+from pyxphi.analysis.energy_frames import energy_frame, power_frame
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.mpi import frames as mpi_frames
 from pyxphi.analysis.offloads import offload_frame
-from pyxphi.analysis.power.of_run import power_frame
 from pyxphi.analysis.procedure.summary import procedure_frame
 from pyxphi.analysis.summary import summarise
 from pyxphi.analysis.window import Window, window_of

@@ -55,6 +55,12 @@ class Spans:
         _loops.fill_overlaps(self, starts.reshape(-1), ends.reshape(-1), overlaps_ns.reshape(-1))
         return overlaps_ns
 
+    def length_before_ns(self, times_ns: Times) -> Times:
+        """How much of the set lies before each moment."""
+        lengths_ns = np.empty(len(times_ns), np.int64)
+        _loops.fill_lengths_before(self, times_ns, lengths_ns)
+        return lengths_ns
+
     def contains(self, times_ns: ArrayLike) -> NDArray[np.bool_]:
         """Both ends of an interval count as inside."""
         times = np.asarray(times_ns, np.int64)

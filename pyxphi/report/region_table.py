@@ -6,8 +6,7 @@ from itertools import chain
 import numpy as np
 from rich.console import RenderableType
 
-from pyxphi.analysis.energy.figures import Figure
-from pyxphi.analysis.energy.summary import energy_summary
+from pyxphi.analysis.energy.summary import Entry, energy_summary
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.profile import NS_PER_S, RegionTimes, flat_profile
 from pyxphi.analysis.window import Window
@@ -56,7 +55,8 @@ def _blocks(
     for header in _DISPENSABLE:
         if _width(columns) > screen_columns():
             columns.pop(header, None)
-    what = "Time per rank, joules with 95 % intervals" if figures else "Time per rank"
+    has_intervals = any(each["low_j"] < each["high_j"] for each in figures)
+    what = "Time per rank" + ", joules" * bool(figures) + " with 95 % intervals" * has_intervals
     part = f" ({len(regions)} of {count_in_all:,})" * (len(regions) < count_in_all)
     yield heading(f"{what}, children included{part}")
     yield table(list(columns), zip(*columns.values(), strict=True))
@@ -87,10 +87,11 @@ def _width(columns: Columns) -> int:
     return min(names, _LEAST_NAME_ROOM) + sum(2 + width for width in others)
 
 
-def _energy_cell(each: Figure) -> str:
-    """With the wider side of its 95 % interval."""
+def _energy_cell(each: Entry) -> str:
+    """The joules, and the wider side of their 95 % interval unless they are exact."""
     energy_j = each["energy_j"]
     if energy_j is None:
         return f"{interval_text(each)}?{marks(each)}"
-    doubt_j = max(each["high_j"] - energy_j, energy_j - each["low_j"])
-    return f"{figure(energy_j)} ± {figure(doubt_j, 2)}{marks(each)}"
+    half_width_j = max(each["high_j"] - energy_j, energy_j - each["low_j"])
+    interval = f" ± {figure(half_width_j, 2)}" if half_width_j > 0 else ""
+    return f"{figure(energy_j)}{interval}{marks(each)}"

@@ -26,10 +26,11 @@ import h5py
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import pyxphi.cli.report
-from tests.support.large_runs import Shape, write_large_run
+from tests.support.large_runs import Shape, write_large_run, write_long_run
 
 MILLION = 1_000_000
 MOST_TIMES_THE_PEER, MOST_BYTES, MOST_GROWTH = 4, 1e9, 11
+MOST_BYTES_FOR_READINGS = 600e6
 OPEN_FILES = 1024
 
 PROGRAM = """
@@ -78,7 +79,11 @@ def report(folder, regions, options):
     summary = json.loads(printed.getvalue())
     assert status == 0
     assert "force" in summary["energy"]["regions"], "the energy was not attributed"
-    assert options or sum(each["calls"] for each in summary["regions"].values()) == regions
+    assert (
+        options
+        or not regions
+        or sum(each["calls"] for each in summary["regions"].values()) == regions
+    )
     return elapsed_s, peak_bytes
 
 
@@ -112,6 +117,12 @@ class Bench:
             for region in regions:
                 self._compare(f"… with `--region {region}`", folder, count, ["--region", region])
         return whole
+
+    def readings(self, label, count):
+        with tempfile.TemporaryDirectory() as name:
+            in_new_process(write_long_run, Path(name), count)
+            result = self._compare(label, Path(name), 0, [])
+        self.misses += [label] * (result.peak_bytes > MOST_BYTES_FOR_READINGS)
 
     def growth(self, label, small, large, factor=10):
         growth = large.report_s / small.report_s * 10 / factor
@@ -154,11 +165,14 @@ def large_runs(bench):
     small = bench.measure("96 ranks on 3 nodes", replace(LARGE_CLUSTER, regions=960_000, ranks=96))
     large = bench.measure("1,024 ranks on 32 nodes; 10 million regions", LARGE_CLUSTER)
     bench.growth("Ten times the ranks", small, large, factor=1024 / 96)
+    bench.readings("60 million readings of one counter, over a week", 60 * MILLION)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--large", action="store_true", help="100 million regions; 1,024 ranks")
+    parser.add_argument(
+        "--large", action="store_true", help="100 million regions; 1,024 ranks; a week"
+    )
     parser.add_argument("--rounds", type=int, default=1, help="the medians of this many are shown")
     arguments = parser.parse_args()
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -167,7 +181,8 @@ def main():
     (large_runs if arguments.large else usual_runs)(bench)
     print(
         f"\nThe targets: from 10 million regions on, at most {MOST_TIMES_THE_PEER} times h5py; at "
-        f"most {MOST_BYTES / 1e9:g} GB; about ten times the time for ten times the run."
+        f"most {MOST_BYTES / 1e9:g} GB, and {MOST_BYTES_FOR_READINGS / 1e6:g} MB for the readings; "
+        "about ten times the time for ten times the run."
     )
     print(f"Missed: {'; '.join(bench.misses)}" if bench.misses else "All are met.")
     return 1 if bench.misses else 0

@@ -1,6 +1,6 @@
 """The seeded study of docs/energy.md: do the 95 % intervals of the joules per phase hold?
 
-It takes under a minute of one core per seed. Exits with 1 if under 90 % of the resolved figures
+It takes about 20 s of one core per seed. Exits with 1 if under 93 % of the resolved figures
 have the truth within their interval.
 """
 
@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from tests.support.energy_study import PROGRAMS, study_case
 
-LEAST_COVERAGE = 0.9
+LEAST_COVERAGE = 0.93
 
 
 def row(label, outcomes):

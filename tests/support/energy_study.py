@@ -6,7 +6,6 @@ import numpy as np
 
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power.of_run import watts_of
 from pyxphi.analysis.window import window_of
 from tests.support.phases import SENSORS, Loop, run_loop, watch, write_run
 
@@ -29,6 +28,14 @@ PROGRAMS = {
     "power falls by 20 % within a phase": lambda rng: {"ramp": 0.1},
     "a run of 2 s": lambda rng: {"seconds": 2.0},
     "phases of 0.2 to 3 s": lambda rng: {"lengths_ms": tuple(_log_uniform(rng, 200, 3000, 3))},
+    "power drifts with the mix of phases": lambda rng: {"mix_drift": 0.25},
+    "a phase ends in a tail": lambda rng: {"tail": rng.uniform(0.05, 0.3)},
+    "2 to 8 ranks under a power cap": lambda rng: {
+        "ranks": int(rng.integers(2, 9)),
+        "lockstep": bool(rng.integers(2)),
+        "cap": 0.6,
+    },
+    "phases of 0.1 to 2 ms": lambda rng: {"lengths_ms": tuple(_log_uniform(rng, 0.1, 2, 3))},
 }
 
 
@@ -75,7 +82,10 @@ def study_case(folder, program_kind, seed, sensors=tuple(SENSORS), seconds=30.0)
 
 def energy_by_means_j(program, series):
     """The Xeon Phi procedure: the mean of the samples taken during a phase, times its time."""
-    time_s, watts = series.time_ns / 1e9, watts_of(series)
+    time_s, watts = series.time_ns / 1e9, series.values
+    if series.reading == "energy":
+        changed = np.flatnonzero(np.diff(series.values)) + 1
+        time_s, watts = time_s[changed][1:], np.diff(watts[changed]) / np.diff(time_s[changed])
     sums_w, counts, total_s = np.zeros((3, len(program.truth_j)))
     for phase, start_s, end_s in program.calls:
         during = (time_s >= start_s[0]) & (time_s < end_s[-1])

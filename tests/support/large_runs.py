@@ -15,7 +15,7 @@ from pyxphi.log.offload_tables import DEVICE_WORK, TRACKS
 from pyxphi.log.reader import open_rank
 from pyxphi.log.schema import CLOCK_OFFSETS, EVENTS
 from pyxphi.log.writer import log_writer
-from tests.support.phases import IDLE_W, Program, Sensor, power_log, watch
+from tests.support.phases import IDLE_W, Program, Sensor, Trace, power_log, watch
 from tests.support.synthetic_devices import GPU
 
 PHASES = {"position": "compute", "force": "compute", "halo": "halo", "reduce": "reduce"}
@@ -73,6 +73,34 @@ def write_large_run(folder, shape):
             for table, rows in tables.items():
                 _add_as_the_recorder_does(writer, table, rows)
     return dict(zip(PHASES, program.truth_j, strict=True))
+
+
+def write_long_run(folder, readings):
+    """One rank, whose counter is read every 10 ms. Returns the true joules of its two phases."""
+    rng, end_ns = np.random.default_rng(0), readings * 10**7
+    edges_ns = np.cumsum(np.append(0, rng.uniform(0.4e9, 1.6e9, end_ns // 10**9 + 10**4)))
+    edges_ns = np.append(edges_ns[edges_ns < end_ns], end_ns).astype(np.int64)
+    events = np.zeros(len(edges_ns) - 1, EVENTS.fields)
+    phase = np.arange(len(events)) % 2
+    events["start_ns"], events["end_ns"], events["path"] = edges_ns[:-1], edges_ns[1:], 2 + phase
+    steps_j = WATTS[phase] * np.diff(edges_ns) / 1e9
+    joules = np.append(0, np.cumsum(steps_j))
+
+    def counter_log(first):
+        time_ns = 10**7 * np.arange(first, min(first + (1 << 15), readings))
+        time_ns += rng.integers(0, 10**5, len(time_ns))
+        values = np.interp(time_ns // 976_562 * 976_562, edges_ns, joules)
+        return power_log([Trace(time_ns, values, "energy", update_period_ns=10**6)])
+
+    description = _description(Shape(0, 1, 0), 0, _attributes_of_a_recording(), end_ns)
+    description.attributes |= counter_log(0)["attrs"]
+    ((table, _),) = counter_log(0)["tables"].items()
+    batches = (counter_log(first)["tables"][table] for first in range(0, readings, 1 << 15))
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with log_writer(log_path(Path(folder), 0), description) as writer:
+        _add_as_the_recorder_does(writer, EVENTS, events)
+        writer.add_table(table, readings, batches=batches)
+    return dict(zip(PHASES, np.bincount(phase, steps_j), strict=False))
 
 
 def _attributes_of_a_recording():

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.log.contents import ROOT_PATH, PathRow
 from pyxphi.log.schema import EVENTS
-from tests.support.phases import power_log, to_ns
+from tests.support.phases import Trace, power_log, to_ns
 from tests.support.synthetic import write_rank
 from tests.support.synthetic_devices import KERNEL, TO_DEVICE, write_rank_with_devices
 
@@ -14,21 +13,8 @@ AWKWARD = "</script><img src=x onerror=alert(1)> %{x} \"'=1+1/晕"
 
 def steady_sensor(watts, end_s):
     time_s = np.arange(-0.1, end_s + 0.1, 0.01)
-    return PowerSeries(
-        name="package-0",
-        node="node0",
-        scope="host",
-        source="measured",
-        counted=True,
-        ranks=(0,),
-        device=None,
-        reading="energy",
-        update_period_ns=10**6,
-        window_ns=None,
-        time_ns=to_ns(time_s),
-        values=watts * (time_s + 1),
-        known=np.ones(len(time_s) - 1, bool),
-    )
+    joules = watts * (time_s + 1)
+    return Trace(to_ns(time_s), joules, "energy", "package-0", update_period_ns=10**6)
 
 
 def write_small_run(folder):

@@ -1,10 +1,10 @@
 """Simulated programs whose energy per phase is known, and simulated sensors that watch them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import signal
 
-from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.log.contents import ROOT_PATH, PathRow
 from pyxphi.log.schema import EVENTS
 from pyxphi.sensors.description import Description
@@ -33,6 +33,9 @@ class Loop:
     call_noise: float = 0.0  # of the power, from call to call
     fixed_work: float = 0.0  # 1 makes a call's energy independent of its length
     ramp: float = 0.0  # the first phase draws this much more in its first half, less in its second
+    tail: float = 0.0  # the last part of the first phase, in which its power falls to idle in steps
+    mix_drift: float = 0.0  # in the last third, the last phase grows and the first draws this less
+    cap: float | None = None  # the quantile of the node's power at which it is capped
     rest_s: float = 0.0  # outside all regions, at each end
 
     @property
@@ -51,11 +54,19 @@ class Program:
     def energy_at(self, time_s):
         return np.interp(time_s, self.knots_s, self.joules)
 
+    def filtered(self, time_constant_s, step_s=1e-4):
+        time_s = np.arange(-MARGIN_S - 3, self.length_s + MARGIN_S + 2, step_s)
+        kept = np.exp(-step_s / time_constant_s)
+        steps_j = signal.lfilter([1 - kept], [1, -kept], np.diff(self.energy_at(time_s)))
+        return replace(self, knots_s=time_s + step_s / 2, joules=np.append(0, np.cumsum(steps_j)))
+
 
 def run_loop(loop, rng):
     nominal_s = np.array(loop.lengths_ms) / 1e3
     shape = (loop.ranks, max(int(loop.seconds / nominal_s.sum()), 1), len(nominal_s))
     length_s = nominal_s * (1 + loop.jitter * rng.uniform(-1, 1, shape))
+    late = np.clip(3 * np.arange(shape[1]) / shape[1] - 2, 0, 1) * loop.mix_drift
+    length_s[:, :, -1] *= 1 + 10 * late
     if loop.lockstep:
         length_s[:, :, -1] += length_s.sum(axis=2).max(axis=0) - length_s.sum(axis=2)
     end_s = loop.rest_s + np.cumsum(length_s.reshape(loop.ranks, -1), axis=1)
@@ -63,18 +74,29 @@ def run_loop(loop, rng):
     phase = np.tile(np.arange(shape[2]), shape[1])
 
     watts = np.array(loop.watts) * (nominal_s / length_s) ** loop.fixed_work
+    watts[:, :, 0] *= 1 - late
     watts = (watts * (1 + loop.call_noise * rng.standard_normal(shape[1:]))).reshape(loop.ranks, -1)
     progress = start_s / loop.seconds
     wander = np.sin(2 * np.pi * (rng.uniform(1, 4) * progress + rng.uniform()))
     watts *= 1 + loop.drift * (progress - 0.5 + wander / 4)
-    swing_w = watts * loop.ramp * (phase == 0)
-    pieces = [
-        (start_s, (start_s + end_s) / 2, watts + swing_w),
-        ((start_s + end_s) / 2, end_s, watts - swing_w),
-    ]
-    start, end, power = (np.concatenate(column, axis=None) for column in zip(*pieces, strict=True))
-    knots_s, joules = integrate(start, end, (power - IDLE_W) / loop.ranks)
-    truth_j = np.bincount(phase, (watts * (end_s - start_s)).mean(axis=0))
+    # Each call is drawn in four pieces: two halves, and then the two steps of its tail.
+    tail = loop.tail * (phase == 0)
+    cuts = np.array([0 * tail, (1 - tail) / 2, 1 - tail, 1 - tail / 2, 1 + 0 * tail])[:, None]
+    edges_s = start_s + cuts * (end_s - start_s)
+    swing_w, above_w = watts * loop.ramp * (phase == 0), watts - IDLE_W
+    extra_w = np.array([above_w + swing_w, above_w - swing_w, above_w * 2 / 3, above_w / 3])
+    pieces = edges_s[:-1].ravel(), edges_s[1:].ravel(), extra_w.ravel() / loop.ranks
+    knots_s, joules = integrate(*pieces)
+    running_s = knots_s
+    if loop.cap:  # the cap slows everything above idle power by the same factor
+        steps_s = np.diff(knots_s)
+        above_j = np.diff(joules) - IDLE_W * steps_s
+        cap_w = np.quantile((above_j / np.maximum(steps_s, 1e-12))[steps_s > 1e-6], loop.cap)
+        factor = np.minimum(cap_w * steps_s / np.maximum(above_j, 1e-12), 1)
+        joules = np.append(0, np.cumsum(IDLE_W * steps_s + factor * above_j))
+        running_s = np.append(0, np.cumsum(factor * steps_s))
+    above_j = extra_w * np.diff(np.interp(edges_s, knots_s, running_s), axis=0)
+    truth_j = np.bincount(phase, (above_j.sum(axis=0) + IDLE_W * (end_s - start_s)).mean(axis=0))
     calls = [(phase, start_s[rank], end_s[rank]) for rank in range(loop.ranks)]
     return Program(calls, end_s.max() + loop.rest_s, truth_j, knots_s, joules)
 
@@ -95,6 +117,7 @@ class Sensor:
     delay_ms: float = 0.0
     noise: float = 0.01
     whole_watts: bool = False
+    filter_ms: float = 0.0  # the time constant of a first-order low-pass filter
     announced: bool = True  # whether the log holds its period and window
     sampling_ms: float = 9.882  # as the sampler's
     stalls: float = 0.0  # the fraction of samples that come up to 5 ms late
@@ -107,7 +130,26 @@ SENSORS = {
     "50 ms mean, whole watts": Sensor(50, 50, delay_ms=7, whole_watts=True),
     "25 ms of every 100 ms": Sensor(100, 25, delay_ms=30),
     "1 s average": Sensor(100, 1000, delay_ms=20, noise=0.002),
+    "3 ms behind a 12 ms filter": Sensor(100, 3, delay_ms=5, filter_ms=12, announced=False),
+    "counter, 20 ms, behind a 5 ms filter": Sensor(20, delay_ms=2, filter_ms=5),
 }
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What the sampler logs of one sensor."""
+
+    time_ns: np.ndarray
+    values: np.ndarray  # joules so far, or watts
+    reading: str
+    name: str = "sensor"
+    scope: str = "host"
+    covers: str = ""
+    domain: str = ""
+    device: str | None = None
+    update_period_ns: int | None = None
+    window_ns: int | None = None
+    calibration: dict | None = None
 
 
 def watch(sensor, program, rng, **identity):
@@ -116,6 +158,7 @@ def watch(sensor, program, rng, **identity):
     last_s = program.length_s + MARGIN_S
     updates_s = np.arange(-MARGIN_S - update_s * (1 + rng.uniform()), last_s + 1, update_s)
     seen_s = updates_s - sensor.delay_ms / 1e3
+    program = program.filtered(sensor.filter_ms / 1e3) if sensor.filter_ms else program
     noise = 1 + sensor.noise * rng.standard_normal(len(updates_s))
     if sensor.window_ms is None:
         values = np.cumsum(
@@ -130,23 +173,13 @@ def watch(sensor, program, rng, **identity):
     time_s = np.arange(-MARGIN_S, last_s, sensor.sampling_ms / 1e3)
     is_late = rng.uniform(size=len(time_s)) < sensor.stalls
     time_s += rng.exponential(5e-5, len(time_s)) + is_late * rng.uniform(0, 5e-3, len(time_s))
-    described = {
-        "name": "sensor",
-        "node": "node",
-        "scope": "host",
-        "source": "measured",
-        "counted": True,
-        "ranks": tuple(range(len(program.calls))),
-        "device": None,
-    }
-    return PowerSeries(
+    return Trace(
         reading="energy" if sensor.window_ms is None else "power",
         update_period_ns=round(sensor.update_ms * 1e6) if sensor.announced else None,
         window_ns=round(sensor.window_ms * 1e6) if sensor.announced and sensor.window_ms else None,
         time_ns=to_ns(time_s),
         values=values[np.searchsorted(updates_s, time_s, side="right") - 1],
-        known=np.ones(len(time_s) - 1, dtype=bool),
-        **(described | identity),
+        **identity,
     )
 
 
@@ -177,6 +210,8 @@ def power_log(all_series):
         tables[table]["time_ns"] = series.time_ns
         tables[table][column] = np.round(series.values * 1e6)
         attrs[table.name] = description.as_attributes()
+        if series.calibration:
+            attrs[table.name]["calibration"] = series.calibration
     return {"tables": tables, "attrs": attrs}
 
 

@@ -1,33 +1,86 @@
-"""Reads what the ranks that share a sensor, and their device, were doing."""
+"""What the ranks that share a sensor, and their device, were doing.
+
+The *load* of a state is the number of threads in it per rank. The loads add up to 1 while the
+program runs, so that of OUTSIDE is negative while more threads are in regions than there are ranks.
+A state's *share* is its part of the occupants, and is never negative.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import Floats, Ints
+from pyxphi.analysis.arrays import Bools, Floats, Ints
 from pyxphi.analysis.energy.call_tree import CallTree
-from pyxphi.analysis.energy.occupancy import OUTSIDE, Curves, Occupancy, curves_of, occupancy_of
-from pyxphi.analysis.energy.sensed_device import SensedDevice
-from pyxphi.analysis.energy.tally import Grid, Presence, Routes, Tally
+from pyxphi.analysis.energy.occupancy import OUTSIDE, Curves, Tally, Threads, curves_of
 from pyxphi.analysis.logs import AlignedRank
+from pyxphi.analysis.power.excerpts import Excerpts
 from pyxphi.analysis.profile import NS_PER_S, path_times
+from pyxphi.analysis.sensed_device import SensedDevice
+from pyxphi.analysis.spans import Spans, merged
 from pyxphi.analysis.window import Window
 from pyxphi.log.contents import Rows
 from pyxphi.log.offload_tables import Activity as DeviceActivity
 
+MAIN_STATES = 6  # the longest, which get terms for drift and for the shape of their calls
+COSINES = 8
+_MOST_ENTRIES = 6_000_000  # cells × columns
+_CELLS_PER_READING, _CELLS_PER_BIN = 16, 4
+
 
 @dataclass(frozen=True)
 class Activity:
-    """What the ranks that share a sensor did."""
-
-    fine: Occupancy  # may hold only excerpts of the run
-    whole: Occupancy
+    loads: Curves  # a column per state, then the time before the program and the time after it
+    window_loads: Curves  # the same, but 0 outside the window
+    window_shares: Curves
+    instant: Floats  # the loads at a sample of moments
+    main_states: Ints
+    calls: list[Curves]  # per rank and second, in the columns of `Threads.calls`
+    call_s: Floats  # per main state, its own time per call
     ranks: int
     visitors: Floats  # per state, how many of the ranks were ever in it
-    load_s: Floats  # per state, its load integrated over the window
-    window: Curves | None = None  # 1 inside the window; None for the whole program
+    tree_states: Ints  # per state, the state of the call tree to which its joules go
+    is_leaf: Bools  # per main state: its calls are all its own time
+
+    @property
+    def states(self) -> int:
+        return len(self.visitors)
+
+    @property
+    def follows_device(self) -> bool:
+        return self.states > int(self.tree_states.max()) + 1
+
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """The program's start and end."""
+        return float(self.loads.edges_s[1]), float(self.loads.edges_s[-2])
+
+    def cosines(self, time_s: Floats) -> Floats:
+        """The Karhunen-Loève basis of a random walk over the program, a column per frequency."""
+        first = np.cos(np.interp(time_s, self.span_s, [0, np.pi]))
+        cosines = np.polynomial.chebyshev.chebvander(first, COSINES)[:, 1:]
+        return np.ascontiguousarray(cosines / np.arange(1, COSINES + 1))
+
+    def call_shapes(self, loads: Floats, interiors: Floats) -> tuple[Floats, Floats]:
+        """Per main state, the columns for a fixed energy per call and for a slope within calls."""
+        per_call = interiors[:, ::2] * self.call_s - loads[:, self.main_states]
+        return per_call * self.is_leaf, interiors[:, 1::2] * self.is_leaf
+
+    def drifts(self, loads: Floats, cosines: Floats) -> Floats:
+        """A column for each main state and cosine, with their product."""
+        products = loads[:, self.main_states, None] * cosines[:, None]
+        return products.reshape(len(loads), len(self.main_states) * COSINES)
+
+
+def plan_grid(program: Window, states: int, sampling_s: float) -> tuple[Excerpts, Ints]:
+    """The parts of the run that fit in memory in full, and the edges of the grid's cells."""
+    begin_s, end_s = program.starts_ns[0] / NS_PER_S, (program.ends_ns[-1] + 1) / NS_PER_S
+    cells = _MOST_ENTRIES // (states + 4 * MAIN_STATES)
+    cell_s = sampling_s / _CELLS_PER_READING
+    full_s = end_s - begin_s if end_s - begin_s < cells * cell_s else 0.6 * cells * cell_s
+    excerpts = Excerpts(begin_s, end_s, full_s, int(0.4 * cells / _CELLS_PER_BIN))
+    return excerpts, excerpts.cell_edges_ns(cell_s, _CELLS_PER_BIN)
 
 
 @dataclass(frozen=True)
@@ -37,91 +90,135 @@ class Sharers:
     ranks: list[AlignedRank]
     count: int  # including any whose log is missing
     tree: CallTree
+    program: Window
     window: Window
-    grids: list[Grid]
+    edges_ns: Ints
     events_of: Callable[[AlignedRank], Iterable[Rows]]
 
     @cached_property
-    def _presences(self) -> list[Presence]:
-        tree = self.tree
-        tallies = [Tally(grid, tree.states, tree.paced) for grid in self.grids]
-        for rank in self.ranks:
-            nodes = tree.node_of_path[rank.number]
-            state = np.where(tree.is_pooled, -1, tree.state)
-            routes = Routes(state[nodes], tree.pace_column[nodes], tree.usual_ns[nodes])
-            for events in self.events_of(rank):
-                for tally in tallies:
-                    tally.add(events["start_ns"], events["end_ns"], events["path"], routes)
-        return [tally.finish(tree.state_parents) for tally in tallies]
-
-    @cached_property
-    def _own_s(self) -> Floats:
-        """Per rank and state, in the window."""
-        own_s = np.zeros((len(self.ranks), self.tree.states))
-        for row, rank in zip(own_s, self.ranks, strict=True):
-            own_ns = path_times(rank, self.window).self_ns
-            row[1:] = self.tree.by_state(rank.number, own_ns / NS_PER_S)[1:]
-        return own_s
-
-    @property
-    def _load_s(self) -> Floats:
-        load_s = self._own_s.sum(axis=0) / self.count
-        # Whole nanoseconds, so that a window with no time outside regions has exactly none.
-        load_s[OUTSIDE] = round(self.window.length_ns - load_s.sum() * NS_PER_S) / NS_PER_S
-        return np.asarray(load_s)
-
-    @cached_property
-    def _window_curve(self) -> Curves | None:
-        if self.window.region is None:
-            return None
-        tally = Tally(self.grids[-1], 1)
-        keys = np.broadcast_to(np.uint32(0), len(self.window.starts_ns))
-        routes = Routes.unpaced(np.zeros(1, np.int64))
-        tally.add(self.window.starts_ns, self.window.ends_ns, keys, routes)
-        return curves_of(self.grids[-1], tally.finish().mean)
-
-    @cached_property
     def on_the_host(self) -> Activity:
-        occupancies = [occupancy_of(presence, self.count) for presence in self._presences]
-        visitors = np.count_nonzero(self._own_s, axis=0).astype(np.float64)
+        own_s, calls = self._own_s_and_calls
+        visitors = np.count_nonzero(own_s, axis=0).astype(np.float64)
         visitors[visitors == 0] = self.count
-        return Activity(
-            occupancies[0], occupancies[-1], self.count, visitors, self._load_s, self._window_curve
+        loads = [self._host_loads(each.mean) for each in self._threads]
+        main = _longest(own_s.sum(axis=0))
+        return self._activity(
+            loads,
+            self._host_loads(self._threads[0].instant),
+            (
+                main,
+                self._threads[0].curves_of_calls(self.count),
+                own_s.sum(axis=0)[main] / calls[main],
+            ),
+            visitors,
+            np.arange(self.tree.states),
         )
 
-    def on_a_device(self, device: SensedDevice) -> tuple[Activity, Floats] | None:
-        """The device's activity, and the state of the tree that each of its states belongs to.
+    def on_a_device(self, device: SensedDevice) -> Activity | None:
+        """The device's activity; None if the log has no work on it.
 
         Its states are the tree's, for the time that it rests; then one for the kernels of each
-        state that launched any, and one for its copies. None if the log has no work on it.
+        state that launched any, and one for its copies.
         """
-        tree = self.tree
-        inside_s, busy_s = np.zeros((2, 2 * tree.states))
+        states = self.tree.states
+        busy_s, calls = np.zeros((2, 2 * states))
         for start_ns, end_ns, work in self._work_on(device):
-            np.add.at(inside_s, work, self.window.overlap_ns(start_ns, end_ns) / NS_PER_S)
-            np.add.at(busy_s, work, (end_ns - start_ns) / NS_PER_S)
+            busy_s += np.bincount(work, (end_ns - start_ns) / NS_PER_S, 2 * states)
+            calls += np.bincount(work, minlength=2 * states)
         used = np.flatnonzero(busy_s)
         if not len(used):
             return None
-        tallies = [Tally(grid, len(used)) for grid in self.grids]
-        routes = Routes.unpaced(np.where(busy_s > 0, np.cumsum(busy_s > 0) - 1, -1))
+        main = _longest(busy_s[used])
+        routes = np.tile([-1, OUTSIDE, -1], (2 * states, 1))
+        routes[used, 0], routes[used[main], 2] = 1 + np.arange(len(used)), np.arange(len(main))
+        tallies = self._tallies(1 + len(used), len(main))
         for start_ns, end_ns, work in self._work_on(device):
             for tally in tallies:
                 tally.add(start_ns, end_ns, work.astype(np.uint32), routes)
 
-        owners = used // 2
-        occupancies = [
-            occupancy_of(self._joined(host, tally.finish(), owners), 1)
-            for host, tally in zip(self._presences, tallies, strict=True)
+        busy, owners = [tally.finish() for tally in tallies], used // 2
+        overlaps = busy[0].instant.sum(axis=1).max() > 1
+        any_work = self._any_work_on(device) if overlaps else busy
+        loads = [
+            _busy_or_resting(self._host_loads(host.mean), work.mean, either.mean, owners)
+            for host, work, either in zip(self._threads, busy, any_work, strict=True)
         ]
-        load_s = occupancies[-1].total_s
-        if self.window.region is not None:
-            load_s = self._device_load_in_window(load_s, inside_s[used] / busy_s[used])
-        everyone = np.full(len(load_s), float(self.count))
-        activity = Activity(
-            occupancies[0], occupancies[-1], self.count, everyone, load_s, self._window_curve
+        host_instant = self._host_loads(self._threads[0].instant)
+        return self._activity(
+            loads,
+            _busy_or_resting(host_instant, busy[0].instant, any_work[0].instant, owners),
+            (states + main, busy[0].curves_of_calls(1), busy_s[used[main]] / calls[used[main]]),
+            np.full(states + len(used), float(self.count)),
+            np.append(np.arange(states), owners),
         )
-        return activity, np.eye(tree.states)[np.append(np.arange(tree.states), owners)]
+
+    def _activity(
+        self,
+        loads: list[Floats],
+        instant: Floats,
+        main: tuple[Ints, list[Curves], Floats],
+        visitors: Floats,
+        tree_states: Ints,
+    ) -> Activity:
+        """`loads` has the cells' means over the program, then over the window if it differs."""
+        whole, inside = self._threads[0], self._threads[-1]
+        curves = curves_of(whole.edges_ns, loads[0] * whole.cell_s, with_margins=True)
+        window_loads = window_shares = curves
+        if inside is not whole:
+            window_loads = window_shares = curves_of(inside.edges_ns, loads[-1] * inside.cell_s)
+        if (outside := loads[-1][:, [OUTSIDE]]).min() < -1e-6:
+            shares = loads[-1].clip(0) / (1 - outside.clip(None, 0))
+            window_shares = curves_of(inside.edges_ns, shares * inside.cell_s)
+        is_leaf = ~np.isin(main[0], self.tree.state[self.tree.paths.parent[~self.tree.is_pooled]])
+        in_time = curves, window_loads, window_shares, instant
+        return Activity(*in_time, *main, self.count, visitors, tree_states, is_leaf)
+
+    @cached_property
+    def _own_s_and_calls(self) -> tuple[Floats, Floats]:
+        """The program's own time per rank and state, and its calls per state."""
+        own_s, calls = np.zeros((len(self.ranks), self.tree.states)), np.zeros(self.tree.states)
+        for row, rank in zip(own_s, self.ranks, strict=True):
+            times = path_times(rank, self.program)
+            row[1:] = self.tree.by_state(rank.number, times.self_ns / NS_PER_S)[1:]
+            is_pooled = self.tree.is_pooled[self.tree.node_of_path[rank.number]]
+            calls += self.tree.by_state(rank.number, times.calls * ~is_pooled)
+        return own_s, calls.clip(1)
+
+    @cached_property
+    def _threads(self) -> list[Threads]:
+        tree, main = self.tree, _longest(self._own_s_and_calls[0].sum(axis=0))
+        main_numbers = np.full(tree.states, -1)
+        main_numbers[main] = np.arange(len(main))
+        states = np.where(tree.is_pooled, -1, tree.state)
+        routes = np.column_stack([states, tree.state[tree.paths.parent], main_numbers[tree.state]])
+        tallies = self._tallies(tree.states, len(main))
+        for rank in self.ranks:
+            own_routes = routes[tree.node_of_path[rank.number]]
+            for events in self.events_of(rank):
+                for tally in tallies:
+                    tally.add(events["start_ns"], events["end_ns"], events["path"], own_routes)
+        return [tally.finish() for tally in tallies]
+
+    def _tallies(self, states: int, main_states: int) -> list[Tally]:
+        whole = Tally(self.edges_ns, states, main_states)
+        if self.window.region is None and len(self.window.starts_ns) == 1:
+            return [whole]
+        # The window only shares out joules, for which a coarser grid will do.
+        edges_ns = np.append(self.edges_ns[:-1:_CELLS_PER_BIN], self.edges_ns[-1])
+        return [whole, Tally(edges_ns, states, main_states, self.window)]
+
+    def _host_loads(self, threads: Floats) -> Floats:
+        loads = threads / self.count
+        loads[:, OUTSIDE] = 1 - loads @ np.ones(loads.shape[1])
+        return loads
+
+    def _any_work_on(self, device: SensedDevice) -> list[Threads]:
+        """When the device was busy at all, which the means of overlapping work do not tell."""
+        busy = merged(Spans.covering(*times_ns) for *times_ns, _ in self._work_on(device))
+        keys, tallies = np.zeros(len(busy.starts_ns), np.uint32), self._tallies(2, 0)
+        for tally in tallies:
+            tally.add(busy.starts_ns, busy.ends_ns, keys, np.array([[1, OUTSIDE, -1]]))
+        return [tally.finish() for tally in tallies]
 
     def _work_on(self, device: SensedDevice) -> Iterator[tuple[Ints, Ints, Ints]]:
         """Starts, ends, and twice the launching state, plus 1 for a copy."""
@@ -131,33 +228,19 @@ class Sharers:
                 work = 2 * state_of_path[rows["path"]] + (rows["activity"] != DeviceActivity.KERNEL)
                 yield rows["start_ns"], np.maximum(rows["end_ns"], rows["start_ns"]), work
 
-    def _joined(self, host: Presence, device: Presence, owners: Ints) -> Presence:
-        return replace(
-            host,
-            mean=_busy_or_resting(host.mean / self.count, device.mean, owners),
-            instant=_busy_or_resting(host.instant / self.count, device.instant, owners),
-            pace=host.pace / self.count,
-        )
 
-    def _device_load_in_window(self, whole_s: Floats, busy_inside: Floats) -> Floats:
-        resting_s, busy_s = np.split(whole_s, [self.tree.states])
-        busy_s = busy_s * busy_inside
-        host_inside = np.maximum(self._load_s, 0) / np.maximum(
-            self.on_the_host.whole.total_s, 1e-12
-        )
-        resting_s = np.maximum(resting_s, 0) * np.minimum(host_inside, 1)
-        left_s = max(self.window.length_ns / NS_PER_S - busy_s.sum(), 0.0)
-        return np.append(resting_s * left_s / max(resting_s.sum(), 1e-12), busy_s)
+def _longest(own_s: Floats) -> Ints:
+    states = np.argsort(-own_s, kind="stable")[:MAIN_STATES]
+    return np.asarray(states[own_s[states] > 0.01 * own_s.sum()])
 
 
-def _busy_or_resting(host: Floats, busy: Floats, owners: Ints) -> Floats:
+def _busy_or_resting(host: Floats, work: Floats, any_work: Floats, owners: Ints) -> Floats:
     """Work that overlaps shares the device equally. The rest of its time follows the host."""
-    busy /= np.maximum(busy.sum(axis=1, keepdims=True), 1)
-    host[:, OUTSIDE] = np.maximum(1 - host[:, 1:].sum(axis=1), 0)
+    resting = np.maximum(1 - any_work.sum(axis=1, keepdims=True), 0)
+    busy = work[:, 1:] * (1 - resting) / np.maximum(work.sum(axis=1, keepdims=True), 1e-12)
     # Within a cell, the busy time is most likely the time that the host spent in the offload.
     for column, owner in enumerate(owners):
         if owner != OUTSIDE:
-            host[:, owner] = np.maximum(host[:, owner] - busy[:, column], 0)
-    resting = 1 - busy.sum(axis=1, keepdims=True)
-    host *= resting / np.maximum(host.sum(axis=1, keepdims=True), 1e-12)
-    return np.hstack([host, busy])
+            host[:, owner] -= busy[:, column]
+    host = host.clip(0)
+    return np.hstack([host * resting / np.maximum(host.sum(axis=1, keepdims=True), 1e-12), busy])

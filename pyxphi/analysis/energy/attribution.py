@@ -1,113 +1,157 @@
-"""One sensor's joules, shared out among the states: the fit, the ledger and the intervals."""
+"""Shares out one sensor's joules among the states: by the fit, or for a model by integration."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
+from pyxphi.analysis.arrays import Bools, Floats
+from pyxphi.analysis.energy import sharing
 from pyxphi.analysis.energy.activity import Activity
-from pyxphi.analysis.energy.arrays import Floats
-from pyxphi.analysis.energy.estimate import Estimate
-from pyxphi.analysis.energy.late_values import without_late_values
-from pyxphi.analysis.energy.ledger import Account, Ledger
-from pyxphi.analysis.energy.occupancy import Occupancy
-from pyxphi.analysis.energy.readings import Readings
-from pyxphi.analysis.energy.regression import Fit, Regression, envelope
-from pyxphi.analysis.energy.response import (
-    Expectation,
-    Response,
-    expectation_of,
-)
-from pyxphi.analysis.energy.search import RULED_OUT, Found, find_response
-from pyxphi.analysis.profile import NS_PER_S
+from pyxphi.analysis.energy.baseline import baseline_of, floor_w
+from pyxphi.analysis.energy.estimate import Estimate, Joules
+from pyxphi.analysis.energy.prediction import Exposure, above_floor, exposure_of, predict
+from pyxphi.analysis.energy.regression import Fit, Regression, Term
+from pyxphi.analysis.energy.response import FoundResponse, Prior, Response, prior_of
+from pyxphi.analysis.energy.search import RULED_OUT, candidate_responses
+from pyxphi.analysis.logs import AlignedRank
+from pyxphi.analysis.power.excerpts import Excerpts
+from pyxphi.analysis.power.series import PowerSeries
+from pyxphi.analysis.power.updates import Updates
+from pyxphi.analysis.window import Window
+
+# Parts of the least power that a device was seen at: the lowest estimate, and the lowest bound.
+_COOLER, _DEEPER_SLEEP = 0.98, 0.85
+_BEAT = 10  # the fewest readings in which a loop can be seen to beat with a meter
 
 
-def attribute(
-    readings: Readings, activity: Activity, measured_j: float | None, like: Found | None = None
-) -> Estimate:
-    """The states' joules add up to `measured_j`, where that is given."""
-    expected = expectation_of(readings)
-    readings = _near_the_program(readings, activity.whole, expected.nominal)
-    peak_w = readings.peak_w
-    # One rank of many can change a sensor's power as much as all of them together.
-    prior_w = peak_w * np.append(activity.ranks / np.maximum(activity.visitors, 1), 1.0)
-    fitted = _rows_to_fit(readings, activity.fine, expected)
-    regression = Regression(fitted, activity.fine, prior_w, noise_w=0.05 * peak_w)
-    regression = replace(regression, readings=without_late_values(regression, expected.nominal))
-    if fitted is readings:  # excerpts cannot stand in for the whole run in the ledger
-        readings = regression.readings
-    found = find_response(regression, expected, like)
-    if "pace" in found.doubts:
-        regression = regression.doubting("pace")
-    for _ in range(3):
-        regression = regression.with_noise_of(regression.fit(found.best))
+@dataclass(frozen=True)
+class _Alternative:
+    """What one response that may be the sensor's makes of the readings."""
 
-    ledger = Ledger(readings, activity, is_mistimed=regression.filter.carry > 0.9)
-    fit = regression.fit(found.best)
-    best = ledger.account(found.best, fit.watts)
-    spread = best.reliance_s @ regression.spread(fit) @ best.reliance_s.T
-    for response, rise in found.rivals:
-        spread = envelope(
-            spread, _rival_spread(ledger, regression, regression.fit(response), rise, best)
+    score: float  # the tempered deviance, with the prior's
+    joules: Joules
+    response: Response
+    errors_s: list[float]
+    terms_shown: set[Term]
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """A sensor that has readings in the window, and what its ranks did."""
+
+    series: PowerSeries
+    activity: Activity
+    excerpts: Excerpts
+    ranks: list[AlignedRank]
+
+    def integrated(self, window: Window) -> tuple[Estimate, FoundResponse]:
+        """The model defines the power at every moment, so each state gets exactly its share."""
+        shares, states = self.activity.window_shares, self.activity.states
+        curve, edges_ns = self.series.announced_curve, shares.edges_s * 1e9
+        watts = curve.energy_j(edges_ns[:-1], edges_ns[1:]) / np.diff(shares.edges_s)
+        exposure = exposure_of(self.activity, self.series.known)
+        parts = watts @ np.diff(shares.integrals[:, :states], axis=0) * (exposure.share_s > 0)
+        nothing = np.zeros((states, states))
+        exact = Joules(parts, nothing, 0.0, nothing).adding_up_to(curve.within_j(window))
+        range_w = float(self.series.updates.watts.min()), float(self.series.updates.watts.max())
+        is_split = self._equal_split(exposure)[1]
+        at_once = _Alternative(0.0, exact, Response(0.0, 0.0, 0.0), [0.0] * 3, set())
+        estimate = self._estimate([exact], exposure, is_split, at_once.response, 0.0, range_w)
+        return estimate, self._described([at_once], np.zeros(3), self.series.resolution_s)
+
+    def fitted(self, window: Window, in_short_pieces: bool) -> tuple[Estimate, FoundResponse]:
+        """The states add up to the readings' integral over a window that is not in short pieces."""
+        updates, sensor = self.series.updates, self.series.sensor
+        prior = prior_of(sensor, updates)
+        regression = Regression(self._rows_to_fit(prior), self.activity, prior)
+        candidates = candidate_responses(regression.updates, self.activity, prior)
+        exposure = exposure_of(self.activity, self.series.known)
+        split, is_split = self._equal_split(exposure)
+        least_w = floor_w(updates, prior.nominal, self.activity.span_s, sensor.calibration)
+
+        may_beat = not updates.is_counter and exposure.share_s.sum() > _BEAT * updates.spacing_s
+
+        def alternative(fit: Fit) -> _Alternative:
+            joules = predict(regression, fit, exposure).mapped(split)
+            joules, shortfall = above_floor(joules, _COOLER * least_w * exposure.share_s)
+            total_j = self.series.curve(fit.response.lag_s).within_j(window)
+            # A meter misses some of the time, so the fit may clearly know the total better.
+            error_j = joules.quantile * np.sqrt(abs(joules.covariance.sum()))
+            is_corrected = may_beat and abs(joules.energy_j.sum() - total_j) > error_j
+            if not in_short_pieces and not is_corrected:
+                joules = joules.adding_up_to(total_j)
+            deviance = fit.solution.deviance + fit.noise.log_determinant + shortfall
+            score = deviance / candidates.temperature + float(prior.deviance(fit.response))
+            shown = set(filter(fit.shows, Term))
+            return _Alternative(score, joules, fit.response, fit.response_errors_s.tolist(), shown)
+
+        responses = dict.fromkeys((*candidates.minima, *candidates.blind))
+        found = sorted(map(alternative, map(regression.fit, responses)), key=attrgetter("score"))
+        limit = found[0].score + RULED_OUT
+        kept = [each for each in found if each.score <= limit or each.response in candidates.blind]
+
+        best = kept[0].response
+        resolution_s = max(updates.spacing_s, best.window_s, self.excerpts.bin_s, self.series.bin_s)
+        range_w = _DEEPER_SLEEP * least_w, regression.peak * regression.unit_w
+        alternatives = [each.joules for each in kept]
+        estimate = self._estimate(alternatives, exposure, is_split, best, resolution_s, range_w)
+        return estimate, self._described(kept, prior.low, resolution_s)
+
+    def _rows_to_fit(self, prior: Prior) -> Updates:
+        """A few updates before and after the program help to find the delay. More would not."""
+        rows, (begin_s, end_s) = self.series.updates, self.activity.span_s
+        margin_s, lag_s = 3 * rows.spacing_s, max(prior.nominal.lag_s, 0)
+        near = (rows.end_s > begin_s - margin_s) & (rows.start_s < end_s + 2 * lag_s + margin_s)
+        rows = (rows[near] if near.any() else rows).bridging_late_updates()
+        return rows.merged(self.excerpts.bin_of(rows.time_s))
+
+    def _equal_split(self, exposure: Exposure) -> tuple[Floats, Bools]:
+        hidden = sharing.side_by_side(self.activity.instant, self.activity.ranks)
+        return sharing.equal_split(hidden, exposure.loads_s.sum(axis=0), exposure.share_s)
+
+    def _estimate(
+        self,
+        alternatives: list[Joules],
+        exposure: Exposure,
+        is_split: Bools,
+        response: Response,
+        resolution_s: float,
+        range_w: tuple[float, float],
+    ) -> Estimate:
+        """Gathers the activity's states into those of the call tree."""
+        owners = self.activity.tree_states
+        merge = np.eye(owners.max() + 1)[:, owners]
+        return Estimate(
+            alternatives=[each.mapped(merge) for each in alternatives],
+            share_s=merge @ exposure.share_s,
+            gap_s=merge @ exposure.gap_s,
+            side_by_side=merge @ is_split > 0,
+            resolution_s=resolution_s,
+            mean_w=self.series.updates.mean_w,
+            range_w=range_w,
+            baseline=baseline_of(self.series.updates, response, self.ranks),
         )
-    spread += ledger.direct_spread(best)
-    if "shape" in found.doubts:
-        shaped = regression.doubting("shape")
-        spread = envelope(
-            spread,
-            2
-            * _rival_spread(ledger, shaped, shaped.fit(found.doubts["shape"]), RULED_OUT / 2, best),
+
+    def _described(
+        self, kept: list[_Alternative], lowest_s: Floats, resolution_s: float
+    ) -> FoundResponse:
+        low = np.min([np.subtract(each.response, each.errors_s) for each in kept], axis=0)
+        high = np.max([np.add(each.response, each.errors_s) for each in kept], axis=0)
+        ranges_s = np.transpose([np.maximum(low, lowest_s), high]).tolist()
+        best, shown, rows = kept[0].response, kept[0].terms_shown, self.series.updates
+        return FoundResponse(
+            follows="device" if self.activity.follows_device else "host",
+            readings=len(rows),
+            period_s=rows.period_s,
+            resolution_s=resolution_s,
+            delay_s=best.delay_s,
+            delay_range_s=ranges_s[0],
+            window_s=None if rows.is_counter else best.window_s,
+            window_range_s=None if rows.is_counter else ranges_s[1],
+            filter_s=best.filter_s,
+            filter_range_s=ranges_s[2],
+            calibrated=self.series.sensor.calibration is not None,
+            power_depends_on_call_length=Term.CALL_LENGTH in shown,
+            power_changes_within_calls=bool(shown & {Term.CALL_SLOPE, Term.CALL_EDGE}),
         )
-
-    model_j = np.maximum(best.energy_j, 0) * (best.share_s > 0)
-    total_j = best.energy_j.sum() if measured_j is None else measured_j
-    weights = model_j if model_j.sum() > 0 else best.share_s
-    return Estimate(
-        energy_j=weights * max(total_j, 0) / max(weights.sum(), 1e-300),
-        model_j=model_j,
-        spread=spread,
-        reliance_s=best.reliance_s,
-        share_s=best.share_s,
-        gap_s=np.maximum(ledger.gap_s, 0),
-        side_by_side=best.side_by_side,
-        is_steady=ledger.steady_states(best),
-        found=found,
-        resolution_s=max(readings.spacing_s, found.best.window_s),
-        readings=len(readings),
-        mean_w=readings.mean_w,
-        peak_w=peak_w,
-    )
-
-
-def _near_the_program(readings: Readings, whole: Occupancy, nominal: Response) -> Readings:
-    """A few readings before and after the program help to find the delay. More would not."""
-    margin_s = 3 * readings.spacing_s
-    near = (readings.end_s > whole.begin_s - margin_s) & (
-        readings.start_s < whole.end_s + nominal.window_s + margin_s
-    )
-    return readings.rows(near) if near.any() else readings
-
-
-def _rows_to_fit(readings: Readings, fine: Occupancy, expected: Expectation) -> Readings:
-    """The readings that lie within the grid's excerpts, on its clock."""
-    grid = fine.grid
-    if not grid.stride_ns:
-        return readings
-    stride_s, excerpt_s = grid.stride_ns / NS_PER_S, grid.excerpt_ns / NS_PER_S
-    number, since_s = np.divmod(readings.end_s - fine.begin_s, stride_s)
-    inside = (since_s - readings.length_s >= min(expected.reach_s, excerpt_s / 2)) & (
-        since_s <= excerpt_s - 4 * readings.jitter_s
-    )
-    inside &= (number >= 0) & (readings.end_s < grid.end_ns / NS_PER_S)
-    if not inside.any():  # a reading beyond the program, which says nothing of any region
-        return readings.rows(np.array([0]), fine.begin_s - readings.end_s[0] - expected.reach_s)
-    return readings.rows(inside, number[inside] * (excerpt_s - stride_s))
-
-
-def _rival_spread(
-    ledger: Ledger, regression: Regression, fit: Fit, rise: float, best: Account
-) -> Floats:
-    """Covers a rival's figures, and as much of their interval as its worse fit leaves."""
-    rival = ledger.account(fit.response, fit.watts)
-    apart_j = rival.energy_j - best.energy_j
-    own = rival.reliance_s @ regression.model_spread(fit) @ rival.reliance_s.T
-    return np.asarray(np.outer(apart_j, apart_j) + own * (1 - rise / RULED_OUT))

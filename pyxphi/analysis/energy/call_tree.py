@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import Bools, Floats, Ints
+from pyxphi.analysis.arrays import Bools, Floats, Ints
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.profile import NS_PER_S, merged_paths, path_times
 from pyxphi.analysis.window import Window, window_of
 from pyxphi.log.contents import CallPaths
 
 FEWEST_STATES = 48
-_MOST_PACED = 4
-_FEWEST_PACED_CALLS = 20
 
 
 @dataclass(frozen=True)
@@ -29,20 +27,10 @@ class CallTree:
     node_of_path: dict[int, Ints]  # by rank
     is_in_window: Bools
     own_s: Floats  # in the window, summed over ranks
-    pace_column: Ints  # -1 for the nodes whose pace is not followed
-    usual_ns: Floats  # the mean length of a call
 
     @property
     def states(self) -> int:
         return int(self.state.max()) + 1
-
-    @property
-    def paced(self) -> int:
-        return int(self.pace_column.max()) + 1
-
-    @property
-    def state_parents(self) -> Ints:
-        return self.state[self.paths.parent[~self.is_pooled]]
 
     @property
     def fractions(self) -> Floats:
@@ -85,15 +73,13 @@ class CallTree:
 
 
 def call_tree(logs: RunLogs, window: Window, most_states: int, least_s: float) -> CallTree:
-    """Beyond `FEWEST_STATES`, a node needs `least_s` in the whole run to be a state."""
+    """Chooses the states. Beyond `FEWEST_STATES`, a node needs `least_s` in the whole run."""
     whole = window_of(logs)
     paths, node_of_path = merged_paths(logs)
-    calls, total_s, whole_own_s, inside_calls, own_s = np.zeros((5, len(paths)))
+    total_s, inside_calls, own_s = np.zeros((3, len(paths)))
     for rank in logs.ranks:
         nodes, times = node_of_path[rank.number], path_times(rank, whole)
-        np.add.at(calls, nodes, times.calls)
         np.add.at(total_s, nodes, times.total_ns / NS_PER_S)
-        np.add.at(whole_own_s, nodes, times.self_ns / NS_PER_S)
         inside = path_times(rank, window)
         np.add.at(inside_calls, nodes, inside.calls)
         np.add.at(own_s, nodes, inside.self_ns / NS_PER_S)
@@ -104,25 +90,7 @@ def call_tree(logs: RunLogs, window: Window, most_states: int, least_s: float) -
     state = np.cumsum(~is_pooled) - 1
     for node in np.flatnonzero(is_pooled):
         state[node] = state[paths.parent[node]]
-
-    is_repeated = (
-        (calls >= _FEWEST_PACED_CALLS) & ~is_pooled & (whole_own_s > 0.01 * whole_own_s[1:].sum())
-    )
-    is_repeated[0] = False
-    paced = np.argsort(-whole_own_s * is_repeated)[: min(_MOST_PACED, is_repeated.sum())]
-    pace_column = np.full(len(paths), -1)
-    pace_column[paced] = np.arange(len(paced))
-    usual_ns = total_s * NS_PER_S / np.maximum(calls, 1)
-    return CallTree(
-        paths,
-        state,
-        is_pooled,
-        node_of_path,
-        inside_calls + own_s > 0,
-        own_s,
-        pace_column,
-        usual_ns,
-    )
+    return CallTree(paths, state, is_pooled, node_of_path, inside_calls + own_s > 0, own_s)
 
 
 def _pool(parents: Ints, total_s: Floats, most_states: int) -> Bools:

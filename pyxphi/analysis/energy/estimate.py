@@ -1,12 +1,24 @@
-"""One sensor's joules by state, with all that is needed for the interval of any sum of states."""
+"""One sensor's joules by state, and the interval of any sum of states."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import Bools, Floats
+from pyxphi.analysis.arrays import Bools, Floats
 from pyxphi.analysis.energy.baseline import Baseline
-from pyxphi.analysis.energy.search import Found
+
+_RESOLVED = 0.2  # of a figure: how far its interval may reach
+_INTEGRATED = 0.1  # of a figure: how much of it fitted powers may place
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Joules and their 95 % interval."""
+
+    energy_j: float | None  # None where the interval is too wide
+    low_j: float
+    high_j: float
+    method: str  # integrated, regression or unresolved
 
 
 @dataclass(frozen=True)
@@ -20,89 +32,135 @@ class Sums:
     low_j: Floats
     high_j: Floats
     typical_j: Floats  # at the sensor's mean power
-    modelled_j: Floats  # the part of `typical_j` that is placed by fitted powers, not by readings
+    regressed_j: Floats  # the part of `typical_j` that is placed by fitted powers, not by readings
     unseen_j: Floats  # the part of `typical_j` that is below the sensor's resolution
+    gap_j: Floats  # what the gaps in the readings would add at the sensor's mean power
     power_w: Floats  # while every rank is in these states
     baseline_j: Floats  # NaN without idle time, like the two below
     dynamic_low_j: Floats
     dynamic_high_j: Floats
-    gap_j: Floats  # what the gaps in the samples would add at the sensor's mean power
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
     @property
-    def doubt_j(self) -> Floats:
+    def half_width_j(self) -> Floats:
         """The longer side of the interval."""
         return np.maximum(self.high_j - self.energy_j, self.energy_j - self.low_j)
 
     @property
     def is_integrated(self) -> Bools:
-        return self.modelled_j <= 0.1 * self.typical_j
+        return self.regressed_j <= _INTEGRATED * self.typical_j
+
+    @property
+    def is_unseen(self) -> Bools:
+        return self.unseen_j > 0.25 * self.typical_j
 
     @property
     def is_resolved(self) -> Bools:
-        """Known to within a fifth; a figure near 0, to within a twentieth of the mean power."""
-        tolerance_j = np.maximum(0.2 * self.energy_j, 0.05 * self.typical_j)
-        return (self.doubt_j <= tolerance_j) & (self.unseen_j <= 0.25 * self.typical_j)
+        return (self.half_width_j <= _RESOLVED * self.energy_j + 1e-6) & ~self.is_unseen
+
+    @property
+    def figures(self) -> list[Figure]:
+        methods = np.where(self.is_integrated, "integrated", "regression")
+        columns = self.energy_j, self.low_j, self.high_j, methods, self.is_resolved
+        return [
+            Figure(*figure) if is_resolved else Figure(None, figure[1], figure[2], "unresolved")
+            for *figure, is_resolved in zip(*(each.tolist() for each in columns), strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Joules:
+    """The states' joules under one response."""
+
+    energy_j: Floats
+    covariance: Floats
+    quantile: float  # the standard deviations to each end of a 95 % interval
+    reliance_s: Floats  # how each state's joules change with each fitted power
+
+    def mapped(self, matrix: Floats) -> "Joules":
+        """The joules of the combinations of states that the rows of `matrix` give."""
+        covariance = matrix @ self.covariance @ matrix.T
+        return Joules(matrix @ self.energy_j, covariance, self.quantile, matrix @ self.reliance_s)
+
+    def moved_to(self, energy_j: Floats) -> "Joules":
+        """Other joules than the fit gave, with intervals widened by as much as they moved."""
+        shift_j = (energy_j - self.energy_j) / 2
+        return replace(
+            self, energy_j=energy_j, covariance=self.covariance + np.outer(shift_j, shift_j)
+        )
+
+    def adding_up_to(self, total_j: float) -> "Joules":
+        parts = self.energy_j if self.energy_j.any() else self.covariance.diagonal()
+        return self.moved_to(parts * total_j / (parts.sum() or 1))
 
 
 @dataclass(frozen=True)
 class Estimate:
-    energy_j: Floats  # per state
-    model_j: Floats  # the same before it was scaled to the measured total
-    spread: Floats  # see regression.py
-    reliance_s: Floats  # how each state's joules change with each fitted power
+    alternatives: list[Joules]  # under each response that is not ruled out, the likeliest first
     share_s: Floats  # each state's share of the time that has readings
     gap_s: Floats  # and of the time that has none
     side_by_side: Bools
-    is_steady: Bools  # its share of a reading never varies, so more readings would not help
-    found: Found
     resolution_s: float  # the longer of a reading's window and the time between two
-    readings: int
     mean_w: float
-    peak_w: float
-    baseline: Baseline | None = None
+    range_w: tuple[float, float]  # the least and the most that the device is taken to draw
+    baseline: Baseline | None
 
-    def combined(self, membership: Floats) -> "Estimate":
-        """States merged as a matrix of zeros and ones says, a row per state."""
-        return replace(
-            self,
-            energy_j=self.energy_j @ membership,
-            model_j=self.model_j @ membership,
-            spread=membership.T @ self.spread @ membership,
-            reliance_s=membership.T @ self.reliance_s,
-            share_s=self.share_s @ membership,
-            gap_s=self.gap_s @ membership,
-            side_by_side=self.side_by_side @ membership > 0,
-            is_steady=(self.share_s * ~self.is_steady) @ membership <= 0,
-        )
+    @property
+    def energy_j(self) -> Floats:
+        return self.alternatives[0].energy_j
+
+    @property
+    def covariance(self) -> Floats:
+        """One covariance about `energy_j` that spans all the alternatives."""
+        apart_j = np.array([each.energy_j - self.energy_j for each in self.alternatives])
+        own = np.mean([each.covariance for each in self.alternatives], axis=0)
+        return np.asarray(own + apart_j.T @ apart_j / 4)
+
+    @property
+    def total(self) -> Sums:
+        return self.sums(np.ones((1, len(self.share_s))))
 
     def sums(self, parts: Floats) -> Sums:
         """`parts` has a row per sum, holding the fraction of each state's time that it takes."""
-        share_s, gap_s = parts @ self.share_s, parts @ self.gap_s
-        half_j = np.sqrt(np.maximum(((parts @ self.spread) * parts).sum(axis=1), 0))
+        share_s, gap_s, (least_w, most_w) = parts @ self.share_s, parts @ self.gap_s, self.range_w
+        energy_j, (low_j, high_j) = parts @ self.energy_j, self._bounds_j(parts)
         # Nothing says how a state's joules divide between the parts of its time.
         divided_s = np.minimum(parts, 1 - parts) @ self.share_s
-        half_j = (half_j + divided_s * self.peak_w) * (share_s > 0)
-        energy_j, model_j = parts @ self.energy_j, parts @ self.model_j
-        ceiling_j = max(self.energy_j.sum(), self.model_j.sum()) + np.sqrt(abs(self.spread.sum()))
-        high_j = np.minimum(np.maximum(energy_j, model_j) + half_j, ceiling_j)
-        reliance_s = np.abs(parts @ self.reliance_s).sum(axis=1) / 2 + divided_s
-        is_unseen = (share_s < self.resolution_s) & (reliance_s > 0.25 * share_s)
-        low_j = np.maximum(np.minimum(energy_j, model_j) - half_j, 0)
-        high_j += gap_s * self.peak_w
+        divided_j = divided_s * max(most_w - self.mean_w, self.mean_w - least_w)
+        everything_j = self._bounds_j(np.ones((1, len(self.share_s))))[1]
+        high_j = np.minimum(high_j + divided_j, everything_j - least_w * (1 - parts) @ self.share_s)
+        high_j = np.maximum(high_j, energy_j) * (share_s > 0) + gap_s * most_w
+        low_j = np.minimum(np.maximum(low_j - divided_j, least_w * share_s), energy_j)
         idle = self.baseline or Baseline(np.nan, np.nan, np.nan, 0.0)
         return Sums(
             energy_j=energy_j,
             low_j=low_j,
             high_j=high_j,
+            typical_j=share_s * self.mean_w,
+            regressed_j=(np.abs(parts @ self.alternatives[0].reliance_s).sum(axis=1) / 2)
+            * (share_s > 0)
+            * self.mean_w,
+            unseen_j=share_s * (share_s < self.resolution_s) * self.mean_w,
+            gap_j=gap_s * self.mean_w,
             power_w=np.divide(energy_j, share_s, out=np.zeros(len(parts)), where=share_s > 0),
             baseline_j=share_s * idle.watts,
             dynamic_low_j=low_j - share_s * idle.high_w,
             dynamic_high_j=high_j - share_s * idle.low_w,
-            typical_j=share_s * self.mean_w,
-            modelled_j=reliance_s * (share_s > 0) * self.mean_w,
-            unseen_j=share_s * is_unseen * self.mean_w,
-            gap_j=gap_s * self.mean_w,
         )
+
+    def _bounds_j(self, parts: Floats) -> tuple[Floats, Floats]:
+        """The union of the intervals under all the alternatives."""
+        centres_j = np.array([parts @ each.energy_j for each in self.alternatives])
+        half_widths_j = [
+            each.quantile * np.sqrt(((parts @ each.covariance) * parts).sum(axis=1).clip(0))
+            for each in self.alternatives
+        ]
+        return (centres_j - half_widths_j).min(axis=0), (centres_j + half_widths_j).max(axis=0)
+
+
+def sums_of(estimates: list[Estimate], parts: Floats) -> Sums:
+    """The same sums of states on several sensors together."""
+    first, *others = (each.sums(parts) for each in estimates)
+    return sum(others, first)

@@ -1,107 +1,113 @@
-"""Each state's share of any stretch of time."""
+"""How many threads are in each state, cell by cell, and the means of that over any intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyxphi.analysis import _loops
-from pyxphi.analysis.energy.arrays import Floats
-from pyxphi.analysis.energy.tally import Grid, Presence
-from pyxphi.analysis.profile import NS_PER_S
+from pyxphi.analysis.arrays import Floats, Ints
+from pyxphi.analysis.spans import Spans
 
 OUTSIDE = 0  # the state of a rank that is in no region
+_MOST_INSTANTS = 8192
 
 
 @dataclass(frozen=True)
 class Curves:
-    """Functions of time, a column each, that can be integrated over any intervals at once."""
+    """Functions of time, a column each, that are constant within each cell of a grid."""
 
-    grid: Grid
-    integral: Floats  # integrated twice up to each edge of a cell, in cells²
-    total: Floats  # integrated once over all cells, in cells
+    edges_s: Floats
+    integrals: Floats  # up to each edge
 
-    @property
-    def states(self) -> int:
-        return len(self.total)
-
-    @property
-    def cell_s(self) -> float:
-        return self.grid.cell_ns / NS_PER_S
-
-    @property
-    def begin_s(self) -> float:
-        return self.grid.begin_ns / NS_PER_S
-
-    @property
-    def end_s(self) -> float:
-        return self.begin_s + self.grid.length_ns / NS_PER_S
-
-    @property
-    def total_s(self) -> Floats:
-        return self.total * self.cell_s
-
-    def seconds(self, start_s: Floats, end_s: Floats, blur_s: float = 0.0) -> Floats:
-        """The integrals over each interval, averaged over all shifts within `blur_s`."""
-        result, edges = np.empty((len(start_s), self.states)), np.empty((2, self.states))
-        _loops.fill_integrals(self, start_s, end_s, 0.0, self._blur(blur_s), False, result, edges)
-        return result
-
-    def fill_means(
-        self, means: Floats, start_s: Floats, end_s: Floats, shift_s: float, blur_s: float
-    ) -> None:
-        """`seconds` over the intervals moved by `shift_s`, divided by their lengths."""
-        edges = np.empty((2, self.states))
-        _loops.fill_integrals(self, start_s, end_s, shift_s, self._blur(blur_s), True, means, edges)
-
-    def _blur(self, blur_s: float) -> int:
-        return max(round(blur_s / self.cell_s), 1)
-
-
-@dataclass(frozen=True)
-class Occupancy(Curves):
-    """The *load* of a state is the number of threads in it per rank that shares the sensor.
-
-    The loads add up to 1 while the program runs, and are 0 before and after. The load of OUTSIDE
-    is therefore negative while more threads are inside regions than there are ranks.
-    """
-
-    instant: Floats  # the loads at a sample of moments
-    flicker: Floats  # per state: the variance of the load that the cells are too long to show
-    pace: Curves  # for the main repeated states: how much quicker than usual the calls are
-
-    def combined(self, membership: Floats) -> "Occupancy":
-        """States merged as a matrix of zeros and ones says, a row per state."""
-        return replace(
-            self,
-            integral=self.integral @ membership,
-            total=self.total @ membership,
-            instant=self.instant @ membership,
-            flicker=self.flicker @ membership,
+    def means(self, start_s: Floats, end_s: Floats, filter_s: float = 0.0) -> Floats:
+        """The mean over each interval, behind a first-order low-pass filter of `filter_s`."""
+        columns = self.integrals.shape[1]
+        means, scratch = np.empty((len(start_s), columns)), np.zeros((4, columns))
+        _loops.fill_filtered_means(
+            self.edges_s, self.integrals, start_s, end_s, filter_s, means, scratch
         )
+        return means
+
+    def cell_s(self, time_s: Floats) -> Floats:
+        """The length of the cell at each moment, or of the nearest within the program."""
+        cells = np.searchsorted(self.edges_s, time_s).clip(2, len(self.edges_s) - 2)
+        return np.asarray(self.edges_s[cells] - self.edges_s[cells - 1])
+
+    def filtered(self, filter_s: float) -> "Curves":
+        """The curves behind a filter, for many `means` of which each would run it anew."""
+        if not filter_s:
+            return self
+        steps = self.means(self.edges_s[:-1], self.edges_s[1:], filter_s)
+        integrals = np.pad(steps * np.diff(self.edges_s)[:, None], ((1, 0), (0, 0)))
+        _loops.accumulate_rows(integrals)
+        return Curves(self.edges_s, integrals)
 
 
 def curves_of(
-    grid: Grid, means: Floats, scale: float = 1.0, last_cell_fill: float | None = None
+    edges_ns: Ints, cell_integrals: Floats, scale: float = 1.0, with_margins: bool = False
 ) -> Curves:
-    """From each cell's mean values. With a `last_cell_fill`, OUTSIDE is what the others leave."""
-    integral, total = np.zeros((grid.cells + 1, means.shape[1])), np.zeros(means.shape[1])
-    _loops.integrate_twice(means, scale, last_cell_fill, integral, total)
-    return Curves(grid, integral, total)
+    """Curves that are 0 beyond the grid.
+
+    `with_margins` adds two columns, which are 1 before the grid and after it.
+    """
+    cells, columns = cell_integrals.shape
+    edges_s = np.concatenate([edges_ns[:1] - 10**9, edges_ns, edges_ns[-1:] + 10**9]) / 1e9
+    integrals = np.zeros((cells + 3, columns + 2 * with_margins))
+    np.multiply(cell_integrals, scale, out=integrals[2:-1, :columns])
+    if with_margins:
+        integrals[1, -2] = integrals[-1, -1] = 1.0
+    _loops.accumulate_rows(integrals)
+    return Curves(edges_s, integrals)
 
 
-def occupancy_of(presence: Presence, ranks: int) -> Occupancy:
-    """The OUTSIDE column of `presence` is ignored: it is what the other states leave."""
-    grid = presence.grid
-    loads = curves_of(grid, presence.mean, 1 / ranks, grid.length_ns / grid.cell_ns % 1)
-    cell = np.arange(0, grid.cells - 1, grid.instant_step)
-    instant = _with_outside(presence.instant[: len(cell)] / ranks)
-    around = _with_outside((presence.mean[cell] + presence.mean[cell + 1]) / (2 * ranks))
-    flicker = ((instant - around) ** 2).sum(axis=0) / max(len(cell), 1)
-    pace = curves_of(grid, presence.pace, 1 / ranks)
-    return Occupancy(grid, loads.integral, loads.total, instant, flicker, pace)
+class Tally:
+    """Gathers calls on a grid. With a window, it counts only the time within that."""
+
+    def __init__(
+        self, edges_ns: Ints, states: int, main_states: int, window: Spans | None = None
+    ) -> None:
+        self.edges_ns, self._window = edges_ns, window
+        self._places_ns = self._place(edges_ns).astype(np.float64)
+        cells = len(edges_ns) - 1
+        self._shift = (cells // _MOST_INSTANTS).bit_length()
+        self._steps = np.zeros((cells + 1, states))
+        self._instant_steps = np.zeros(((cells >> self._shift) + 1, states))
+        self._call_steps = np.zeros((cells + 1, 2 * main_states))
+        self._call_edges = np.zeros((cells, 2 * main_states))
+
+    def _place(self, time_ns: Ints) -> Ints:
+        """Time on a clock that runs only within the window."""
+        return time_ns if self._window is None else self._window.length_before_ns(time_ns)
+
+    def add(self, start_ns: Ints, end_ns: Ints, keys: NDArray[np.uint32], routes: Ints) -> None:
+        """A key's route is its state, its parent's state, and its number among the main states."""
+        calls = self._places_ns, self._place(start_ns), self._place(end_ns), keys, routes
+        sums = self._steps, self._call_steps, self._call_edges, self._shift, self._instant_steps
+        _loops.add_calls(*calls, *sums)
+
+    def finish(self) -> "Threads":
+        for steps in (self._steps, self._instant_steps):
+            _loops.accumulate_rows(steps)
+            # Own time is negative only where a parent's event was dropped and its child's kept.
+            np.copyto(steps, 0.0, where=steps < 1e-9)
+            steps[:, OUTSIDE] = 0
+        cell_s = np.diff(self._places_ns)[:, None] / 1e9
+        _loops.accumulate_rows(self._call_steps)
+        self._call_steps[:-1] *= cell_s
+        calls = self._call_steps[:-1], self._call_edges
+        return Threads(self.edges_ns, cell_s, self._steps[:-1], self._instant_steps, calls)
 
 
-def _with_outside(loads: Floats) -> Floats:
-    loads[:, OUTSIDE] = 0
-    loads[:, OUTSIDE] = 1 - loads @ np.ones(loads.shape[1])
-    return loads
+@dataclass(frozen=True)
+class Threads:
+    """The threads in each state's own time. The column of OUTSIDE is 0."""
+
+    edges_ns: Ints
+    cell_s: Floats  # a column: each cell's time within the window
+    mean: Floats  # per cell
+    instant: Floats  # at a sample of moments
+    calls: tuple[Floats, Floats]  # per cell: the interiors and the edges of `_loops.add_calls`
+
+    def curves_of_calls(self, ranks: int) -> list[Curves]:
+        return [curves_of(self.edges_ns, each, 1 / ranks) for each in self.calls]

@@ -1,44 +1,60 @@
-"""Attributes every sensor of a run."""
+"""A run's energy: each node's sensors are attributed by themselves, and the results are listed."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from pyxphi.analysis.energy.activity import Sharers
-from pyxphi.analysis.energy.arrays import Floats
-from pyxphi.analysis.energy.attribution import attribute
-from pyxphi.analysis.energy.baseline import baseline_of
+from pyxphi.analysis.arrays import Floats
+from pyxphi.analysis.energy.activity import Sharers, plan_grid
+from pyxphi.analysis.energy.attribution import Attribution
 from pyxphi.analysis.energy.call_tree import FEWEST_STATES, CallTree, call_tree
 from pyxphi.analysis.energy.estimate import Estimate
-from pyxphi.analysis.energy.readings import Readings, readings_of
-from pyxphi.analysis.energy.response import expectation_of
-from pyxphi.analysis.energy.sample_means import Means, SampleMeans
-from pyxphi.analysis.energy.search import Found
-from pyxphi.analysis.energy.sensed_device import SensedDevice
-from pyxphi.analysis.energy.tally import plan_grids
-from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.power.of_run import energy_totals, series_by_node
-from pyxphi.analysis.power.series import PowerSeries, SensorFacts
+from pyxphi.analysis.energy.response import FoundResponse
+from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.power.curve import EnergyCurve
+from pyxphi.analysis.power.gaps import Gap, largest_gaps
+from pyxphi.analysis.power.nodes import series_by_node
+from pyxphi.analysis.power.series import PowerSeries, Sensor
 from pyxphi.analysis.profile import NS_PER_S
+from pyxphi.analysis.sample_means import Means, SampleMeans
+from pyxphi.analysis.sensed_device import SensedDevice
 from pyxphi.analysis.window import Window, window_of
 
 MOST_STATES = 512
-_UNSEEN = 0.25  # of a reading: a path with less time than that in all is never resolved
-_SPREAD_ENTRIES = 4_000_000  # states² × sensors
-_CELLS_PER_SAMPLE = 32
+_SHORTEST_STATE_S = 0.0025  # a quarter of the usual time between two readings
+_COVARIANCE_ENTRIES = 4_000_000  # states² × sensors
 _LONG_PIECE = 50  # in readings: the ends of such a piece of the window hardly matter
-FULL_SEARCHES = 4  # among like sensors; the others start from what those found
 
 
 @dataclass(frozen=True)
 class SensorEnergy:
-    facts: SensorFacts
-    estimate: Estimate | None = None  # None where the sensor has no readings in the window
+    """All that is kept of one sensor, once its readings have been let go."""
+
+    sensor: Sensor
+    readings: int
+    resolution_s: float
+    known_ns: int  # of the window
+    gaps: list[Gap]
+    in_short_pieces: bool  # the window's pieces are too short to integrate over
+    estimate: Estimate | None = None  # None without readings in the window
+    response: FoundResponse | None = None
     means: dict[int, Means] = field(default_factory=dict)  # by rank
-    follows_device: bool = False
-    replaces_total: bool = False  # the window's pieces are too short to integrate over
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return self.sensor.ranks
+
+    @property
+    def energy_j(self) -> float | None:
+        return float(self.estimate.energy_j.sum()) if self.estimate else None
+
+    @property
+    def mean_w(self) -> float | None:
+        return None if self.energy_j is None else NS_PER_S * self.energy_j / self.known_ns
 
 
 @dataclass(frozen=True)
@@ -53,132 +69,85 @@ class RunEnergy:
 
 
 def attribute_run(logs: RunLogs, window: Window) -> RunEnergy:
-    return logs.cached(("attribution", window), lambda: _Run(logs, window).attribute())
+    def attribute() -> RunEnergy:
+        sensors = sum(len(rank.log.tables("power/")) for rank in logs.ranks)
+        affordable = np.clip(np.sqrt(_COVARIANCE_ENTRIES / max(sensors, 1)), FEWEST_STATES, None)
+        tree = call_tree(logs, window, min(int(affordable), MOST_STATES), _SHORTEST_STATE_S)
+        # The matrices are small, and threads that wait for each other would double the time.
+        with threadpool_limits(1, "blas"):
+            nodes = [attribute_node(logs, window, tree, series) for series in series_by_node(logs)]
+        return RunEnergy(tree, *tree.parts(), [sensor for node in nodes for sensor in node])
+
+    return logs.cached(("attribution", window), attribute)
 
 
-def is_in_short_pieces(window: Window, resolution_s: float) -> bool:
-    """Then integrating over the window would give much of the power from around it."""
-    pieces = len(window.starts_ns) if window.region else 1
-    return pieces > 2 and window.length_ns / NS_PER_S / pieces < _LONG_PIECE * resolution_s
+def fitted_curves(logs: RunLogs) -> Iterator[tuple[PowerSeries, EnergyCurve]]:
+    """Each sensor with its energy curve, moved by the lag that the fit found."""
+    results = attribute_run(logs, window_of(logs)).sensors
+    for series, result in zip(chain.from_iterable(series_by_node(logs)), results, strict=True):
+        yield series, series.curve(result.response.lag_s if result.response else 0.0)
 
 
-class _Run:
-    def __init__(self, logs: RunLogs, window: Window) -> None:
-        self._logs, self._window, self._whole = logs, window, window_of(logs)
-        self._ranks = {rank.number: rank for rank in logs.ranks}
-        sensors = energy_totals(logs, window)["sensors"]
-        affordable = int(np.sqrt(_SPREAD_ENTRIES / max(len(sensors), 1)))
-        finest_s = min((each["resolution_s"] or np.inf for each in sensors), default=np.inf)
-        self._tree = call_tree(
-            logs, window, min(max(affordable, FEWEST_STATES), MOST_STATES), finest_s * _UNSEEN
-        )
-        # The full searches so far: for each kind of sensor, what its ranks did and what was found.
-        self._searched: dict[Hashable, list[tuple[Floats, Found]]] = defaultdict(list)
+def attribute_node(
+    logs: RunLogs, window: Window, tree: CallTree, all_series: list[PowerSeries]
+) -> list[SensorEnergy]:
+    """One node's sensors. Nothing in the result depends on another node's readings."""
+    results = [_unattributed(series, window) for series in all_series]
+    accelerators = [each.sensor for each in all_series if each.sensor.description.scope != "host"]
+    groups = defaultdict(list)
+    for number, result in enumerate(results):
+        if result.known_ns:
+            groups[result.ranks].append(number)
 
-    def attribute(self) -> RunEnergy:
-        sensors = [each for node in series_by_node(self._logs) for each in self._of_node(node)]
-        return RunEnergy(self._tree, *self._tree.parts(), sensors)
-
-    def _of_node(self, all_series: list[PowerSeries]) -> list[SensorEnergy]:
-        sensors = [SensorEnergy(series.facts) for series in all_series]
-        accelerators = [series.facts for series in all_series if series.scope == "accelerator"]
-        groups = defaultdict(list)
-        for number, series in enumerate(all_series):
-            groups[series.ranks].append(number)
-        for numbers in groups.values():
-            usable = {n: readings for n in numbers if (readings := self._readings(all_series[n]))}
-            group = [(all_series[number], readings) for number, readings in usable.items()]
-            found = self._attribute_group(group, accelerators) if group else []
-            for number, sensor in zip(usable, found, strict=True):
-                sensors[number] = sensor
-        return sensors
-
-    def _readings(self, series: PowerSeries) -> Readings | None:
-        _, known_ns = series.curve.within(self._window)
-        return readings_of(series) if known_ns > 0 else None
-
-    def _attribute_group(
-        self, group: list[tuple[PowerSeries, Readings]], accelerators: list[SensorFacts]
-    ) -> list[SensorEnergy]:
-        """For sensors that the same ranks share."""
-        all_series = [series for series, _ in group]
-        grids = plan_grids(
-            int(self._whole.starts_ns[0]),
-            int(self._whole.ends_ns[-1]),
-            self._tree.states + 2 * self._tree.paced,
-            cell_ns=min(series.sampling_ns for series in all_series) / _CELLS_PER_SAMPLE,
-            reach_ns=max(expectation_of(readings).reach_s for _, readings in group) * NS_PER_S,
-        )
-        numbers = all_series[0].ranks
-        ranks = [self._ranks[number] for number in numbers if number in self._ranks]
+    for rank_numbers, numbers in groups.items():
+        group = [all_series[number] for number in numbers]
+        ranks = [rank for rank in logs.ranks if rank.number in rank_numbers]
         devices = [
-            SensedDevice(series.facts, accelerators) if series.scope == "accelerator" else None
-            for series in all_series
+            SensedDevice(each.sensor, accelerators) if each.sensor in accelerators else None
+            for each in group
         ]
-        means = SampleMeans(group, devices, self._window)
-        sharers = Sharers(
-            ranks, max(len(numbers), 1), self._tree, self._window, grids, means.events_of
-        )
-        sensors = [
-            self._attribute_sensor(sharers, *sensor, device)
-            for sensor, device in zip(group, devices, strict=True)
-        ]
-        return [
-            replace(sensor, means={rank: found[index] for rank, found in means.by_rank.items()})
-            for index, sensor in enumerate(sensors)
-        ]
+        sampling_s = min(each.updates.sampling_s for each in group)
+        excerpts, edges_ns = plan_grid(window_of(logs), tree.states, sampling_s)
+        means = SampleMeans(group, devices, window)
+        count = max(len(rank_numbers), 1)
+        sharers = Sharers(ranks, count, tree, window_of(logs), window, edges_ns, means.events_of)
+        for index, (number, device) in enumerate(zip(numbers, devices, strict=True)):
+            activity = (device and sharers.on_a_device(device)) or sharers.on_the_host
+            attribution = Attribution(group[index], activity, excerpts, ranks)
+            if group[index].sensor.description.source == "modelled":
+                estimate, response = attribution.integrated(window)
+            else:
+                estimate, response = attribution.fitted(window, results[number].in_short_pieces)
+            own = {rank: each[index] for rank, each in means.by_rank.items()}
+            results[number] = replace(
+                results[number], estimate=estimate, response=response, means=own
+            )
 
-    def _attribute_sensor(
-        self, sharers: Sharers, series: PowerSeries, readings: Readings, device: SensedDevice | None
-    ) -> SensorEnergy:
-        replaces_total = is_in_short_pieces(self._window, series.resolution_ns / NS_PER_S)
-        measured_j, _ = series.curve.within(self._window)
-        on_device = device and sharers.on_a_device(device)
-        activity = on_device[0] if on_device else sharers.on_the_host
-
-        searched = self._searched[_kind_of(series), activity.whole.states]
-        work = activity.whole.total / max(activity.whole.total.sum(), 1e-300)
-        alike = [found for other, found in searched if np.abs(work - other).sum() < 0.3]
-        like = (
-            max(alike, key=lambda found: len(found.doubts)) if len(alike) >= FULL_SEARCHES else None
-        )
-        estimate = attribute(readings, activity, None if replaces_total else measured_j, like)
-        if like is None:
-            searched.append((work, estimate.found))
-
-        if on_device:
-            estimate = estimate.combined(on_device[1])
-        baseline = baseline_of(readings, estimate.found.best, _idle_windows_s(sharers.ranks))
-        estimate = replace(estimate, baseline=baseline)
-        return SensorEnergy(series.facts, estimate, {}, on_device is not None, replaces_total)
+    joules = {each.sensor.description.name: each.energy_j or 0.0 for each in results}
+    return [_adding_up_to_its_terms(each, joules, window) for each in results]
 
 
-def _kind_of(sensor: SensorFacts) -> Hashable:
-    """Sensors of one kind respond alike: a node's sockets, its GPUs, or each node's meter."""
-    name = "" if sensor.domain or sensor.device else sensor.name
-    return (
-        name,
-        sensor.scope,
-        sensor.domain,
-        sensor.reading,
-        sensor.update_period_ns,
-        sensor.window_ns,
+def _adding_up_to_its_terms(
+    rest: SensorEnergy, joules: dict[str, float], window: Window
+) -> SensorEnergy:
+    """Makes the rest of a meter, and the accelerators in it, add up to the meter."""
+    is_whole = rest.known_ns == window.length_ns and not rest.in_short_pieces
+    if not (rest.sensor.terms and rest.estimate and is_whole):
+        return rest
+    total_j = sum(sign * joules[name] for sign, name in rest.sensor.terms)
+    alternatives = [each.adding_up_to(total_j) for each in rest.estimate.alternatives]
+    return replace(rest, estimate=replace(rest.estimate, alternatives=alternatives))
+
+
+def _unattributed(series: PowerSeries, window: Window) -> SensorEnergy:
+    sensor, known = series.sensor, series.known
+    pieces = len(window.starts_ns) if window.region else 1
+    is_short = window.length_ns / NS_PER_S / pieces < _LONG_PIECE * series.resolution_s
+    return SensorEnergy(
+        sensor,
+        series.readings,
+        series.resolution_s,
+        int(window.overlap_ns(known.starts_ns, known.ends_ns).sum()),
+        largest_gaps(series.gaps, window, sensor.description.name, sensor.node),
+        pieces > 2 and is_short and sensor.description.source == "measured",
     )
-
-
-def _idle_windows_s(ranks: list[AlignedRank]) -> list[tuple[float, float]]:
-    """When all of `ranks` slept, before and after the program."""
-    windows = []
-    for side in ("before", "after"):
-        spans_ns = []
-        for rank in ranks:
-            idle = rank.log.attrs("idle")
-            if f"{side}_end_ns" in idle:
-                spans_ns.append(
-                    [rank.align(int(idle[f"{side}_{edge}_ns"])) for edge in ("start", "end")]
-                )
-        if spans_ns and len(spans_ns) == len(ranks):
-            starts_ns, ends_ns = zip(*spans_ns, strict=True)
-            if min(ends_ns) > max(starts_ns):
-                windows.append((max(starts_ns) / NS_PER_S, min(ends_ns) / NS_PER_S))
-    return windows

@@ -1,220 +1,204 @@
-"""The power of each state, by least squares on the readings, and how far to trust it.
+"""The linear mixed model of a sensor's readings, whose equations are in docs/energy.md.
 
-A *spread* is a matrix whose quadratic form is the square of a 95 % half-width.
+Powers are in units of the sensor's mean power, and coefficients are departures from that mean.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
+from scipy import linalg
 
 from pyxphi.analysis import _loops
-from pyxphi.analysis.energy.arrays import Bools, Floats
-from pyxphi.analysis.energy.noise import Filter, filter_for
-from pyxphi.analysis.energy.occupancy import Occupancy
-from pyxphi.analysis.energy.quantiles import Z95, student_95
-from pyxphi.analysis.energy.readings import Readings
-from pyxphi.analysis.energy.response import Response, loads_and_beyond, loads_seen
+from pyxphi.analysis.arrays import Floats, Ints
+from pyxphi.analysis.energy.activity import Activity
+from pyxphi.analysis.energy.noise import Noise, guessed_noise
+from pyxphi.analysis.energy.response import Prior, Response
+from pyxphi.analysis.energy.search import unit_covariance
+from pyxphi.analysis.power.updates import Updates
 
-_SEGMENTS = 16
-_LONGEST_FILTER = 10
+_EDGE_READINGS = 30
+_FIRST_VARIANCE = 16.0  # a variance that is too large falls quickly, but one too small hardly rises
+_RESPONSE_STEPS = np.array([0.02, 0.1, 0.25])  # of the prior's scale
+_PASSES, _ITERATIONS = 2, 5
 
-# Ways in which a state may fail to have one power. Each adds columns to the regression, which take
-# up that failure and leave the states' own coefficients as their mean powers.
-# "pace": longer calls draw another power than shorter ones, as when the extra time is a stall.
-# "shape": the power rises or falls within a call.
-Doubt = Literal["pace", "shape"]
+
+class Term(IntEnum):
+    """The groups of columns. Only the main states have a drift and the terms of calls."""
+
+    POWER = 0  # of each state, and before and after the program
+    DRIFT = 1
+    CALL_LENGTH = 2  # the part of a state's power that is a fixed energy per call
+    CALL_SLOPE = 3  # how much more the first half of a call draws than the second
+    CALL_EDGE = 4  # joules at the start and at the end of a call
+    RESPONSE = 5  # small changes of the delay, the window and the filter
+
+
+# The terms whose standard deviation is fitted: the guess, and the most that makes physical sense.
+SIZES = {
+    Term.DRIFT: (0.02, 0.5),
+    Term.CALL_LENGTH: (0.1, 1.0),
+    Term.CALL_SLOPE: (0.04, 0.5),
+    Term.CALL_EDGE: (0.02, 0.15),
+}
+_CALL_TERMS = (Term.CALL_LENGTH, Term.CALL_SLOPE, Term.CALL_EDGE)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The solution of Henderson's mixed-model equations."""
+
+    coefficients: Floats
+    covariance: Floats
+    variances: Floats  # per term, in units of the guess
+    used: Floats  # the degrees of freedom that each coefficient used up
+    deviance: float
 
 
 @dataclass(frozen=True)
 class Fit:
     response: Response
-    design: Floats  # filtered, like `target`
-    target: Floats
-    coefficients: Floats
-    watts: Floats  # per state, with the time beyond the program last
-    precision: Floats  # the inverse of the covariance of `coefficients`
-    misfit: Floats  # filtered residuals in units of the noise, then the prior's residuals
+    response_errors_s: Floats  # the half-widths of its 95 % intervals
+    terms: Ints  # per column
+    design: Floats
+    noise: Noise
+    solution: Solution
 
-    @property
-    def cost(self) -> float:
-        return float(self.misfit @ self.misfit)
+    def shows(self, term: Term) -> bool:
+        """Whether the readings show a term to be clearly larger than was guessed."""
+        return bool(self.solution.variances[term] > 4)
 
 
 @dataclass(frozen=True)
 class Regression:
-    """Readings, the loads that explain them, and a model of the noise.
-
-    A wide normal prior on each power keeps the fit defined where the readings say nothing, and
-    makes the interval wide there.
-    """
-
-    readings: Readings
-    occupancy: Occupancy
-    prior_w: Floats  # its standard deviation per state
-    noise_w: float
-    filter: Filter = field(default_factory=Filter)
-    free: float = 1.0  # the degrees of freedom behind `noise_w`
-    doubts: tuple[Doubt, ...] = ()
-    stale: Bools | None = None  # the readings that are left out
-
-    @property
-    def mean_w(self) -> float:
-        return self.readings.mean_w
-
-    @property
-    def peak_w(self) -> float:
-        return self.readings.peak_w
+    updates: Updates
+    activity: Activity
+    prior: Prior
 
     @cached_property
-    def _weight(self) -> Floats:
-        # A counter's rows stay in joules, so that the errors at their shared edges cancel.
-        if not self.readings.is_counter:
-            return np.ones(len(self.readings)) * (True if self.stale is None else ~self.stale)
-        relative = self.readings.length_s / self.readings.spacing_s
-        return np.asarray(np.minimum(relative, np.sqrt(30 * relative)))
+    def unit_w(self) -> float:
+        return abs(self.updates.mean_w) or 1e-9
 
     @cached_property
-    def _scale(self) -> Floats:
-        return self._weight / self.noise_w
+    def target(self) -> Floats:
+        return (self.updates.watts - self.updates.mean_w) / self.unit_w
 
     @cached_property
-    def _target(self) -> Floats:
-        return self.filter((self.readings.watts - self.mean_w) * self._scale)
+    def peak(self) -> float:
+        """The highest power, leaving out the spikes that a late update of a counter makes."""
+        return 1 + max(float(np.quantile(self.target, 0.98)), 0.0)
 
-    @cached_property
-    def _prior_precision(self) -> Floats:
-        return np.diag(self.prior_w**-2.0)
-
-    def _columns(self, response: Response) -> Floats:
-        readings, occupancy, states = self.readings, self.occupancy, self.occupancy.states
-        columns = loads_and_beyond(readings, occupancy, response, len(self.prior_w) - states - 1)
-        spare = columns[:, states + 1 :]
-        if "pace" in self.doubts:
-            loads_seen(readings, occupancy.pace, response, spare[:, : occupancy.pace.states])
-        if "shape" in self.doubts:
-            step_s = max(readings.jitter_s / 2, min(readings.spacing_s / 4, 0.005))
-            variants = (
-                response._replace(lag_s=response.lag_s - step_s),
-                response._replace(lag_s=response.lag_s + step_s),
-                response._replace(blur_s=response.blur_s + 8 * step_s),
-            )
-            changes = np.hsplit(spare[:, -3 * states :], 3)
-            for variant, change in zip(variants, changes, strict=True):
-                loads_seen(readings, occupancy, variant, change)
-                change -= columns[:, :states]
-        return columns
-
-    def doubting(self, doubt: Doubt) -> "Regression":
-        states = self.occupancy.states
-        added_w = np.resize(
-            self.prior_w[:states], self.occupancy.pace.states if doubt == "pace" else 3 * states
-        )
-        return replace(self, prior_w=np.append(self.prior_w, added_w), doubts=(*self.doubts, doubt))
+    def call_edge_s(self, response: Response) -> Floats:
+        """Per main state, the time at each end of a call whose power may be another."""
+        resolution_s = max(self.updates.spacing_s, response.window_s)
+        return np.minimum(self.activity.call_s, _EDGE_READINGS * resolution_s)
 
     def fit(self, response: Response) -> Fit:
-        """The best powers of which none is negative."""
-        columns = self._columns(response)
-        _loops.scale_rows(columns, self._scale)
-        design, target = self.filter(columns), self._target
-        precision = design.T @ design + self._prior_precision
-        pull = design.T @ target
-        excess_w: Floats = np.asarray(np.linalg.solve(precision, pull), dtype=np.float64)
-        powers = self.occupancy.states + 1
-        free = np.ones(len(pull), dtype=bool)
-        while excess_w[:powers].min() < -self.mean_w:
-            free[:powers] &= excess_w[:powers] >= -self.mean_w
-            excess_w = np.where(free, 0.0, -self.mean_w)
-            rest = (pull - precision @ excess_w)[free]
-            excess_w[free] = np.linalg.solve(precision[np.ix_(free, free)], rest)
-        misfit = np.concatenate([target - design @ excess_w, excess_w / self.prior_w])
-        watts = self.mean_w + excess_w[:powers]
-        return Fit(response, design, target, excess_w, watts, precision, misfit)
+        """Alternates between generalised least squares and the REML estimates of the variances."""
+        updates, target = self.updates, self.target
+        loads = response.seen(self.activity.loads, updates)
+        changes = self._changes(response, loads)
+        design, terms = self._design(response, loads)
+        is_power, is_response = terms == Term.POWER, terms == Term.RESPONSE
+        level = np.maximum(1 + loads @ (unit_covariance(loads) @ (target @ loads)), 0.2)
+        # The first powers come from differences, which slow changes of the power do not mislead.
+        load_steps, steps = np.diff(loads, axis=0, prepend=0), np.diff(target, prepend=0)
+        powers = unit_covariance(load_steps) @ (steps @ load_steps)
+        residuals, fitted_share = target - loads @ powers, 0.0
+        slope_per_s = changes[0] @ powers / self._steps_s[0, 0]
+        cell_s = self.activity.loads.cell_s(updates.end_s - response.lag_s)
+        noise = guessed_noise(updates, response, level, slope_per_s, cell_s).as_large_as(residuals)
+        variances = np.where(np.isin(list(Term), list(SIZES)), _FIRST_VARIANCE, 1)
+        whitened, whitened_target = np.empty_like(design), np.empty((len(target), 1))
+        for _ in range(_PASSES):
+            design[:, is_response] = (changes @ powers).T
+            noise = noise.fitted_to(residuals, fitted_share)
+            _loops.whiten_steps(noise.cholesky, design, whitened)
+            _loops.whiten_steps(noise.cholesky, target[:, None], whitened_target)
+            solution = _solve(
+                whitened, whitened_target[:, 0], terms, self._guesses(terms), variances
+            )
+            residuals, powers = (
+                target - design @ solution.coefficients,
+                solution.coefficients[is_power],
+            )
+            variances, fitted_share = solution.variances, solution.used.sum() / len(target)
 
-    def residual_w(self, fit: Fit) -> Floats:
-        return self._residual_w(fit, self._columns(fit.response))
+        steps_s, covariance = self._steps_s, solution.covariance[is_response][:, is_response]
+        errors_s = 2 * np.sqrt((steps_s.T @ covariance @ steps_s).diagonal())
+        errors_s += np.abs(solution.coefficients[is_response] @ steps_s)
+        return Fit(response, errors_s, terms, design, noise, solution)
 
-    def _residual_w(self, fit: Fit, columns: Floats) -> Floats:
-        return self.readings.watts - self.mean_w - columns @ fit.coefficients
+    @cached_property
+    def _steps_s(self) -> Floats:
+        """A step of the delay, and steps of the window and the filter that keep the lag."""
+        delay_s, window_s, filter_s = self.prior.scale * _RESPONSE_STEPS
+        return np.array([[delay_s, 0, 0], [-window_s / 2, window_s, 0], [-filter_s, 0, filter_s]])
 
-    def with_noise_of(self, fit: Fit, order: int = _LONGEST_FILTER) -> "Regression":
-        """The same problem, with the noise that the residuals of `fit` show."""
-        columns = self._columns(fit.response)
-        residual = self._residual_w(fit, columns)
-        usual_w = max(float(np.quantile(np.abs(residual), 0.75)), self.readings.step_w / 2)
-        stale = self.readings.may_be_stale & (np.abs(residual) > 4 * usual_w)
-        weight = replace(self, stale=stale)._weight
-        residual *= weight
-        # The quiet readings before and after the program would make the noise look too small.
-        during = len(residual) - np.sum(columns[:, self.occupancy.states] > 0.5)
-        free = max(during - self.fitted_parameters(fit) - 2, 0.0)
-        # Rounding and a sensor's least noise are there even when the residuals hide them, and a
-        # few residuals say little of the noise.
-        floor_w = max(
-            self.peak_w * max(5e-4, 0.3 / (1 + free) ** 2), self.readings.step_w / 12**0.5
-        )
-        _loops.scale_rows(columns, weight)
-        chosen, squares = filter_for(residual, columns, floor_w, self.readings.is_counter, order)
-        free = max(free - 2 * len(chosen.memory), 1.0)
-        noise_w = max(float(np.sqrt(squares / free)), floor_w)
-        return replace(self, filter=chosen, noise_w=noise_w, free=free, stale=stale)
+    def _changes(self, response: Response, loads: Floats) -> Floats:
+        """How each step of the response changes the loads that the sensor sees."""
+        changes = np.zeros((3, *loads.shape))
+        for index in np.flatnonzero(self.prior.high > self.prior.low):
+            moved = Response(*(response + self._steps_s[index]))
+            changes[index] = moved.seen(self.activity.loads, self.updates) - loads
+        return changes
 
-    def fitted_parameters(self, fit: Fit) -> float:
-        return float(np.sum(1 - np.diag(np.linalg.inv(fit.precision)) / self.prior_w**2))
+    def _design(self, response: Response, loads: Floats) -> tuple[Floats, Ints]:
+        """The columns and their terms. Those of the response wait for the powers."""
+        activity = self.activity
+        cosines = activity.cosines(self.updates.time_s - response.lag_s)
+        interiors, edges = (response.seen(each, self.updates) for each in activity.calls)
+        per_call, slopes = activity.call_shapes(loads, interiors)
+        columns = {
+            Term.POWER: loads,
+            Term.DRIFT: activity.drifts(loads, cosines),
+            Term.CALL_LENGTH: per_call,
+            Term.CALL_SLOPE: slopes,
+            Term.CALL_EDGE: edges * np.repeat(self.call_edge_s(response), 2),
+            Term.RESPONSE: np.zeros((len(loads), 3)),
+        }
+        terms = np.repeat(list(columns), [each.shape[1] for each in columns.values()])
+        return np.hstack(list(columns.values())), terms
 
-    def model_spread(self, fit: Fit) -> Floats:
-        """If the noise is as modelled. Loads that flicker within a cell count as misread."""
-        covariance = np.linalg.inv(fit.precision)
-        length_s = self.readings.spacing_s if self.readings.is_counter else fit.response.window_s
-        edge_error = 0.2 * self.occupancy.cell_s / max(length_s, self.occupancy.cell_s)
-        gain = len(fit.target) * self.filter.gain / self.noise_w**2
-        misread = np.zeros(len(covariance))
-        misread[: self.occupancy.states] = self.occupancy.flicker * edge_error**2 * gain
-        shrinkage = np.linalg.solve(fit.precision + np.diag(misread), np.diag(misread))
-        bias = shrinkage * self.prior_w
-        powers = slice(len(fit.watts))
-        return np.asarray(student_95(self.free) ** 2 * (covariance + bias @ bias.T)[powers, powers])
-
-    def spread(self, fit: Fit) -> Floats:
-        """The widest of the model's spread and two that leave out each part of the run in turn.
-
-        The jackknife shows powers that vary over the run and residuals that the filter missed.
-        The other shows powers that rest on a single part, whose constancy nothing confirms.
-        """
-        segments = min(_SEGMENTS, max(len(fit.target) // 3, 1))
-        swing_w = max(
-            float(np.ptp(np.quantile(self.readings.watts, [0.02, 0.98]))), self.peak_w / 2
-        )
-        prior = np.diag((self.prior_w * min(swing_w / 2 / self.peak_w, 1.0)) ** -2.0)
-        precision, pull = fit.design.T @ fit.design + prior, fit.design.T @ fit.target
-        covariance = np.linalg.inv(precision)
-        centre = covariance @ pull
-
-        shifts, lost = [], np.zeros_like(covariance)
-        parts = zip(*(np.array_split(x, segments) for x in (fit.design, fit.target)), strict=True)
-        for design, target in parts:
-            without = np.linalg.inv(precision - design.T @ design)
-            shifts.append(without @ (pull - design.T @ target) - centre)
-            lost += without - covariance
-        powers = slice(len(fit.watts))
-        jackknife, lost = (
-            (np.array(shifts).T @ np.array(shifts))[powers, powers],
-            lost[powers, powers],
-        )
-        student = student_95(segments - 1)
-        return envelope(envelope(self.model_spread(fit), student**2 * jackknife), Z95**2 * lost)
+    def _guesses(self, terms: Ints) -> Floats:
+        """Each coefficient's standard deviation before the readings are seen."""
+        guesses = np.array([SIZES.get(term, (1.0,))[0] for term in Term])[terms]
+        # One rank of many can change a sensor's power as much as all of them together.
+        visits = np.append(self.activity.ranks / self.activity.visitors, [1, 1])
+        guesses[terms == Term.POWER] = self.peak * visits
+        guesses[terms == Term.RESPONSE] = 2 / _RESPONSE_STEPS
+        return guesses
 
 
-def envelope(first: Floats, second: Floats) -> Floats:
-    """A spread that is at least as wide as both in every direction, and at most their sum."""
-    both = first + second
-    scale = np.sqrt(np.maximum(np.diag(both), 1e-300))
-    scales = np.outer(scale, scale)
-    sizes, axes = np.linalg.eigh(both / scales)
-    kept = sizes > 1e-13 * sizes[-1]
-    root, inverse = axes[:, kept] * np.sqrt(sizes[kept]), axes[:, kept] / np.sqrt(sizes[kept])
-    # In these coordinates the two add up to the identity, and so have the same axes.
-    share, directions = np.linalg.eigh(inverse.T @ (first / scales) @ inverse)
-    half = root @ directions * np.sqrt(np.clip(np.maximum(share, 1 - share), 0.5, 1))
-    return np.asarray(half @ half.T * scales)
+def _solve(
+    design: Floats, target: Floats, terms: Ints, guesses: Floats, variances: Floats
+) -> Solution:
+    """Solves whitened equations, with the variances from Fellner and Schall's iteration."""
+    scales = np.outer(guesses, guesses)
+    gram, moment = design.T @ design * scales, target @ design * guesses
+
+    def solution(variances: Floats) -> Solution:
+        cholesky = linalg.cholesky(gram + np.diag(1 / variances[terms]), check_finite=False)
+        root = linalg.lapack.dtrtri(cholesky)[0]
+        coefficients, covariance = root @ (moment @ root), root @ root.T
+        log_determinant = np.log(cholesky.diagonal() ** 2 * variances[terms]).sum()
+        deviance = float(target @ target - coefficients @ moment + log_determinant)
+        used = 1 - covariance.diagonal() / variances[terms]
+        return Solution(coefficients, covariance, variances, used, deviance)
+
+    for _ in range(_ITERATIONS):
+        full = solution(variances)
+        squares = np.bincount(terms, full.coefficients**2, len(Term))
+        degrees = np.bincount(terms, full.used, len(Term))
+        # The guess counts as one observation, but must not shrink what the readings show.
+        estimates = np.maximum((squares + 1) / (degrees + 1), squares / (degrees + 0.1))
+        variances = np.ones(len(Term))
+        for term, (guess, most) in SIZES.items():
+            variances[term] = min(estimates[term], (most / guess) ** 2)
+    # Where the readings are likelier without the shape of calls, it only widens the intervals.
+    plain = solution(np.where(np.isin(list(Term), _CALL_TERMS), 1e-9, full.variances))
+    best = plain if plain.deviance < full.deviance else full
+    shift = (best.coefficients - full.coefficients) / 2
+    covariance = (full.covariance + np.outer(shift, shift)) * scales
+    return replace(full, coefficients=best.coefficients * guesses, covariance=covariance)

@@ -1,110 +1,118 @@
-"""How a sensor's readings follow the true power, and what may be expected of that."""
+"""How a sensor's readings follow the true power, and what is known of that beforehand."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from pyxphi.analysis import _loops
-from pyxphi.analysis.energy.arrays import Floats
+from pyxphi.analysis.arrays import Floats
 from pyxphi.analysis.energy.occupancy import Curves
-from pyxphi.analysis.energy.readings import Readings
+from pyxphi.analysis.power.series import Sensor
+from pyxphi.analysis.power.updates import Updates
 
 _CLOCK_ERROR_S = 0.001
-_LONGEST_UNANNOUNCED_WINDOW_S = 1.5
+_LONGEST_WINDOW_S = 1.5  # unless a longer one is announced
+_CALIBRATED_SCALES = 6  # how far the readings may move a calibrated response
+_FEWEST_CHANGES = 8
+_SHORTEST_MEAN_S = 1e-4
+_PRIOR_DEGREES_OF_FREEDOM = 4  # Student's heavy tails let the readings overrule what is announced
 
 
 class Response(NamedTuple):
-    lag_s: float  # from the middle of what a reading covers to the moment it appears
-    window_s: float  # what a power reading averages over; 0 for a counter
-    blur_s: float  # the range over which the lag varies from reading to reading
+    """A reading is the filtered power's mean over `window_s`, and shows `delay_s` after that."""
+
+    delay_s: float
+    window_s: float  # 0 for a counter, whose window is the time since its last update
+    filter_s: float  # the time constant of a first-order low-pass filter
 
     @property
-    def delay_s(self) -> float:
-        return self.lag_s - self.window_s / 2
+    def lag_s(self) -> float:
+        """The mean age of the power that a reading shows."""
+        return self.delay_s + self.window_s / 2 + self.filter_s
+
+    def intervals_s(self, updates: Updates) -> tuple[Floats, Floats]:
+        """The start and the end of the time over which each row averages the filtered power."""
+        middle_s = updates.time_s - (self.delay_s + self.window_s / 2)
+        half_s = np.sqrt(updates.mean_over_s**2 + self.window_s**2).clip(_SHORTEST_MEAN_S) / 2
+        return middle_s - half_s, middle_s + half_s
+
+    def seen(self, curves: Curves, updates: Updates) -> Floats:
+        """The curves as the sensor would show them, a row per update."""
+        return curves.means(*self.intervals_s(updates), self.filter_s)
 
 
 @dataclass(frozen=True)
-class Range:
-    """Bounds on (delay, window, blur), in seconds."""
+class FoundResponse:
+    """What the fit found out about the sensor itself. The ranges are 95 % intervals."""
 
+    follows: str  # "device" or "host"
+    readings: int
+    period_s: float
+    resolution_s: float
+    delay_s: float
+    delay_range_s: list[float]
+    window_s: float | None
+    window_range_s: list[float] | None
+    filter_s: float
+    filter_range_s: list[float]
+    calibrated: bool
+    power_depends_on_call_length: bool
+    power_changes_within_calls: bool
+
+    @property
+    def lag_s(self) -> float:
+        return Response(self.delay_s, self.window_s or 0.0, self.filter_s).lag_s
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Independent Student's t distributions of the delay, window and filter, within bounds."""
+
+    centre: Floats
+    scale: Floats
     low: Floats
     high: Floats
-
-    def at(self, fractions: Floats) -> Response:
-        return with_delay(*(self.low + fractions * (self.high - self.low)))
-
-    def clip(self, response: Response) -> Response:
-        window_s = min(max(response.window_s, self.low[1]), self.high[1])
-        delay_s = min(max(response.lag_s - window_s / 2, self.low[0]), self.high[0])
-        return with_delay(delay_s, window_s, min(max(response.blur_s, self.low[2]), self.high[2]))
-
-    def holds(self, response: Response) -> bool:
-        return math.dist(self.clip(response), response) < 1e-9
-
-
-def with_delay(delay_s: float, window_s: float, blur_s: float) -> Response:
-    return Response(float(delay_s + window_s / 2), float(window_s), float(blur_s))
-
-
-@dataclass(frozen=True)
-class Expectation:
-    nominal: Response
-    likely: Range  # believed until the readings rule it out
-    possible: Range  # believed only when the readings speak for it
+    shapes: list[tuple[float, float]]  # the windows and filters from which a search starts
 
     @property
-    def reach_s(self) -> float:
-        """How far back a reading can look."""
-        return float(self.possible.high @ [1, 1, 0.5])
+    def nominal(self) -> Response:
+        return Response(*self.centre.tolist())
+
+    def residuals(self, response: Response | Floats) -> Floats:
+        """The roots of each parameter's deviance, as least squares takes them."""
+        nu, distance = _PRIOR_DEGREES_OF_FREEDOM, (np.array(response) - self.centre) / self.scale
+        return np.asarray(np.sign(distance) * np.sqrt((nu + 1) * np.log1p(distance**2 / nu)))
+
+    def clipped(self, parameters: Floats) -> Response:
+        return Response(*np.clip(parameters, self.low, self.high).tolist())
+
+    def deviance(self, response: Response | Floats) -> Floats:
+        """Of one response, or of each in an array."""
+        return np.asarray(np.sum(self.residuals(response) ** 2, axis=-1))
 
 
-def expectation_of(readings: Readings) -> Expectation:
-    update_s, jitter_s = readings.update_s, readings.jitter_s
-    if readings.is_counter:
-        window_s, likely_s, possible_s = 0.0, (0.0, 0.0), (0.0, 0.0)
-    elif readings.window_s:
-        window_s = readings.window_s
-        likely_s = 0.9 * window_s, 1.1 * window_s
-        possible_s = 0.0, max(2 * window_s, _LONGEST_UNANNOUNCED_WINDOW_S)
-    else:
-        window_s, likely_s = update_s, (0.0, 1.25 * update_s)
-        possible_s = 0.0, max(3 * update_s, _LONGEST_UNANNOUNCED_WINDOW_S)
-    earliest_s = -jitter_s / 2 - _CLOCK_ERROR_S
-    likely_delay_s = min(update_s, 0.1 + update_s / 10) + jitter_s / 2 + _CLOCK_ERROR_S
-    return Expectation(
-        nominal=with_delay(0.0, window_s, jitter_s),
-        likely=Range(
-            np.array([earliest_s, likely_s[0], 0.0]),
-            np.array([likely_delay_s, likely_s[1], 2 * jitter_s]),
-        ),
-        possible=Range(
-            np.array([earliest_s - jitter_s, possible_s[0], 0.0]),
-            np.array([max(4 * update_s, 0.1), possible_s[1], max(4 * update_s, 0.1)]),
-        ),
-    )
+def prior_of(sensor: Sensor, updates: Updates) -> Prior:
+    """The prior from a calibration, or else from what the sensor's back end announces."""
+    is_free = np.array([True, not updates.is_counter, True])
+    if known := sensor.calibration:
+        centre = np.array([known.delay_s, known.window_s, known.filter_s]) * is_free
+        errors_s = np.array([known.delay_error_s, known.window_error_s, known.filter_error_s])
+        # A calibration was made at another time, and perhaps on another node of the same kind.
+        scale = errors_s / 2 + 0.02 * np.abs(centre) + _CLOCK_ERROR_S / 4
+        low = np.maximum(centre - _CALIBRATED_SCALES * scale, [-np.inf, 0, 0])
+        high = (centre + _CALIBRATED_SCALES * scale) * is_free
+        return Prior(centre, scale, low, high, [(centre[1], centre[2])])
 
-
-def loads_seen(
-    readings: Readings, occupancy: Curves, response: Response, loads: Floats | None = None
-) -> Floats:
-    """Each state's mean load in what each reading covers; in `loads`, if that is given."""
-    loads = np.empty((len(readings), occupancy.states)) if loads is None else loads
-    start_s, shift_s = readings.start_s, -response.lag_s
-    if not readings.is_counter:
-        window_s = max(response.window_s, occupancy.cell_s)
-        start_s, shift_s = readings.end_s - window_s, shift_s + window_s / 2
-    occupancy.fill_means(loads, start_s, readings.end_s, shift_s, response.blur_s)
-    return loads
-
-
-def loads_and_beyond(
-    readings: Readings, occupancy: Curves, response: Response, spare_columns: int = 0
-) -> Floats:
-    """`loads_seen`, and the load of one more state: before and after the program."""
-    states = occupancy.states
-    columns = np.empty((len(readings), states + 1 + spare_columns))
-    loads_seen(readings, occupancy, response, columns[:, :states])
-    _loops.fill_beyond(columns, states)
-    return columns
+    period_s, announced_s = updates.period_s, (sensor.description.window_ns or 0) / 1e9
+    age_s = min(period_s, updates.sampling_s) + _CLOCK_ERROR_S  # of an update when it is read
+    window_s, longest_s = (announced_s or period_s / 2) * is_free[1], max(4 * period_s, 0.1)
+    delay_scale_s, filter_scale_s = 0.2 * min(period_s, 0.1) + age_s / 2, 0.1 * period_s + age_s / 4
+    scale = np.array([delay_scale_s, announced_s / 4 or period_s / 2, filter_scale_s])
+    high = np.array([longest_s, max(3 * window_s, _LONGEST_WINDOW_S), longest_s]) * is_free
+    # A long delay can line up a few changes of the power with the edges of any region, by chance.
+    squares = np.diff(updates.watts) ** 2
+    if squares.sum() ** 2 < _FEWEST_CHANGES * squares @ squares:
+        high[::2] = 3 * scale[::2]
+    shapes = [(window_s, 0.0), (0.0, 0.0), (0.0, filter_scale_s), (period_s, 0.0), (1.0, 0.0)]
+    shapes = shapes[:1] if updates.is_counter else list(dict.fromkeys(shapes))
+    return Prior(np.array([0.0, window_s, 0.0]), scale, np.array([-age_s, 0.0, 0.0]), high, shapes)

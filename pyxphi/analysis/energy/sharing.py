@@ -9,7 +9,7 @@
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import Bools, Floats
+from pyxphi.analysis.arrays import Bools, Floats
 from pyxphi.analysis.energy.occupancy import OUTSIDE
 
 # Below this share of the variation that independent ranks would give, loads move as one.
@@ -38,19 +38,19 @@ def side_by_side(instant: Floats, ranks: int) -> Floats:
     return changes
 
 
-def evened_out(matrix: Floats, share_s: Floats, hidden: Floats) -> tuple[Floats, Bools]:
-    """`matrix` under rule 3, and the states that the rule touches.
+def equal_split(hidden: Floats, load_s: Floats, share_s: Floats) -> tuple[Floats, Bools]:
+    """The matrix that applies rule 3 to the states' joules, and the states that it touches.
 
     Of all the splits that the `hidden` changes allow, it picks the one in which the power per
     occupant is most alike.
     """
-    if not hidden.size:
-        return matrix, np.zeros(len(share_s), dtype=bool)
-    transfers = matrix @ hidden
+    if not hidden.size or not share_s.sum():
+        return np.eye(len(share_s)), np.zeros(len(share_s), dtype=bool)
+    transfers = charges(load_s, share_s) @ hidden
     transfers -= np.outer(share_s, transfers.sum(axis=0)) / share_s.sum()
     root = np.sqrt(np.maximum(share_s, 1e-12))[:, None]
     axes, sizes, _ = np.linalg.svd(transfers / root, full_matrices=False)
     axes = axes[:, sizes > 1e-6 * max(sizes[0], 1e-300)]
     per_second = np.abs(axes / root).max(axis=1, initial=0.0) * np.sqrt(share_s.sum())
     touched = (per_second > 0.1) & ((axes**2).sum(axis=1) > 1e-3)
-    return matrix - root * (axes @ (axes.T @ (matrix / root))), touched
+    return np.eye(len(share_s)) - (root * axes) @ (axes / root).T, touched

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyxphi.analysis.power.series import Flaw
-from pyxphi.analysis.power.thinning import thinned
+from pyxphi.analysis.arrays import Floats
+from pyxphi.analysis.power.gaps import Flaw
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 # A step is believable up to this power, or up to a multiple of what the counter usually shows.
@@ -94,7 +93,7 @@ class Counter:
         rises = np.flatnonzero(self._differences_j[self._changes[1:]] > 0)
         if not len(rises):
             return _Pace(0)
-        previous, present = self._changes[thinned(rises)], self._changes[thinned(rises) + 1]
+        previous, present = self._changes[rises], self._changes[rises + 1]
         steps_j = self._differences_j[present]
         intervals_s = self._time_s[present + 1] - self._time_s[previous + 1]
         low_w, high_w = np.quantile(steps_j / intervals_s, [0.1, 0.9], method="lower")

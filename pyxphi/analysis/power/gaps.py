@@ -1,13 +1,32 @@
-"""Where in the window a sensor's readings are missing or flawed."""
+"""Where a sensor's readings are missing or flawed."""
 
-from typing import Any
+from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pyxphi.analysis.power.series import Flaw, PowerSeries
-from pyxphi.analysis.window import Window
+from pyxphi.analysis.arrays import Bools, Ints
+from pyxphi.analysis.spans import Spans
+from pyxphi.log.contents import Rows
 
 MOST_LISTED = 20
+_MOST_BRIDGED = 1000  # of a block of readings; they change no figure, so the longest will do
+
+GAP = np.dtype([("start_ns", "i8"), ("end_ns", "i8"), ("flaw", "u1"), ("bridged", "?")])
+
+
+class Flaw(IntEnum):
+    """What is wrong with an interval between two good readings."""
+
+    NONE = 0
+    FAILED_READS = 1
+    NO_READINGS = 2
+    RESET = 3
+    STOOD_STILL = 4
+    MAY_HAVE_WRAPPED = 5
+    JUMP = 6
+
 
 _CAUSES = {
     Flaw.FAILED_READS: "failed reads",
@@ -19,52 +38,35 @@ _CAUSES = {
 }
 
 
-def gaps_of(series: PowerSeries, window: Window) -> list[dict[str, Any]]:
-    """The largest, unbridged ones first, in order of time.
-
-    A `bridged` gap is in the totals: by the counter's next reading, or by the power beside it.
-    """
-    if not window.length_ns:
-        return []
-    starts_ns, ends_ns, flaws, bridged = (
-        np.concatenate(parts) for parts in zip(_inner(series), _outer(series, window), strict=True)
-    )
-    overlaps_ns = window.overlap_ns(starts_ns, ends_ns)
-    largest = np.lexsort((-overlaps_ns, bridged))
-    listed = largest[overlaps_ns[largest] > 0][:MOST_LISTED]
-    return [
-        {
-            "sensor": series.name,
-            "node": series.node,
-            "start_s": int(starts_ns[index]) / 1e9,
-            "end_s": int(ends_ns[index]) / 1e9,
-            "cause": _CAUSES[Flaw(flaws[index])],
-            "bridged": bool(bridged[index]),
-        }
-        for index in sorted(listed, key=starts_ns.__getitem__)
-    ]
+@dataclass(frozen=True)
+class Gap:
+    sensor: str
+    node: str
+    start_s: float
+    end_s: float
+    cause: str
+    bridged: bool  # it is in the totals: by the counter's next reading, or by the power beside it
 
 
-def _inner(series: PowerSeries) -> tuple[Any, ...]:
-    """Runs of intervals with the same flaw."""
-    flaws = series.flaws if series.flaws is not None else ~series.known * int(Flaw.NO_READINGS)
-    kinds = 2 * flaws.astype(np.int8) + series.known
+def gaps_between(time_ns: Ints, flaws: NDArray[np.uint8], known: Bools) -> Rows:
+    """The runs of intervals that have the same flaw, as `GAP` rows."""
+    kinds = 2 * flaws.astype(np.int8) + known
     edges = np.flatnonzero(np.diff(kinds, prepend=np.int8(-1), append=np.int8(-1)))
-    firsts, stops = edges[:-1], edges[1:]
-    is_flawed = flaws[firsts] != Flaw.NONE
-    firsts, stops = firsts[is_flawed], stops[is_flawed]
-    return series.time_ns[firsts], series.time_ns[stops], flaws[firsts], series.known[firsts]
+    is_flawed = flaws[edges[:-1]] != Flaw.NONE
+    firsts, stops = edges[:-1][is_flawed], edges[1:][is_flawed]
+    gaps = np.empty(len(firsts), GAP)
+    gaps["start_ns"], gaps["end_ns"] = time_ns[firsts], time_ns[stops]
+    gaps["flaw"], gaps["bridged"] = flaws[firsts], known[firsts]
+    largest = np.lexsort((gaps["start_ns"] - gaps["end_ns"], gaps["bridged"]))
+    return gaps[largest[: np.count_nonzero(~gaps["bridged"]) + _MOST_BRIDGED]]
 
 
-def _outer(series: PowerSeries, window: Window) -> tuple[Any, ...]:
-    """Before the first reading and after the last. Less than a reading's interval is no gap."""
-    start_ns, end_ns = int(window.starts_ns[0]), int(window.ends_ns[-1])
-    spans = [(start_ns, end_ns, 0)]
-    if len(series.time_ns):
-        first_ns, last_ns = int(series.time_ns[0]), int(series.time_ns[-1])
-        spans = [(start_ns, first_ns, series.held_ns[0]), (last_ns, end_ns, series.held_ns[1])]
-    spans = [
-        span for span in spans if span[1] - span[0] > (1.5 * series.sampling_ns if span[2] else 0)
+def largest_gaps(gaps: Rows, window: Spans, sensor: str, node: str) -> list[Gap]:
+    """The largest gaps within the window, unbridged ones first, in order of time."""
+    overlaps_ns = window.overlap_ns(gaps["start_ns"], gaps["end_ns"])
+    largest = np.lexsort((-overlaps_ns, gaps["bridged"]))
+    listed = gaps[largest[overlaps_ns[largest] > 0][:MOST_LISTED]]
+    return [
+        Gap(sensor, node, start_ns / 1e9, end_ns / 1e9, _CAUSES[flaw], bridged)
+        for start_ns, end_ns, flaw, bridged in sorted(listed.tolist())
     ]
-    starts_ns, ends_ns, held_ns = np.array(spans, np.int64).reshape(-1, 3).T
-    return starts_ns, ends_ns, np.full(len(spans), Flaw.NO_READINGS), held_ns > 0

@@ -1,111 +1,125 @@
 """One node's sensors: gathered from its ranks' files, merged, and marked as counted or not."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+import functools
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.power.clock import on_aligned_clock
-from pyxphi.analysis.power.curve import difference
+from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.analysis.power.clock import clock_errors_ns, on_aligned_clock, quickest_pings
+from pyxphi.analysis.power.curve import curve_of
 from pyxphi.analysis.power.readings import clean
-from pyxphi.analysis.power.series import PowerSeries
+from pyxphi.analysis.power.series import PowerSeries, Sensor, read_series
+from pyxphi.analysis.spans import Spans
+from pyxphi.analysis.window import window_of
+from pyxphi.log import calibration
+from pyxphi.log.contents import BATCH_ROWS, Rows
 from pyxphi.sensors import counting
 from pyxphi.sensors.description import Description
 
-REST_SUFFIX = "-less-accelerators"
 
-# Ranks start and end a little apart, and a killed run ends between two readings.
-_LONGEST_HOLD_NS = 250_000_000
+@dataclass(frozen=True)
+class _Piece:
+    """A sensor's table in the file of one of its owners. Iterating over it reads its batches."""
 
-
-@dataclass
-class _Found:
+    rank: AlignedRank
+    table: str
     description: Description
-    pieces: list[NDArray[Any]] = field(default_factory=list)
-    clock_errors_ns: list[int] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return self.rank.log.length(self.table)
+
+    def __iter__(self) -> Iterator[Rows]:
+        for rows in self.rank.batches(self.table):
+            yield rows if self.pings is None else on_aligned_clock(rows, self.pings)
+
+    @functools.cached_property
+    def pings(self) -> Rows | None:
+        batches = self.rank.batches(self.description.clock_table or "")
+        quickest = [quickest_pings(rows) for rows in batches]
+        return np.concatenate(quickest) if quickest else None
+
+    @functools.cached_property
+    def first_rows(self) -> Rows:
+        return self.rank.read(self.table, 0, BATCH_ROWS)
 
 
-def node_series(ranks: Sequence[AlignedRank], run_span_ns: tuple[int, int]) -> list[PowerSeries]:
+def series_by_node(logs: RunLogs) -> Iterator[list[PowerSeries]]:
+    """Reads one node's sensors at a time. One that never gave a reading is there too."""
+    by_node: dict[str, list[AlignedRank]] = {}
+    for rank in logs.ranks:
+        by_node.setdefault(rank.node, []).append(rank)
+    program = window_of(logs)
+    for ranks in by_node.values():
+        yield node_series(ranks, (int(program.starts_ns[0]), int(program.ends_ns[-1])))
+
+
+def node_series(ranks: Sequence[AlignedRank], span_ns: tuple[int, int]) -> list[PowerSeries]:
+    """Every sensor of a node, once. The counted ones add up to the node's energy."""
     found = _gather(ranks)
-    series = {each.description: _series(each, ranks, run_span_ns) for each in found}
-    mirrors = _mirrors(found)
+    series = {pieces[0].description: _series(pieces, ranks, span_ns) for pieces in found}
+    mirrors = _mirrors([pieces[0] for pieces in found])
     choice = counting.choose(
         {
-            sensor: float(each.curve.known_ns(*run_span_ns))
-            for sensor, each in series.items()
-            if each.ranks and sensor not in mirrors
+            description: float(each.known.overlap_ns(*span_ns))
+            for description, each in series.items()
+            if each.sensor.ranks and description not in mirrors
         }
     )
-    for sensor in mirrors:
-        series[sensor] = replace(series[sensor], inside=sensor.may_mirror)
-    counted = {*choice.host, *choice.accelerators}
     rest = _rest(
-        [series[sensor] for sensor in choice.containers],
-        [series[sensor] for sensor in choice.accelerators],
-        run_span_ns,
+        [series[each] for each in choice.containers],
+        [series[each] for each in choice.accelerators],
+        span_ns,
     )
-    if rest:
-        counted -= set(choice.containers)
-    marked = [replace(each, counted=sensor in counted) for sensor, each in series.items()]
-    return [*marked, *rest]
+    counted = {*choice.host, *choice.accelerators} - set(choice.containers if rest else ())
+    for description, each in series.items():
+        inside = description.may_mirror if description in mirrors else description.inside
+        described = replace(description, inside=inside)
+        sensor = replace(each.sensor, description=described, counted=description in counted)
+        series[description] = replace(each, sensor=sensor)
+    return [*series.values(), *rest]
 
 
-def _gather(ranks: Sequence[AlignedRank]) -> list[_Found]:
-    found: dict[tuple[str, str, str | None], _Found] = {}
+def _gather(ranks: Sequence[AlignedRank]) -> list[list[_Piece]]:
+    found: dict[tuple[str, str, str], list[_Piece]] = {}
     for rank in ranks:
         for table in rank.log.tables("power/"):
-            attributes = rank.log.attrs(table)
-            if "value_columns" not in attributes:
-                continue
-            sensor = Description.from_attributes(attributes)
-            entry = found.setdefault((sensor.name, sensor.family, sensor.device), _Found(sensor))
-            rows = rank.read(table)
-            if sensor.clock_table and rank.log.has(sensor.clock_table):
-                rows, error_ns = on_aligned_clock(rows, rank.read(sensor.clock_table))
-                entry.clock_errors_ns += [] if error_ns is None else [error_ns]
-            entry.pieces.append(rows)
+            if "value_columns" in (attributes := rank.log.attrs(table)):
+                sensor = Description.from_attributes(attributes)
+                key = sensor.name, sensor.family, sensor.device or ""
+                found.setdefault(key, []).append(_Piece(rank, table, sensor))
     # A journal lists tables as they came and HDF5 by name, yet both must give the same choice.
-    return sorted(found.values(), key=lambda each: each.description.name)
+    return [found[key] for key in sorted(found)]
 
 
-def _series(found: _Found, ranks: Sequence[AlignedRank], span_ns: tuple[int, int]) -> PowerSeries:
-    sensor = found.description
-    readings = clean(sensor, found.pieces)
-    series = PowerSeries(
-        name=sensor.name,
-        node=ranks[0].node,
-        scope=sensor.scope,
-        source=sensor.source,
-        counted=False,
-        ranks=_users(sensor, ranks),
-        device=sensor.device,
-        reading="power" if sensor.reading == "power" else "energy",
-        update_period_ns=sensor.update_period_ns,
-        window_ns=sensor.window_ns,
-        time_ns=readings.time_ns,
-        values=readings.values,
-        known=readings.known,
-        flaws=readings.flaws,
-        domain=sensor.domain,
-        covers=sensor.covers,
-        inside=sensor.inside,
-        shared=sensor.shared,
-        prints_in_bursts=any(map(_came_in_bursts, found.pieces)),
-        clock_error_ns=max(found.clock_errors_ns, default=None),
+def _series(
+    pieces: list[_Piece], ranks: Sequence[AlignedRank], span_ns: tuple[int, int]
+) -> PowerSeries:
+    description = pieces[0].description
+    calibrated = pieces[0].rank.log.attrs(pieces[0].table).get(calibration.ATTRIBUTE)
+    pieces = sorted(filter(len, pieces), key=lambda piece: piece.first_rows["time_ns"][0])
+    errors_ns = [clock_errors_ns(each.pings) for each in pieces if each.pings is not None]
+    sensor = Sensor(
+        description,
+        ranks[0].node,
+        _users(description, ranks),
+        calibration.Calibration(**calibrated) if calibrated else None,
+        max(map(max, errors_ns), default=None),
+        prints_in_bursts=any(_came_in_bursts(each.first_rows) for each in pieces),
     )
-    return replace(series, held_ns=_held_ns(series, span_ns))
+    return read_series(sensor, lambda: clean(description, pieces), sum(map(len, pieces)), span_ns)
 
 
-def _came_in_bursts(rows: NDArray[Any]) -> bool:
+def _came_in_bursts(rows: Rows) -> bool:
     time_ns = rows["time_ns"][rows["status"] == 0]
-    return bool(3 * np.count_nonzero(np.diff(time_ns) == 0) > len(time_ns))
+    is_aligned_later = "agent_ns" in (rows.dtype.names or ())
+    return not is_aligned_later and 3 * int(np.sum(np.diff(time_ns) == 0)) > len(time_ns)
 
 
 def _users(sensor: Description, ranks: Sequence[AlignedRank]) -> tuple[int, ...]:
-    """None for a GPU that was sampled before the ranks had all chosen others."""
+    """The ranks that share a sensor: none for a GPU that was sampled before all chose others."""
     if sensor.device is None or sensor.family == "user":
         return tuple(rank.number for rank in ranks)
     devices = {rank.number: rank.log.attrs().get("power_devices") for rank in ranks}
@@ -113,32 +127,21 @@ def _users(sensor: Description, ranks: Sequence[AlignedRank]) -> tuple[int, ...]
     return tuple(users or (number for number, own in devices.items() if own is None))
 
 
-def _held_ns(series: PowerSeries, span_ns: tuple[int, int]) -> tuple[int, int]:
-    """Readings that nearly reach an end of the run are continued to it. Others leave a gap."""
-    if not len(series.time_ns) or (series.reading == "energy" and not series.known.any()):
-        return 0, 0
-    limit_ns = max(_LONGEST_HOLD_NS, 2 * series.sampling_ns)
-    before_ns = int(series.time_ns[0]) - span_ns[0]
-    after_ns = span_ns[1] - int(series.time_ns[-1])
-    return (
-        before_ns if 0 < before_ns <= limit_ns else 0,
-        after_ns if 0 < after_ns <= limit_ns else 0,
-    )
-
-
-def _mirrors(found: Sequence[_Found]) -> list[Description]:
-    by_name = {each.description.name: each for each in found}
+def _mirrors(pieces: Sequence[_Piece]) -> list[Description]:
+    by_name = {each.description.name: each for each in pieces}
     return [
         each.description
-        for each in found
+        for each in pieces
         if (first := by_name.get(each.description.may_mirror or "")) and _is_mirror(each, first)
     ]
 
 
-def _is_mirror(one: _Found, other: _Found) -> bool:
-    """Two views of one counter agree at almost every reading, and also at the end."""
+def _is_mirror(one: _Piece, other: _Piece) -> bool:
+    """Two views of one counter agree at almost every reading, and do not drift apart."""
     column = one.description.value_columns[0]
-    mine, theirs = (each.pieces[0][each.pieces[0]["status"] == 0] for each in (one, other))
+    mine, theirs = (each.first_rows[each.first_rows["status"] == 0] for each in (one, other))
+    if len(other) > BATCH_ROWS and len(theirs):
+        mine = mine[mine["time_ns"] <= theirs["time_ns"][-1]]
     if min(len(mine), len(theirs)) < 2:
         return False
     following = np.searchsorted(theirs["time_ns"], mine["time_ns"])
@@ -153,32 +156,27 @@ def _rest(
 ) -> list[PowerSeries]:
     """What meters that include the accelerators drew besides them: the host's share, as a series.
 
-    Its values change when the first meter's do, so that it claims no finer resolution.
+    A gap in an accelerator's readings leaves its joules in the rest.
     """
-    if not containers or not any(len(each.time_ns) for each in accelerators):
+    if not (containers and containers[0].updates and any(each.updates for each in accelerators)):
         return []
-    first = containers[0]
-    curve = difference([each.curve for each in containers], [each.curve for each in accelerators])
-    if curve.energy_j(*span_ns) <= 0:
-        return []  # less than the accelerators alone, so it cannot include them
-    has_changed = np.append(True, np.diff(first.values) != 0)
-    updated_ns = np.maximum.accumulate(np.where(has_changed, first.time_ns, first.time_ns[0]))
-    if first.reading == "energy":
-        values = curve.energy_j(updated_ns[0], updated_ns)
-    else:
-        half_ns = max(first.window_ns or 0, first.sampling_ns, 2) // 2
-        around_ns = updated_ns - first.lag_ns - half_ns, updated_ns - first.lag_ns + half_ns
-        values = 1e9 * curve.energy_j(*around_ns) / np.maximum(curve.known_ns(*around_ns), 1)
-    name = first.name if len(containers) == 1 else first.name.rstrip("0123456789-") + "s"
-    return [
-        replace(
-            first,
-            name=name + REST_SUFFIX,
-            counted=True,
-            values=values,
-            covers="host",
-            domain="",
-            inside=first.name,
-            derived_curve=curve,
-        )
-    ]
+    (first, *others), rows = containers, containers[0].updates
+    signed = [*((1, each) for each in others), *((-1, each) for each in accelerators)]
+    times_ns = 1e9 * (np.array([rows.start_s, rows.end_s]) - first.window_s / 2)
+    # The first meter's outermost updates reach beyond the run, and the others must reach as far.
+    beyond = Spans.covering([times_ns.min(), span_ns[1]], [span_ns[0], times_ns.max()])
+    for sign, each in signed:
+        curve = curve_of(each.updates, Spans.union(each.known, beyond), each.window_s / 2)
+        rows = replace(rows, watts=rows.watts + sign * curve.energy_j(*times_ns) / rows.length_s)
+
+    inside = first.sensor.description.name
+    name = (inside.rstrip("0123456789-") + "s" if others else inside) + "-less-accelerators"
+    described = replace(
+        first.sensor.description, name=name, covers="host", domain="", inside=inside
+    )
+    terms = tuple((sign, each.sensor.description.name) for sign, each in [(1, first), *signed])
+    sensor = replace(first.sensor, description=described, counted=True, terms=terms)
+    known = functools.reduce(operator.and_, (each.known for each in containers))
+    rest = replace(first, sensor=sensor, updates=rows, known=known)
+    # A meter that shows less than the accelerators alone cannot include them.
+    return [rest] if rest.announced_curve.energy_j(*span_ns) > 0 else []

@@ -1,58 +1,108 @@
-"""From the rows of one sensor, in one or several ranks' files, to clean readings."""
+"""From the rows of one sensor, in one or several ranks' files, to blocks of good readings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyxphi.analysis.arrays import Bools, Floats, Ints
 from pyxphi.analysis.power.counters import Counter
-from pyxphi.analysis.power.curve import distinct_in_order
-from pyxphi.analysis.power.series import Flaw
-from pyxphi.analysis.power.thinning import thinned
+from pyxphi.analysis.power.gaps import Flaw
+from pyxphi.log.contents import Rows
 from pyxphi.sensors.description import Description
 
-Rows = NDArray[Any]
-
+BLOCK_ROWS = 1 << 18
+_CONTEXT_ROWS = 1 << 12  # on either side of a cut between blocks, by which its faults are judged
 _SLOW_READ_NS = 50_000_000
 _LONGEST_PAUSE_NS = 250_000_000  # of a meter whose thread was merely late
 
 
 @dataclass(frozen=True)
 class Readings:
-    time_ns: NDArray[np.int64]
-    values: NDArray[np.float64]  # joules since the first reading, or watts
-    known: NDArray[np.bool_]
-    flaws: NDArray[np.uint8]
+    """Good readings in order of time. A value that was read twice is there twice."""
+
+    time_ns: Ints
+    values: Floats  # joules since the first reading, or watts
+    stamp_us: Ints  # the hardware's own time of the update; 0 where it gives none
+    known: Bools  # per interval between readings; false marks a gap
+    flaws: NDArray[np.uint8]  # per interval; a flawed one may still be `known`
+
+    def __getitem__(self, part: slice) -> "Readings":
+        first, stop, _ = part.indices(len(self.time_ns))
+        between = slice(first, max(stop - 1, first))
+        readings = self.time_ns[part], self.values[part], self.stamp_us[part]
+        return Readings(*readings, self.known[between], self.flaws[between])
 
 
-def clean(sensor: Description, pieces: Sequence[Rows]) -> Readings:
-    """There are several pieces where the sensor has changed owner."""
-    pieces = sorted((rows for rows in pieces if len(rows)), key=lambda rows: rows["time_ns"][0])
-    if not pieces:
-        return _nothing()
-    if sensor.reading == "cpu_time":
-        return _modelled(sensor, pieces)
-    if sensor.starts_at_zero:
-        return _joined([_counter(sensor, rows) for rows in pieces])
-    rows = pieces[0]
-    for later in pieces[1:]:
-        rows = np.concatenate([rows, later[later["time_ns"] > rows["time_ns"].max()]])
-    return _counter(sensor, rows) if sensor.reading == "energy" else _meter(sensor, rows)
+def clean(sensor: Description, pieces: Sequence[Iterable[Rows]]) -> Iterator[Readings]:
+    """Yields blocks of readings, each of which begins with the last reading of the one before.
+
+    A piece is the batches of one owner of the sensor, and the pieces are in order of their start.
+    """
+    if sensor.reading == "cpu_time" and len(pieces) > 1:
+        blocks: Iterable[Readings] = [_modelled(sensor, [np.concatenate([*p]) for p in pieces])]
+    else:
+        counts = pieces if sensor.starts_at_zero else [chain.from_iterable(pieces)]
+        blocks = chain.from_iterable(_blocks(sensor, batches) for batches in counts)
+    last = None
+    for block in blocks:
+        if len(block.time_ns) and (last is None or block.time_ns[-1] > last.time_ns[-1]):
+            last = block if last is None else _continued(sensor, last, block)
+            yield last
 
 
-def _nothing() -> Readings:
+def _blocks(sensor: Description, batches: Iterable[Rows]) -> Iterator[Readings]:
+    """Cleans the rows in overlapping blocks."""
+    pending: list[Rows] = []
+    for rows in batches:
+        failed = rows["status"] != 0
+        # One failed read marks an outage as well as all of them, which could fill a block.
+        pending.append(rows[~(failed & np.append(False, failed[:-1]))] if failed.any() else rows)
+        if sum(map(len, pending)) >= BLOCK_ROWS:
+            rows = np.concatenate(pending)
+            block, cut_ns = _cleaned(sensor, rows), rows["time_ns"][-_CONTEXT_ROWS]
+            yield block[: np.searchsorted(block.time_ns, cut_ns)]
+            pending = [rows[-2 * _CONTEXT_ROWS :]]
+    if pending:
+        yield _cleaned(sensor, np.concatenate(pending))
+
+
+def _continued(sensor: Description, before: Readings, block: Readings) -> Readings:
+    """The part of `block` that follows `before`. If they do not overlap, a gap joins them."""
+    first = int(np.searchsorted(block.time_ns, before.time_ns[-1], side="right"))
+    values = block.values[first:]
+    if sensor.reading != "power":
+        values = (
+            values + before.values[-1] - np.interp(before.time_ns[-1], block.time_ns, block.values)
+        )
     return Readings(
-        np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.bool_), np.zeros(0, np.uint8)
+        np.append(before.time_ns[-1], block.time_ns[first:]),
+        np.append(before.values[-1], values),
+        np.append(before.stamp_us[-1], block.stamp_us[first:]),
+        np.append(False, block.known)[first:],
+        np.append(np.uint8(Flaw.NO_READINGS), block.flaws)[first:],
     )
+
+
+def _cleaned(sensor: Description, rows: Rows) -> Readings:
+    if sensor.reading == "cpu_time":
+        return _modelled(sensor, [rows])
+    return _counter(sensor, rows) if sensor.reading == "energy" else _meter(sensor, rows)
 
 
 def _raw(sensor: Description, rows: Rows) -> NDArray[Any]:
     return np.asarray(sum(rows[column] for column in sensor.value_columns))
 
 
-def _in_order(rows: Rows, good: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _stamps_us(rows: Rows, kept: Ints) -> Ints:
+    has_stamps = "timestamp_us" in (rows.dtype.names or ())
+    return rows["timestamp_us"][kept].clip(0) if has_stamps else np.zeros(len(kept), np.int64)
+
+
+def _in_order(rows: Rows, good: Bools) -> Ints:
     """The indices of the good rows, less any that is not later than all before it."""
     indices = np.flatnonzero(good)
     time_ns = rows["time_ns"][indices]
@@ -61,21 +111,26 @@ def _in_order(rows: Rows, good: NDArray[np.bool_]) -> NDArray[np.intp]:
     return indices[is_later]
 
 
-def _failed_between(good: NDArray[np.bool_], kept: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _flaws(sensor: Description, time_ns: Ints, good: Bools, kept: Ints) -> tuple[Bools, Bools]:
+    """Which intervals between the kept rows hold a failed read, and which are a long pause."""
     failed = np.zeros(len(kept) + 1, np.bool_)
     failed[np.searchsorted(kept, np.flatnonzero(~good))] = True
-    return failed[1:-1]
+    usual_ns = max(usual_interval_ns(time_ns), sensor.update_period_ns or 0)
+    return failed[1:-1], np.diff(time_ns) > max(_LONGEST_PAUSE_NS, 3.5 * usual_ns)
+
+
+def usual_interval_ns(time_ns: Ints) -> int:
+    """The median time between two readings; 0 where there are not two."""
+    return int(np.quantile(np.diff(time_ns), 0.5, method="lower")) if len(time_ns) > 1 else 0
 
 
 def _counter(sensor: Description, rows: Rows) -> Readings:
     """A counter's next good reading holds the joules of the failed ones, so those are bridged."""
-    raw, time_ns = _raw(sensor, rows), rows["time_ns"]
     # Nobody knows when, during a read that hung, its value was taken.
-    good = (rows["status"] == 0) & (rows["read_ns"] <= _slow_read_ns(rows))
+    slow_ns = max(_SLOW_READ_NS, 20 * float(np.median(rows["read_ns"])))
+    good = (rows["status"] == 0) & (rows["read_ns"] <= slow_ns)
     kept = _in_order(rows, good)
-    if not len(kept):
-        return _nothing()
-    time_ns, raw = time_ns[kept], raw[kept]
+    time_ns, raw = rows["time_ns"][kept], _raw(sensor, rows)[kept]
     counter = Counter(time_ns, raw, sensor.scale, sensor.wraps_at)
     if (is_false := counter.false_readings()).any():
         good[kept[is_false]] = False
@@ -83,13 +138,11 @@ def _counter(sensor: Description, rows: Rows) -> Readings:
         counter = Counter(time_ns, raw, sensor.scale, sensor.wraps_at)
     steps_j, flaws = counter.steps()
     known = flaws == Flaw.NONE
-    flaws[known & _is_pause(sensor, time_ns)] = Flaw.NO_READINGS
-    flaws[known & _failed_between(good, kept)] = Flaw.FAILED_READS
-    return Readings(time_ns, np.append(0.0, np.cumsum(steps_j)), known, flaws)
-
-
-def _slow_read_ns(rows: Rows) -> float:
-    return max(_SLOW_READ_NS, 20 * float(np.median(thinned(rows["read_ns"]))))
+    failed, paused = _flaws(sensor, time_ns, good, kept)
+    flaws[known & paused] = Flaw.NO_READINGS
+    flaws[known & failed] = Flaw.FAILED_READS
+    joules = np.append(0.0, np.cumsum(steps_j))[: len(kept)]
+    return Readings(time_ns, joules, _stamps_us(rows, kept), known, flaws)
 
 
 def _meter(sensor: Description, rows: Rows) -> Readings:
@@ -99,16 +152,15 @@ def _meter(sensor: Description, rows: Rows) -> Readings:
         good &= (raw > 0) & ~_lacks_a_term(sensor, rows, raw, good)
     kept = _in_order(rows, good)
     time_ns = rows["time_ns"][kept]
-    failed, paused = _failed_between(good, kept), _is_pause(sensor, time_ns)
-    brief_ns = max(3.5 * _usual_interval_ns(time_ns), sensor.update_period_ns or 0)
+    failed, paused = _flaws(sensor, time_ns, good, kept)
+    brief_ns = max(3.5 * usual_interval_ns(time_ns), sensor.update_period_ns or 0)
     known = ~paused & ~(failed & (np.diff(time_ns) > brief_ns))
     flaws = np.select([failed, paused], [Flaw.FAILED_READS, Flaw.NO_READINGS], Flaw.NONE)
-    return Readings(time_ns, raw[kept] * sensor.scale, known, flaws.astype(np.uint8))
+    watts = (raw[kept] * sensor.scale).astype(np.float64)
+    return Readings(time_ns, watts, _stamps_us(rows, kept), known, flaws.astype(np.uint8))
 
 
-def _lacks_a_term(
-    sensor: Description, rows: Rows, raw: NDArray[Any], good: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
+def _lacks_a_term(sensor: Description, rows: Rows, raw: NDArray[Any], good: Bools) -> Bools:
     """The Phi prints a failed connector as 0, but so it does one that the board does not have."""
     lacks = np.zeros(len(rows), np.bool_)
     if sensor.check_column and good.any():
@@ -118,36 +170,9 @@ def _lacks_a_term(
     return lacks
 
 
-def _usual_interval_ns(time_ns: NDArray[np.int64]) -> float:
-    intervals_ns = thinned(np.diff(time_ns))
-    return float(np.quantile(intervals_ns, 0.5, method="lower")) if len(intervals_ns) else 0.0
-
-
-def _is_pause(sensor: Description, time_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
-    usual_ns = max(_usual_interval_ns(time_ns), sensor.update_period_ns or 0)
-    return np.asarray(np.diff(time_ns) > max(_LONGEST_PAUSE_NS, 3.5 * usual_ns))
-
-
-def _joined(counts: Sequence[Readings]) -> Readings:
-    """Counts with a zero each. Between two that do not overlap, nothing is known."""
-    whole, *others = [each for each in counts if len(each.time_ns)] or [_nothing()]
-    for later in others:
-        first = int(np.searchsorted(later.time_ns, whole.time_ns[-1], side="right"))
-        if first == len(later.time_ns):
-            continue
-        at_joint_j = np.interp(whole.time_ns[-1], later.time_ns, later.values)
-        whole = Readings(
-            np.append(whole.time_ns, later.time_ns[first:]),
-            np.append(whole.values, later.values[first:] - at_joint_j + whole.values[-1]),
-            np.append(whole.known, np.append(False, later.known)[first:]),
-            np.append(whole.flaws, np.append(np.uint8(Flaw.NO_READINGS), later.flaws)[first:]),
-        )
-    return whole
-
-
 def _modelled(sensor: Description, pieces: Sequence[Rows]) -> Readings:
     """Owners that overlap could not see each other's ranks: their CPU times add, idle power not."""
-    time_ns = distinct_in_order([rows["time_ns"] for rows in pieces])
+    time_ns = np.unique(np.concatenate([rows["time_ns"] for rows in pieces]))
     cpu_steps = np.zeros(len(time_ns) - 1)
     known = np.zeros(len(time_ns) - 1, np.bool_)
     for rows in pieces:
@@ -156,4 +181,5 @@ def _modelled(sensor: Description, pieces: Sequence[Rows]) -> Readings:
     steps_j = (sensor.idle_w or 0) * np.diff(time_ns) / 1e9
     steps_j += (sensor.core_w or 0) * cpu_steps * sensor.scale
     flaws = np.where(known, Flaw.NONE, Flaw.NO_READINGS).astype(np.uint8)
-    return Readings(time_ns, np.append(0.0, np.cumsum(steps_j * known)), known, flaws)
+    joules = np.append(0.0, np.cumsum(steps_j * known))
+    return Readings(time_ns, joules, np.zeros_like(time_ns), known, flaws)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from pyxphi.analysis.arrays import Bools
 from pyxphi.analysis.counters.by_region import Count, event_set, outermost, path_counts
 from pyxphi.analysis.counters.process import process_count
 from pyxphi.analysis.device_work import device_tracks
-from pyxphi.analysis.energy.arrays import Bools
-from pyxphi.analysis.energy.sample_means import Phase, phases_of
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.offloads import rank_offloads
 from pyxphi.analysis.procedure.quantities import Missing, Quantities, Quantity, product, total
 from pyxphi.analysis.profile import NS_PER_S, path_times
+from pyxphi.analysis.sample_means import Phase, phases_of
 from pyxphi.analysis.window import Window, spans_of
 from pyxphi.counters.tables import Role, Side
 from pyxphi.log.schema import WORK

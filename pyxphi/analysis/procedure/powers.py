@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pyxphi.analysis.energy.arrays import Floats
-from pyxphi.analysis.energy.estimate import Estimate
-from pyxphi.analysis.energy.figures import sum_figures, sums_of
+from pyxphi.analysis.arrays import Floats
+from pyxphi.analysis.energy.estimate import Estimate, sums_of
 from pyxphi.analysis.energy.of_run import RunEnergy, SensorEnergy
-from pyxphi.analysis.energy.sample_means import Phase, in_offload, phases_of
 from pyxphi.analysis.procedure.quantities import Missing, Quantities, Quantity, product, total
+from pyxphi.analysis.sample_means import Phase, in_offload, phases_of
 
 STATES = ("active", "idle")
 ENOUGH_SAMPLES = 100
@@ -37,7 +36,7 @@ class Meter:
     def _by_rank(self) -> dict[int, list[SensorEnergy]]:
         shared: dict[int, list[SensorEnergy]] = {}
         for sensor in self.sensors:
-            for rank in sensor.facts.ranks:
+            for rank in sensor.ranks:
                 shared.setdefault(rank, []).append(sensor)
         return shared
 
@@ -80,21 +79,23 @@ class Meter:
             for index, time_s in enumerate((active_s + moved_s, idle_s - moved_s)):
                 if time_s > 0:
                     mean_w, _ = self._mean(sensor, index, {rank})
-                    terms.append(product(mean_w, time_s / len(sensor.facts.ranks)))
+                    terms.append(product(mean_w, time_s / len(sensor.ranks)))
         return total(terms) if self.sensors else _NO_SENSOR[self.name]
 
 
 def meters_of(run: RunEnergy) -> list[Meter]:
-    counted = [each for each in run.sensors if each.facts.counted]
-    rapl = [each for each in run.sensors if each.facts.domain in ("core", "dram")]
-    packages = [each for each in run.sensors if each.facts.domain == "package"]
-    present = {(each.facts.node, each.facts.domain) for each in rapl}
+    counted = [each for each in run.sensors if each.sensor.counted]
+    rapl = [each for each in run.sensors if each.sensor.description.domain in ("core", "dram")]
+    packages = [each for each in run.sensors if each.sensor.description.domain == "package"]
+    present = {(each.sensor.node, each.sensor.description.domain) for each in rapl}
     has_both = packages and all(
-        (each.facts.node, domain) in present for each in packages for domain in ("core", "dram")
+        (each.sensor.node, domain) in present for each in packages for domain in ("core", "dram")
     )
     return [
-        Meter("host", [each for each in counted if each.facts.scope == "host"]),
-        Meter("device", [each for each in counted if each.facts.scope == "accelerator"]),
+        Meter("host", [each for each in counted if each.sensor.description.scope == "host"]),
+        Meter(
+            "device", [each for each in counted if each.sensor.description.scope == "accelerator"]
+        ),
         Meter("core_dram", rapl if has_both else []),
     ]
 
@@ -117,12 +118,12 @@ def fitted_powers(run: RunEnergy, meter: Meter) -> dict[str, Any]:
 
 def _in_watts(estimates: list[Estimate], parts: Floats) -> dict[str, Any]:
     sums = sums_of(estimates, parts[None])
-    (figure,) = sum_figures(sums)
+    (figure,) = sums.figures
     each_w = [
         np.ravel([own.low_j, own.high_j]) / (parts @ estimate.share_s)
         for estimate in estimates
         for own in [estimate.sums(parts[None])]
     ]
     low_w, high_w = np.sum(each_w, axis=0).tolist()
-    power_w = None if figure["energy_j"] is None else float(sums.power_w[0])
-    return {"power_w": power_w, "low_w": low_w, "high_w": high_w, "method": figure["method"]}
+    power_w = None if figure.energy_j is None else float(sums.power_w[0])
+    return {"power_w": power_w, "low_w": low_w, "high_w": high_w, "method": figure.method}

@@ -130,11 +130,11 @@ def _energy_shares(logs: RunLogs, window: Window) -> dict[str, dict[int, float]]
     """Each rank's equal part of the sensors that it shares: of all, and of the accelerators."""
     shares: dict[str, dict[int, float]] = {"energy_j": {}, "device_energy_j": {}}
     entries, sensors = energy_summary(logs, window)["sensors"], attribute_run(logs, window).sensors
-    for entry, sensor in zip(entries, sensors, strict=True):
+    for entry, result in zip(entries, sensors, strict=True):
         names = shares if entry["scope"] == "accelerator" else ("energy_j",)
         for name in names if entry["counted"] and entry["energy_j"] else ():
-            for rank in sensor.facts.ranks:
-                part_j = entry["energy_j"] / len(sensor.facts.ranks)
+            for rank in result.ranks:
+                part_j = entry["energy_j"] / len(result.ranks)
                 shares[name][rank] = shares[name].get(rank, 0.0) + part_j
     return shares
 

@@ -34,10 +34,10 @@ def _energy_cards(energy: Figures, window_s: float) -> list[Card]:
     if energy["total_j"] is None:
         return [("Energy", "unavailable", energy["reason"])]
     label = energy["source"] + ", partial" * (not energy["complete"])
-    parts = ""
+    parts = f"covers {energy['covers']}"
     if energy["host_j"] is not None and energy["accelerator_j"] is not None:
         host = f"{figure(energy['host_j'])} J" + " (modelled)" * (energy["source"] == "modelled")
-        parts = f"host {host}, accelerators {figure(energy['accelerator_j'])} J"
+        parts += f": host {host}, accelerators {figure(energy['accelerator_j'])} J"
     found = [(f"Energy ({label})", f"{figure(energy['total_j'])} J", parts)]
     if window_s and energy["complete"]:
         found.append((f"Mean power ({label})", f"{figure(energy['total_j'] / window_s)} W", ""))

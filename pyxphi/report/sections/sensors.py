@@ -46,10 +46,10 @@ def _total(energy: dict[str, Any]) -> str:
         return f"Energy: unavailable, since {explanation(energy)}."
     labels = energy["source"] if energy["complete"] else f"{energy['source']}, partial"
     total = f"Energy: {figure(energy['total_j'])} J ({labels})"
-    if energy["accelerator_j"] is None or energy["host_j"] is None:
-        return total
-    host = f"{figure(energy['host_j'])} J" + " (modelled)" * (energy["source"] == "modelled")
-    return f"{total}: host {host}, accelerators {figure(energy['accelerator_j'])} J"
+    if energy["accelerator_j"] is not None and energy["host_j"] is not None:
+        host = f"{figure(energy['host_j'])} J" + " (modelled)" * (energy["source"] == "modelled")
+        total += f": host {host}, accelerators {figure(energy['accelerator_j'])} J"
+    return f"{total}; it covers {energy['covers']}"
 
 
 def _sensor_row(sensor: dict[str, Any]) -> tuple[str, ...]:

@@ -1,8 +1,8 @@
 """What a reader of the timeline must know."""
 
 from pyxphi.analysis.device_work import intervals_are_whole
+from pyxphi.analysis.energy.summary import window_totals
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power.of_run import energy_totals
 from pyxphi.analysis.window import Window
 from pyxphi.report.timeline.build import Timeline
 from pyxphi.report.wording import explanation, figure
@@ -36,7 +36,7 @@ def timeline_notes(timeline: Timeline, logs: RunLogs, window: Window, narrowing:
     if any(curve.is_averaged for panel in timeline.panels for curve in panel.curves):
         notes.append("Aggregated: a step of a power curve is the mean over several readings.")
     if not timeline.panels:
-        energy = energy_totals(logs, window)
+        energy = window_totals(logs, window)
         why = f": {explanation(energy)}" if energy["reason"] else " in this span"
         notes.append(f"There is no power curve{why}.")
     return notes

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyxphi.analysis.energy.summary import SCOPES
+from pyxphi.analysis.energy.of_run import fitted_curves
+from pyxphi.analysis.energy.totals import SCOPES
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.power.of_run import series_by_node
-from pyxphi.analysis.power.series import PowerSeries
+from pyxphi.analysis.power.curve import EnergyCurve
+from pyxphi.analysis.power.series import Sensor
 from pyxphi.report.page import colours
 from pyxphi.report.timeline.reduction import Span
 from pyxphi.report.wording import counted
@@ -18,6 +19,9 @@ from pyxphi.report.wording import counted
 # Dark, so that a thin line shows, and led by colours that no region has.
 _COLOURS = (colours.INK, "#b2182b", "#1b7837", "#5e3c99", "#8c510a", "#2166ac")
 _LEAST_KNOWN = 0.99  # of a step; with less, the curve has a gap
+
+
+Fitted = tuple[Sensor, EnergyCurve]
 
 
 class Curve(NamedTuple):
@@ -53,7 +57,7 @@ def _curves(logs: RunLogs, scope: str, span_ns: Span, most_steps: int) -> list[C
         sensors = _sensors(logs, scope, only_counted)
         few = list(islice(sensors, len(_COLOURS) + 1))
         if len(few) <= len(_COLOURS):
-            few.sort(key=lambda sensor: not sensor.counted)
+            few.sort(key=lambda each: not each[0].counted)
             return [
                 _curve(sensor, (), span_ns, most_steps, len(logs.nodes) > 1)._replace(colour=colour)
                 for sensor, colour in zip(few, _COLOURS, strict=False)
@@ -61,38 +65,36 @@ def _curves(logs: RunLogs, scope: str, span_ns: Span, most_steps: int) -> list[C
     return [_curve(few[0], chain(few[1:], sensors), span_ns, most_steps, with_node=False)]
 
 
-def _sensors(logs: RunLogs, scope: str, only_counted: bool) -> Iterator[PowerSeries]:
-    for sensor in chain.from_iterable(series_by_node(logs)):
-        if (
-            sensor.scope == scope
-            and len(sensor.time_ns) > 1
-            and (sensor.counted or not only_counted)
-        ):
-            yield sensor
+def _sensors(logs: RunLogs, scope: str, only_counted: bool) -> Iterator[Fitted]:
+    for series, curve in fitted_curves(logs):
+        sensor = series.sensor
+        if sensor.description.scope == scope and series.updates and sensor.counted >= only_counted:
+            yield sensor, curve
 
 
-def _name(sensor: PowerSeries, with_node: bool) -> str:
-    name = "from CPU time" if sensor.source == "modelled" else sensor.name
+def _name(sensor: Sensor, with_node: bool) -> str:
+    name = "from CPU time" if sensor.description.source == "modelled" else sensor.description.name
     name += f" on {sensor.node}" * with_node
     return name if sensor.counted else f"{name}, not in the total"
 
 
 def _curve(
-    first: PowerSeries, others: Iterable[PowerSeries], span_ns: Span, most: int, with_node: bool
+    first: Fitted, others: Iterable[Fitted], span_ns: Span, most: int, with_node: bool
 ) -> Curve:
     """The sensors' sum, on the steps of the first. They pass through memory one by one."""
-    inside_ns = first.time_ns[(span_ns[0] < first.time_ns) & (first.time_ns < span_ns[1])]
+    knots_ns = first[1].knots_ns
+    inside_ns = knots_ns[(span_ns[0] < knots_ns) & (knots_ns < span_ns[1])]
     stride = len(inside_ns) // most + 1
     edges_ns = np.unique(np.r_[span_ns[0], inside_ns[::stride], span_ns[1]])
     starts_ns, ends_ns = edges_ns[:-1], edges_ns[1:]
     watts, nodes, is_modelled = np.zeros(len(starts_ns)), [], False
-    for sensor in chain([first], others):
-        known_ns = ends_ns - starts_ns - sensor.unknown_ns_between(starts_ns, ends_ns)
+    for sensor, curve in chain([first], others):
+        known_ns = curve.known.overlap_ns(starts_ns, ends_ns).astype(np.float64)
         known_ns[known_ns < _LEAST_KNOWN * (ends_ns - starts_ns)] = np.nan
-        watts += 1e9 * sensor.energy_between(starts_ns, ends_ns) / known_ns
+        watts += 1e9 * curve.energy_j(starts_ns, ends_ns) / known_ns
         nodes.append(sensor.node)
-        is_modelled |= sensor.source == "modelled"
-    name = _name(first, with_node)
+        is_modelled |= sensor.description.source == "modelled"
+    name = _name(first[0], with_node)
     if len(nodes) > 1:
         name = f"sum of {len(nodes):,} sensors on {counted(len(set(nodes)), 'node')}"
     name += " (modelled)" * is_modelled

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyxphi.analysis.energy.summary import energy_frame, energy_summary
+from pyxphi.analysis.energy.summary import energy_summary
+from pyxphi.analysis.energy_frames import energy_frame
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.procedure.summary import procedure_summary
 from pyxphi.analysis.window import window_of

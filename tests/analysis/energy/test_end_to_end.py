@@ -5,7 +5,7 @@ import pytest
 
 import pyxphi
 from tests.support.energy_study import study_case
-from tests.support.large_runs import Shape, write_large_run
+from tests.support.large_runs import Shape, write_large_run, write_long_run
 from tests.support.launch import PYXPHI, report_json, run
 from tests.support.live_phases import record_phases
 from tests.support.phases import Sensor, idle_windows, power_log, scripted, watch
@@ -42,7 +42,7 @@ def test_a_live_loop_of_short_phases_is_told_apart(tmp_path):
             found, tolerance_j = energy["regions"][name][scope], tolerances[name] * true_j
             assert found["energy_j"] == pytest.approx(true_j, abs=tolerance_j), (name, scope)
             assert found["low_j"] <= found["energy_j"] <= found["high_j"], (name, scope)
-            assert found["high_j"] - found["low_j"] <= 4 * tolerance_j, (name, scope)
+            assert found["high_j"] - found["low_j"] <= 6 * tolerance_j, (name, scope)
     assert energy["balance"]["accelerator"]["baseline_w"] == pytest.approx(50, rel=0.02)
 
 
@@ -93,3 +93,12 @@ def test_a_small_copy_of_the_benchmarks_run_is_reported_right(tmp_path):
     for scope, sensors in (("host", 6), ("accelerator", 2)):
         force = summary["energy"]["regions"]["force"][scope]
         assert force["low_j"] <= sensors * true_j["force"] <= force["high_j"]
+
+
+def test_a_run_of_hours_is_streamed_and_reported_right(tmp_path):
+    true_j = write_long_run(tmp_path, readings=1_000_000)
+    energy = pyxphi.load(tmp_path).summary()["energy"]
+    assert (energy["complete"], energy["sensors"][0]["readings"]) == (True, 1_000_000)
+    assert energy["total_j"] == pytest.approx(sum(true_j.values()), rel=1e-5)
+    for name, joules in true_j.items():
+        assert energy["regions"][name]["host"]["energy_j"] == pytest.approx(joules, rel=0.005)

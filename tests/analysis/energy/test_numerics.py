@@ -1,130 +1,126 @@
-"""The parts of the attribution that have exact answers."""
+"""The fit's building blocks, against slow and plain ways to the same numbers."""
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from scipy import signal, stats
+from scipy import linalg, signal, stats
 
-from pyxphi.analysis.energy.noise import Filter
-from pyxphi.analysis.energy.occupancy import occupancy_of
-from pyxphi.analysis.energy.quantiles import chi_square_above, student_95
-from pyxphi.analysis.energy.readings import readings_of
-from pyxphi.analysis.energy.regression import envelope
-from pyxphi.analysis.energy.sensor_clock import update_times_s
-from pyxphi.analysis.energy.tally import Grid, Routes, Tally
-from pyxphi.analysis.power.thinning import thinned
-from tests.support.phases import Sensor, scripted, watch
+from pyxphi.analysis import _loops
+from pyxphi.analysis.energy.estimate import Joules
+from pyxphi.analysis.energy.noise import guessed_noise
+from pyxphi.analysis.energy.occupancy import Tally, curves_of
+from pyxphi.analysis.energy.prediction import above_floor
+from pyxphi.analysis.energy.response import Response
+from pyxphi.analysis.power.excerpts import Excerpts
+from pyxphi.analysis.power.updates import Updates
+from pyxphi.analysis.spans import Spans
 
-CELL_NS = 1 << 14
-LENGTH_NS = 40 * CELL_NS + 123
-moments = st.integers(-CELL_NS, LENGTH_NS + CELL_NS)
+LENGTH_NS = 1_000_000
+EDGES_NS = Excerpts(0, LENGTH_NS / 1e9, 0.4 * LENGTH_NS / 1e9, 16).cell_edges_ns(1e-5, 2)
+moments = st.integers(-20_000, LENGTH_NS + 20_000)
 calls = st.lists(st.tuples(moments, moments, st.integers(1, 2)), min_size=1, max_size=20)
 
 
-def tallied(calls, grid):
+def tallied(calls, window=None):
     first_ns, second_ns, state = np.array(calls).T
     start_ns, end_ns = np.minimum(first_ns, second_ns), np.maximum(first_ns, second_ns)
-    tally = Tally(grid, 3)
-    tally.add(start_ns, end_ns, state.astype(np.uint32), Routes.unpaced(np.arange(3)))
+    tally = Tally(EDGES_NS, 3, 1, window)
+    routes = np.array([[-1, 0, -1], [1, 0, 0], [2, 0, -1]])
+    tally.add(start_ns, end_ns, state.astype(np.uint32), routes)
     return tally.finish(), start_ns, end_ns, state
 
 
-@given(calls)
-def test_each_cell_holds_exactly_the_time_that_calls_spent_in_it(calls):
-    grid = Grid(0, LENGTH_NS, 14)
-    presence, start_ns, end_ns, state = tallied(calls, grid)
-    edges_ns = np.minimum(np.arange(grid.cells + 1) * CELL_NS, LENGTH_NS)[:, None]
-    inside_ns = np.diff(np.clip(edges_ns, start_ns, end_ns), axis=0)
-    assert np.array_equal(presence.mean * CELL_NS, inside_ns @ np.eye(3)[state])
+@given(calls, st.lists(moments, max_size=8, unique=True))
+def test_each_cell_holds_exactly_the_time_that_calls_spent_in_it_and_the_window(calls, cuts_ns):
+    cuts_ns = np.sort([-30_000, *cuts_ns, *[LENGTH_NS + 30_000] * (1 - len(cuts_ns) % 2)])
+    window = Spans(cuts_ns[::2], cuts_ns[1::2])
+    threads, start_ns, end_ns, state = tallied(calls, window)
+    clipped_ns = np.clip(EDGES_NS[:, None], start_ns, end_ns)
+    inside_ns = window.overlap_ns(clipped_ns[:-1], clipped_ns[1:]) @ np.eye(3)[state]
+    assert threads.mean * threads.cell_s * 1e9 == pytest.approx(inside_ns, abs=1e-3)
 
 
 @given(calls)
-def test_excerpts_hold_exactly_the_time_within_them(calls):
-    grid = Grid(0, LENGTH_NS, 14, stride_ns=200_000, excerpt_ns=70_000)
-    presence, start_ns, end_ns, _ = tallied(calls, grid)
-    opens_ns = np.arange(0, LENGTH_NS, grid.stride_ns)[:, None]
-    closes_ns = np.minimum(opens_ns + grid.excerpt_ns, LENGTH_NS)
-    inside_ns = np.clip(closes_ns, start_ns, end_ns) - np.clip(opens_ns, start_ns, end_ns)
-    assert presence.mean.sum() * CELL_NS == inside_ns.sum()
+def test_every_call_of_a_main_state_counts_once_and_its_halves_cancel(calls):
+    threads, start_ns, end_ns, state = tallied(calls)
+    count = np.sum((state == 1) & (end_ns.clip(0, LENGTH_NS) > start_ns.clip(0, LENGTH_NS)))
+    interiors, edges = (each.sum(axis=0) for each in threads.calls)
+    assert [*interiors, *edges] == pytest.approx([count, 0, count, count], abs=1e-6)
 
 
-@given(calls, st.lists(moments, max_size=6), st.integers(0, 9))
-def test_intervals_that_tile_the_run_add_up_to_it_under_any_blur(calls, cuts_ns, blur):
-    occupancy = occupancy_of(tallied(calls, Grid(0, LENGTH_NS, 14))[0], ranks=2)
-    edges_s = np.array([-1e6, *sorted(cuts_ns), LENGTH_NS + 1e6]) / 1e9
-    seconds = occupancy.seconds(edges_s[:-1], edges_s[1:], blur * CELL_NS / 1e9)
-    assert seconds.sum(axis=0) == pytest.approx(occupancy.total_s, abs=1e-12)
-    assert seconds.sum() == pytest.approx(LENGTH_NS / 1e9)
-
-
-@given(st.integers(0, 1000), st.integers(1, 6))
-def test_an_envelope_covers_both_spreads_and_stays_within_their_sum(seed, size):
-    rng = np.random.default_rng(seed)
-    scale = 10 ** rng.uniform(-4, 4, (size, 1))
-    first, second = (x @ x.T for x in (scale * rng.normal(size=(size, n)) for n in (size, 1)))
-    directions = rng.normal(size=(20, size)) / scale.T
-    one, other, both = (
-        ((directions @ m) * directions).sum(axis=1)
-        for m in (first, second, envelope(first, second))
+@given(st.integers(0, 1000), st.sampled_from([0, 3e-6, 4e-5, 1e-3]), st.booleans())
+def test_the_means_behind_a_filter_are_those_of_a_fine_simulation(seed, filter_s, in_order):
+    rng, step_ns = np.random.default_rng(seed), 50
+    edges_ns = EDGES_NS // step_ns * step_ns
+    loads = rng.uniform(size=(len(edges_ns) - 1, 2))
+    fine = np.repeat(loads, np.diff(edges_ns) // step_ns, axis=0)
+    kept = np.exp(-step_ns / 1e9 / filter_s) if filter_s else 0
+    sums = np.cumsum(signal.lfilter([1 - kept], [1, -kept], fine, axis=0), axis=0)
+    firsts = rng.integers(0, len(fine) - 2000, 30)
+    firsts = np.sort(firsts) if in_order else firsts
+    lasts = firsts + rng.integers(200, 2000, 30)
+    curves = curves_of(edges_ns, loads * np.diff(edges_ns)[:, None] / 1e9)
+    found = curves.means((firsts + 1) * step_ns / 1e9, (lasts + 1) * step_ns / 1e9, filter_s)
+    assert found == pytest.approx(
+        (sums[lasts] - sums[firsts]) / (lasts - firsts)[:, None], abs=0.005
     )
-    assert np.all(both >= np.maximum(one, other) * (1 - 1e-6))
-    assert np.all(both <= (one + other) * (1 + 1e-6))
 
 
-@settings(max_examples=25)
-@given(st.integers(0, 1000), st.sampled_from([0.02, 0.05, 0.1]), st.sampled_from([0, 0.15]))
-def test_a_steady_clock_is_known_far_better_than_one_sample(seed, period_s, late_fraction):
+def noise_of(rng, is_counter, window_s, rows):
+    edges_s = np.cumsum(rng.uniform(0.09, 0.11, rows + 1))
+    start_s, end_s, level = edges_s[:-1], edges_s[1:], rng.uniform(-0.3, 0.3, rows)
+    times = start_s, end_s, (start_s + end_s) / 2, (end_s - start_s) * is_counter
+    updates = Updates(*times, 1 + level, np.zeros(rows, bool), is_counter, 0.1, 0.01, 0.003)
+    response = Response(0, window_s * (not is_counter), 0.01)
+    return guessed_noise(updates, response, 1 + level, rng.normal(size=rows), np.full(rows, 1e-4))
+
+
+def dense(band):
+    size = band.shape[1]
+    lower = sum(np.diag(row[: size - lag], -lag) for lag, row in enumerate(band[:size]))
+    return lower + np.tril(lower, -1).T
+
+
+@given(st.integers(0, 1000), st.booleans(), st.sampled_from([0, 0.1, 1]), st.integers(1, 40))
+def test_the_banded_algebra_is_that_of_dense_matrices(seed, is_counter, window_s, rows):
     rng = np.random.default_rng(seed)
-    true_s = rng.uniform(0.1, 0.2) + np.arange(400) * period_s * rng.uniform(0.999, 1.001)
-    shown_s = true_s + (rng.uniform(size=400) < late_fraction) * rng.uniform(0, 0.2 * period_s, 400)
-    samples_s = np.arange(0, true_s[-1] + 1, 0.009882)
-    seen = np.searchsorted(samples_s, shown_s)
-    found_s = update_times_s(samples_s[seen - 1], samples_s[seen], period_s)
-    spread_s = np.ptp(np.quantile(found_s - true_s, [0.05, 0.95]))
-    assert spread_s < 0.001  # the midpoints of the samples would give 0.009
+    noise, matrix = noise_of(rng, is_counter, window_s, rows), rng.normal(size=(rows, 3))
+    covariance = dense(np.tensordot(noise.variances, noise.bands, 1))
+    summing = np.tri(rows)
+    timing = summing @ dense(noise.bands[2]) @ summing.T
+    assert summing @ covariance @ summing.T @ noise.solved(matrix) == pytest.approx(matrix)
+    assert noise.times_timing(matrix) == pytest.approx(timing @ matrix)
+    whitened, inverse = np.empty_like(matrix), np.zeros(noise.cholesky.shape)
+    _loops.whiten_steps(noise.cholesky, matrix, whitened)
+    assert summing @ linalg.cholesky(covariance, lower=True) @ whitened == pytest.approx(matrix)
+    _loops.fill_inverse_band(noise.cholesky, inverse)
+    in_band = dense(np.ones_like(inverse))
+    assert dense(inverse) == pytest.approx(np.linalg.inv(covariance) * in_band)
 
 
-@pytest.mark.parametrize("sensor", [Sensor(100), Sensor(100, 25, announced=False)])
-def test_a_value_that_is_sampled_ten_times_is_one_reading(sensor):
-    readings = readings_of(watch(sensor, scripted((0, 6, 100)), np.random.default_rng(0)))
-    assert len(readings) == pytest.approx(100, abs=1)
-    assert readings.length_s == pytest.approx(0.1, abs=0.002)
+def test_the_variances_of_simulated_noise_are_found():
+    rng = np.random.default_rng(0)
+    noise, variances = noise_of(rng, False, 1, 2000), np.array([4, 25, 900, 3000])
+    covariance = dense(np.tensordot(variances, noise.bands, 1))
+    residuals = stats.Covariance.from_cholesky(linalg.cholesky(covariance, lower=True)).colorize(
+        rng.normal(size=2000)
+    )
+    readings = np.cumsum(residuals)
+    found = noise.as_large_as(readings).fitted_to(readings, 0).variances
+    found_variances = np.tensordot(found, noise.bands, 1).mean(axis=1)[:2]
+    assert found_variances == pytest.approx(
+        [np.diag(covariance, -k).mean() for k in (0, 1)], rel=0.1
+    )
 
 
-def test_a_meter_that_flips_with_the_program_is_not_taken_for_a_slow_one():
-    program = scripted(*((start_s, start_s + 0.2, 100) for start_s in np.arange(0, 8, 0.4)))
-    sensor = Sensor(1, 0.001, noise=0, whole_watts=True, announced=False)
-    assert readings_of(watch(sensor, program, np.random.default_rng(0))).spacing_s < 0.011
-
-
-@pytest.mark.parametrize("free", [3, 4, 7.5, 15, 300])
-def test_the_quantiles_agree_with_scipy(free):
-    assert student_95(free) == pytest.approx(stats.t.ppf(0.975, free), rel=0.005)
-    assert chi_square_above(free, 0.002) == pytest.approx(stats.chi2.isf(0.002, free), rel=0.02)
-
-
-def test_a_call_that_overruns_lowers_the_pace_by_its_excess_however_brief():
-    tally = Tally(Grid(0, LENGTH_NS, 14), 1, paced=1)
-    start_ns, end_ns = np.array([100, 5 * CELL_NS]), np.array([400, 7 * CELL_NS])
-    routes = Routes(np.zeros(2, int), np.zeros(2, int), usual_ns=np.array([200.0, CELL_NS]))
-    tally.add(start_ns, end_ns, np.arange(2, dtype=np.uint32), routes)
-    expected_ns = np.zeros(41)
-    expected_ns[[0, 5, 6]] = -100, -CELL_NS / 2, -CELL_NS / 2
-    assert tally.finish().pace[:, 0] * CELL_NS == pytest.approx(expected_ns)
-
-
-@given(st.integers(0, 1000), st.sampled_from([0, 0.8, 0.95]), st.integers(0, 4))
-def test_the_filter_is_a_leaky_sum_and_then_an_autoregression(seed, carry, order):
+@given(st.integers(0, 1000))
+def test_no_joules_above_the_floor_are_likelier_than_the_projection(seed):
     rng = np.random.default_rng(seed)
-    rows, memory = rng.normal(size=(rng.integers(5, 700), 3)), rng.uniform(-0.5, 0.5, order)
-    reach = {0: 1, 0.8: 32, 0.95: 128}[carry]
-    summed = signal.lfilter(carry ** np.arange(reach), 1, rows, axis=0)
-    expected = signal.lfilter([1, *-memory], 1, summed, axis=0)[order:]
-    assert np.allclose(Filter(carry, tuple(memory))(rows), expected)
-
-
-def test_thinning_does_not_fall_in_step_with_a_pattern():
-    for period in (2, 8, 10, 61, 64):
-        is_marked = np.arange(1_000_000) % period == 0
-        assert thinned(is_marked).mean() == pytest.approx(1 / period, rel=0.1)
+    root, energy_j = rng.normal(size=(4, 6)), rng.normal(size=4)
+    precision = np.linalg.inv(root @ root.T)
+    moved, deviance = above_floor(Joules(energy_j, root @ root.T, 2.0, root), np.zeros(4))
+    others_j = np.vstack([moved.energy_j, np.abs(moved.energy_j + rng.normal(0, 0.3, (200, 4)))])
+    deviances = np.einsum("ij,jk,ik->i", others_j - energy_j, precision, others_j - energy_j)
+    assert moved.energy_j.min() >= 0
+    assert deviances.min() == pytest.approx(deviances[0]) == pytest.approx(deviance, abs=1e-9)

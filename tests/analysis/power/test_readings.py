@@ -2,15 +2,18 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyxphi.analysis.power.clock import on_aligned_clock
-from pyxphi.analysis.power.readings import clean
-from pyxphi.analysis.power.series import Flaw, PowerSeries
+from pyxphi.analysis.power import readings as readings_module
+from pyxphi.analysis.power.clock import clock_errors_ns, on_aligned_clock, quickest_pings
+from pyxphi.analysis.power.gaps import Flaw
+from pyxphi.analysis.power.series import Sensor, read_series
+from pyxphi.analysis.power.update_clock import update_times_s
 from pyxphi.analysis.window import Window
 from pyxphi.sensors import phi
 from pyxphi.sensors.description import Description
@@ -32,27 +35,33 @@ def rows_of(values, step_ms=10, start_ms=0, **columns):
     return np.rec.fromarrays([time_ns, 0 * time_ns, status, *columns.values()], names=names)
 
 
+def blocks_of(sensor, pieces):
+    batches = [np.split(rows, range(64, len(rows), 64)) for rows in pieces]
+    return readings_module.clean(sensor, batches)
+
+
+def clean(sensor, pieces):
+    """The blocks as one."""
+    first, *others = blocks_of(sensor, pieces)
+    joined = {
+        name: np.concatenate([whole, *(vars(each)[name][-len(each.known) :] for each in others)])
+        for name, whole in vars(first).items()
+    }
+    return replace(first, **joined)
+
+
 def counter(values, wraps_at=PACKAGE_RANGE_UJ, step_ms=10):
     return clean(replace(COUNTER, wraps_at=wraps_at), [rows_of(values, step_ms)])
 
 
 def series_of(sensor, rows):
-    readings = clean(sensor, [rows])
-    return PowerSeries(
-        name="name",
-        node="node",
-        scope="host",
-        source="measured",
-        counted=True,
-        ranks=(0,),
-        device=None,
-        reading=sensor.reading,
-        update_period_ns=sensor.update_period_ns,
-        window_ns=sensor.window_ns,
-        time_ns=readings.time_ns,
-        values=readings.values,
-        known=readings.known,
-    )
+    span_ns = int(rows["time_ns"][0]), int(rows["time_ns"][-1])
+    owner = Sensor(sensor, "node", (0,))
+    return read_series(owner, lambda: blocks_of(sensor, [rows]), len(rows), span_ns)
+
+
+def curve_of(sensor, rows):
+    return series_of(sensor, rows).announced_curve
 
 
 def test_a_wrap_is_corrected():
@@ -148,7 +157,7 @@ def test_any_mix_of_faults_loses_only_the_intervals_that_it_marks(seed, wraps_at
             cuts.insert(-1, at)
     rows = rows_of(values)
     pieces = [rows[start : end + 3] for start, end in pairwise(cuts)]
-    readings = clean(replace(COUNTER, wraps_at=wraps_at), pieces[::-1])
+    readings = clean(replace(COUNTER, wraps_at=wraps_at), pieces)
     true_steps_j = np.diff(truth_uj[readings.time_ns // (10 * MS)]) / 1e6
     assert np.count_nonzero(~readings.known) == resets
     np.testing.assert_allclose(np.diff(readings.values), true_steps_j * readings.known, atol=1e-6)
@@ -172,9 +181,9 @@ def test_two_models_of_one_node_add_their_cpu_time_and_count_idle_once():
 def test_a_meter_is_bridged_over_one_failed_read_but_not_over_many():
     watts = np.full(101, 100)
     watts[10] = watts[50:70] = FAILED
-    series = series_of(METER, rows_of(watts))
-    assert series.unknown_ns_between(0, 1000 * MS) == 210 * MS
-    assert series.energy_between(0, 1000 * MS) == pytest.approx(79)
+    curve = curve_of(METER, rows_of(watts))
+    assert curve.known.overlap_ns(0, 1000 * MS) == 790 * MS
+    assert curve.energy_j(0, 1000 * MS) == pytest.approx(79)
 
 
 @pytest.mark.parametrize(("pause_ms", "is_known"), [(250, True), (260, False)])
@@ -192,25 +201,25 @@ def test_the_phi_prints_a_failure_as_zero_and_also_an_absent_connector():
 
 def test_a_slow_counters_step_is_spread_over_the_time_in_which_it_was_drawn():
     sensor = replace(COUNTER, scale=1e-3, update_period_ns=100 * MS)
-    series = series_of(sensor, rows_of(30000 * ((np.arange(100) + 4) // 10)))
+    curve = curve_of(sensor, rows_of(30000 * ((np.arange(100) + 4) // 10)))
     starts_ns = np.arange(0, 980, 7) * MS
-    np.testing.assert_allclose(series.energy_between(starts_ns, starts_ns + 5 * MS), 1.5)
+    np.testing.assert_allclose(curve.energy_j(starts_ns, starts_ns + 5 * MS), 1.5)
 
 
 def test_a_slow_counter_that_was_first_read_late_keeps_its_mean_power():
     sensor = replace(COUNTER, scale=1e-3, update_period_ns=100 * MS)
-    series = series_of(sensor, rows_of(30000 * ((np.arange(100) + 8) // 10), start_ms=400))
-    energy_j, known_ns = series.curve.within(Window([0], [1000 * MS]))
-    assert 1e9 * energy_j / known_ns == pytest.approx(300)
+    curve = curve_of(sensor, rows_of(30000 * ((np.arange(100) + 8) // 10), start_ms=400))
+    assert 1e9 * curve.energy_j(0, 1000 * MS) / curve.known.overlap_ns(
+        0, 1000 * MS
+    ) == pytest.approx(300)
 
 
 def test_a_window_mean_is_moved_back_to_the_time_that_it_tells_of():
-    # 100 W from 200 to 400 ms, shown 50 ms later.
+    # 100 W from 200 to 400 ms, of which a mean is shown every 50 ms.
     sensor = replace(METER, update_period_ns=50 * MS, window_ns=50 * MS)
     shown = 100 * np.isin(np.arange(70), range(25, 45))
-    series = series_of(sensor, rows_of(shown, start_ms=5))
-    blur_j = 2 * 0.25  # each edge falls between two readings
-    assert series.energy_between(200 * MS, 400 * MS) == pytest.approx(20 - blur_j)
+    curve = curve_of(sensor, rows_of(shown, start_ms=5))
+    assert curve.energy_j(200 * MS, 400 * MS) == pytest.approx(20, abs=0.1)
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1, 5, 10]), st.sampled_from([COUNTER, METER]))
@@ -219,20 +228,20 @@ def test_the_parts_of_a_span_are_not_negative_and_add_up_to_all_its_energy(seed,
     values = np.repeat(np.cumsum(random.integers(0, 9000, 30)), every)
     values[random.random(len(values)) < 0.1] = FAILED
     values[len(values) // 2 :] //= 3
-    series = series_of(sensor, rows_of(values))
+    curve = curve_of(sensor, rows_of(values))
     edges_ns = np.sort([-1e9, *random.uniform(0, len(values) * 10 * MS, 50), 1e10])
-    parts_j = series.energy_between(edges_ns[:-1], edges_ns[1:])
+    parts_j = curve.energy_j(edges_ns[:-1], edges_ns[1:])
     assert parts_j.min() >= -1e-12
     starts_ns = np.arange(-MS, len(values) * 10 * MS, 3 * MS)
     many_pieces = Window(starts_ns, starts_ns + MS)
-    inside_j = series.energy_between(many_pieces.starts_ns, many_pieces.ends_ns).sum()
-    assert series.curve.within(many_pieces)[0] == pytest.approx(inside_j)
-    if sensor is COUNTER:
-        assert parts_j.sum() == pytest.approx(series.values[-1])
-    else:
-        means_w = (series.values[1:] + series.values[:-1]) / 2
-        trapezoids_j = means_w * np.diff(series.time_ns) / 1e9 * series.known
-        assert parts_j.sum() == pytest.approx(trapezoids_j.sum())
+    inside_j = curve.energy_j(many_pieces.starts_ns, many_pieces.ends_ns).sum()
+    assert curve.within_j(many_pieces) == pytest.approx(inside_j)
+    readings = clean(sensor, [rows_of(values)])
+    steps_j = np.diff(readings.values)
+    if sensor is METER:
+        steps_j = readings.values[1:] * np.diff(readings.time_ns) / 1e9 * readings.known
+    # An update is placed to within a reading, so the time at each end of a gap is uncertain.
+    assert parts_j.sum() == pytest.approx(steps_j.sum(), rel=0.1)
 
 
 def test_an_agents_clock_is_aligned_through_drift_delays_and_a_restart():
@@ -250,6 +259,76 @@ def test_an_agents_clock_is_aligned_through_drift_delays_and_a_restart():
     )
     true_ns = np.arange(5, 60_000, 10) * MS
     stamps = {"agent_ns": agent_clock(true_ns), "connection": 1 + (true_ns > 30e9)}
-    aligned, error_ns = on_aligned_clock(rows_of(true_ns, start_ms=45, **stamps), pings)
-    assert error_ns < MS
+    pings = quickest_pings(pings)
+    aligned = on_aligned_clock(rows_of(true_ns, start_ms=45, **stamps), pings)
+    assert max(clock_errors_ns(pings)) < MS
     assert np.abs(aligned["time_ns"] - true_ns).max() < MS
+
+
+@given(st.integers(0, 2**32), st.sampled_from([replace(COUNTER, wraps_at=10**8), METER]))
+def test_readings_that_are_cleaned_in_blocks_are_the_same(seed, sensor):
+    random = np.random.default_rng(seed)
+    values = np.cumsum(random.integers(500_000, 3_000_000, 2000)) % 10**8
+    values[random.random(2000) < 0.05] = FAILED
+    values[random.integers(100, 1000) :][:15] = FAILED
+    whole = clean(sensor, [rows_of(values)])
+    with mock.patch.multiple(readings_module, BLOCK_ROWS=256, _CONTEXT_ROWS=32):
+        assert len(list(blocks_of(sensor, [rows_of(values)]))) > 5
+        in_blocks = clean(sensor, [rows_of(values)])
+    for name, expected in vars(whole).items():
+        np.testing.assert_allclose(vars(in_blocks)[name], expected, atol=1e-9, err_msg=name)
+
+
+def test_a_long_run_is_kept_as_excerpts_and_means_with_all_its_joules():
+    joules = np.cumsum(np.random.default_rng(0).integers(500_000, 3_000_000, 1_000_000))
+    rows = rows_of(joules)
+    series = read_series(
+        Sensor(COUNTER, "node", (0,)),
+        lambda: readings_module.clean(COUNTER, [np.array_split(rows, 16)]),
+        len(rows),
+        (0, int(rows["time_ns"][-1])),
+    )
+    assert (series.readings, len(series.updates) < 140_000) == (1_000_000, True)
+    total_j = series.announced_curve.energy_j(0, rows["time_ns"][-1])
+    assert total_j == pytest.approx((joules[-1] - joules[0]) / 1e6, abs=1)
+
+
+@pytest.mark.parametrize("has_stamps", [True, False])
+def test_the_hardwares_timestamps_place_updates_that_show_late(has_stamps):
+    """A sixth of the updates of a steady 500 W show a whole period late, as on a Cray."""
+    random = np.random.default_rng(0)
+    updated_ms = np.cumsum(random.uniform(60, 140, 300))
+    shown_ms = np.maximum.accumulate(updated_ms + 100 * (random.random(300) < 1 / 6))
+    newest_ms = updated_ms[np.searchsorted(shown_ms, np.arange(300, 29_000, 10), "right") - 1]
+    stamps_us = (1_571_230_862_000_000 + 1000 * newest_ms).astype(np.int64) * has_stamps
+    rows = rows_of(newest_ms, value=(500_000 * newest_ms).astype(np.int64), timestamp_us=stamps_us)
+    watts = (
+        series_of(replace(COUNTER, update_period_ns=100 * MS), rows)
+        .updates.bridging_late_updates()
+        .watts
+    )
+    assert (np.abs(watts[1:] / 500 - 1).max() < 0.01) == has_stamps
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.02, 0.05, 0.1]), st.sampled_from([0, 0.15]))
+def test_a_steady_clock_is_known_far_better_than_one_reading(seed, period_s, late_fraction):
+    rng = np.random.default_rng(seed)
+    true_s = rng.uniform(0.1, 0.2) + np.arange(400) * period_s * rng.uniform(0.999, 1.001)
+    shown_s = true_s + (rng.uniform(size=400) < late_fraction) * rng.uniform(0, 0.1 * period_s, 400)
+    time_s = np.arange(0, true_s[-1] + 1, 0.009882)
+    seen = np.searchsorted(time_s, shown_s)
+    found_s, _ = update_times_s(time_s, np.zeros(len(time_s)), seen, period_s, 0.009882)
+    spread_s = np.ptp(np.quantile(found_s - true_s, [0.05, 0.95]))
+    assert spread_s < 0.002  # the midpoints between readings would give 0.009
+
+
+@pytest.mark.parametrize("sensor", [COUNTER, METER])
+def test_a_value_that_is_read_ten_times_is_one_update(sensor):
+    values = np.repeat(np.cumsum(np.random.default_rng(0).integers(1000, 2000, 100)), 10)
+    updates = series_of(sensor, rows_of(values)).updates
+    assert len(updates) == pytest.approx(100, abs=1)
+    assert updates.length_s == pytest.approx(0.1, abs=0.002)
+
+
+def test_a_meter_that_flips_with_the_program_is_not_taken_for_a_slow_one():
+    assert series_of(METER, rows_of(np.repeat([140, 40] * 20, 20))).updates.spacing_s == 0.01

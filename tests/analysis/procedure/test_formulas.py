@@ -12,14 +12,13 @@ import numpy as np
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.analysis.procedure.given import parse_assignments
 from pyxphi.analysis.procedure.summary import procedure_frame, procedure_summary
 from pyxphi.analysis.window import window_of
 from pyxphi.errors import InputError
 from pyxphi.log.schema import WORK
 from tests.support.counts import synthetic_counts
-from tests.support.phases import idle_windows, power_log, to_ns
+from tests.support.phases import Trace, idle_windows, power_log, to_ns
 from tests.support.synthetic import events_and_paths, ns, write_rank
 from tests.support.synthetic_devices import FROM_DEVICE, KERNEL, TO_DEVICE, write_rank_with_devices
 
@@ -64,20 +63,7 @@ def is_computing(time_s):
 def meter(name, watts_at, every_s=0.1, **identity):
     time_s = np.arange(-12 + every_s / 2, 32, every_s)
     watts = np.where((time_s < 0) | (time_s > 20), 30.0, watts_at(time_s))
-    described = {"scope": "host", "device": None, "reading": "power"} | identity
-    return PowerSeries(
-        name=name,
-        node="node0",
-        source="measured",
-        counted=True,
-        ranks=(0,),
-        update_period_ns=None,
-        window_ns=None,
-        time_ns=to_ns(time_s),
-        values=watts,
-        known=np.ones(len(time_s) - 1, bool),
-        **described,
-    )
+    return Trace(to_ns(time_s), watts, **({"reading": "power", "name": name} | identity))
 
 
 def host_w(time_s):

@@ -10,12 +10,11 @@ from enum import IntEnum
 import numpy as np
 
 from pyxphi.analysis import _loops
-from pyxphi.analysis.energy.arrays import Bools, Floats, Ints
-from pyxphi.analysis.energy.readings import Readings
-from pyxphi.analysis.energy.sensed_device import SensedDevice
+from pyxphi.analysis.arrays import Bools, Floats, Ints
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.power.series import PowerSeries
 from pyxphi.analysis.profile import NS_PER_S
+from pyxphi.analysis.sensed_device import SensedDevice
 from pyxphi.analysis.spans import union
 from pyxphi.analysis.window import Window
 from pyxphi.log.contents import CallPaths, Rows
@@ -75,13 +74,13 @@ class SampleMeans:
 
     def __init__(
         self,
-        sensors: list[tuple[PowerSeries, Readings]],
+        sensors: list[PowerSeries],
         devices: list[SensedDevice | None],
         window: Window,
     ) -> None:
         """`devices` has None for each of the host's sensors."""
         self._devices, self._window = devices, window
-        times_ns, watts = zip(*(_samples(*sensor, window) for sensor in sensors), strict=True)
+        times_ns, watts = zip(*(_samples(series, window) for series in sensors), strict=True)
         time_ns = np.concatenate(times_ns)
         order = np.argsort(time_ns, kind="stable")
         self._time_ns, self._watts = time_ns[order], np.concatenate(watts)[order]
@@ -132,14 +131,8 @@ def _means(by_class: _ByClass, number: int, active: Bools, idle: Bools, busy_s: 
     return Means(states @ sums_w[number], states @ counts[number], busy_s)
 
 
-def _samples(series: PowerSeries, readings: Readings, window: Window) -> tuple[Ints, Floats]:
+def _samples(series: PowerSeries, window: Window) -> tuple[Ints, Floats]:
     """One sample per update of the sensor, since a value that is read twice is still one."""
-    every = max(round(readings.update_s * NS_PER_S / max(series.sampling_ns, 1)), 1)
-    time_ns, watts = series.time_ns[::every], series.values[::every]
-    if series.reading == "energy":
-        gaps = np.append(0, np.cumsum(~series.known))[::every]
-        is_known = np.diff(gaps) == 0
-        watts = (np.diff(watts) / np.diff(time_ns) * NS_PER_S)[is_known]
-        time_ns = time_ns[1:][is_known]
-    inside = window.contains(time_ns)
-    return time_ns[inside], watts[inside]
+    rows, time_ns = series.updates, np.round(series.updates.end_s * NS_PER_S).astype(np.int64)
+    is_used = window.contains(time_ns) & (rows.mean_over_s < 1.5 * rows.spacing_s)
+    return time_ns[is_used], rows.watts[is_used]

@@ -1,4 +1,4 @@
-"""Names for the arrays that the attribution passes around."""
+"""Names for the arrays that the analysis passes around."""
 
 import numpy as np
 from numpy.typing import NDArray

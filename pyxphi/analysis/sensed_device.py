@@ -7,14 +7,14 @@ import numpy as np
 
 from pyxphi.analysis.device_work import DeviceTrack, device_intervals, device_tracks
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.power.series import SensorFacts
+from pyxphi.analysis.power.series import Sensor
 from pyxphi.log.contents import Rows
 
 
 @dataclass(frozen=True)
 class SensedDevice:
-    sensor: SensorFacts
-    accelerators: list[SensorFacts]  # all accelerator sensors of its node
+    sensor: Sensor
+    accelerators: list[Sensor]  # all accelerator sensors of its node
 
     def intervals(self, rank: AlignedRank) -> Iterator[Rows]:
         others = [each for each in self.accelerators if rank.number in each.ranks]
@@ -22,15 +22,19 @@ class SensedDevice:
         for rows in device_intervals(rank) if tracks else ():
             yield rows[np.isin(rows["track"], tracks)]
 
-    def _carries(self, track: DeviceTrack, sensors: list[SensorFacts]) -> bool:
-        identity, own = (track.identity or "").lower(), (self.sensor.device or "").lower()
+    def _carries(self, track: DeviceTrack, sensors: list[Sensor]) -> bool:
+        identity, own = (
+            (track.identity or "").lower(),
+            (self.sensor.description.device or "").lower(),
+        )
         if identity and own and _is_uuid(identity) == _is_uuid(own):
             return identity == own
         # A sensor that names no device may be a meter on whatever runs the kernels.
         if track.on_host and (own or track.api == "host"):
             return False
         # Without names to compare, only a rank's one and only device is certain.
-        return len({each.device or each.name for each in sensors if each.counted}) <= 1
+        counted = [each.description for each in sensors if each.counted]
+        return len({each.device or each.name for each in counted}) <= 1
 
 
 def _is_uuid(identity: str) -> bool:
