@@ -17,6 +17,7 @@ VERBS = {
     "sweep": ("sweep", "find the cheapest configuration"),
     "recover": ("recover", "make a killed run's files plain HDF5"),
     "doctor": ("doctor", "say what this machine can measure"),
+    "calibrate": ("calibrate", "measure how this machine's power sensors respond"),
 }
 
 

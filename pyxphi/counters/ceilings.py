@@ -45,9 +45,14 @@ def measure_ceilings(cpus: Sequence[int], sysfs: Path) -> dict[str, Any]:
     }
 
 
-def _measure(cpus: Sequence[int], sysfs: Path) -> dict[str, float]:
+def triad_bytes_per_cpu(cpus: Sequence[int], sysfs: Path) -> int:
+    """The memory that each of `cpus` must sweep so that together they miss the caches."""
     wanted_bytes = max(_LEAST_BYTES, _CACHE_MULTIPLE * last_level_cache_bytes(cpus, sysfs))
-    bytes_per_cpu = min(max(wanted_bytes // len(cpus), 3 << 20), _MOST_BYTES_PER_CPU)
+    return min(max(wanted_bytes // len(cpus), 3 << 20), _MOST_BYTES_PER_CPU)
+
+
+def _measure(cpus: Sequence[int], sysfs: Path) -> dict[str, float]:
+    bytes_per_cpu = triad_bytes_per_cpu(cpus, sysfs)
     starts_ns: list[int] = []
     barrier = threading.Barrier(len(cpus), lambda: starts_ns.append(time.monotonic_ns()))
     with ThreadPoolExecutor(len(cpus)) as pool:

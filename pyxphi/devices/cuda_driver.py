@@ -15,6 +15,7 @@ LIBRARY = "libcuda.so.1"
 _NOT_READY, _CAPTURE_IMPLICIT = 600, 906
 _STREAM_NON_BLOCKING = 1
 _CAPTURE_MODE_RELAXED = 2
+_MULTIPROCESSOR_COUNT = 16
 
 
 class Driver:
@@ -119,3 +120,32 @@ class Driver:
         milliseconds = c_float()
         self._call("cuEventElapsedTime", byref(milliseconds), c_void_p(start), c_void_p(end))
         return round(milliseconds.value * 1e6)
+
+    # Only `pyxphi calibrate` makes the calls below. A recording never creates a context or waits.
+
+    @contextlib.contextmanager
+    def own_context(self, ordinal: int) -> Iterator[int]:
+        """Holds a device's primary context, and creates it if need be."""
+        device = self._result("cuDeviceGet", c_int(), ordinal)
+        context = self._result("cuDevicePrimaryCtxRetain", c_void_p(), device)
+        try:
+            yield context
+        finally:
+            self._library.cuDevicePrimaryCtxRelease_v2(device)
+
+    def multiprocessors(self) -> int:
+        device = self._result("cuCtxGetDevice", c_int())
+        return self._result("cuDeviceGetAttribute", c_int(), _MULTIPROCESSOR_COUNT, device)
+
+    def load_kernel(self, ptx: str, name: str) -> int:
+        module = self._result("cuModuleLoadData", c_void_p(), ptx.encode())
+        return self._result("cuModuleGetFunction", c_void_p(), c_void_p(module), name.encode())
+
+    def launch(self, kernel: int, blocks: int, threads: int, *arguments: Any) -> None:
+        """Launches on the default stream. The `arguments` are ctypes values."""
+        addresses = (c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        shape = blocks, 1, 1, threads, 1, 1
+        self._call("cuLaunchKernel", c_void_p(kernel), *shape, 0, None, addresses, None)
+
+    def synchronize(self) -> None:
+        self._call("cuCtxSynchronize")

@@ -4,13 +4,14 @@ import argparse
 import difflib
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from pyxphi.errors import InputError
-from pyxphi.sensors import command_line
+from pyxphi.sensors import calibration_file, command_line
+from pyxphi.sensors.calibration_file import CalibrationFile
 
 _SWITCH_WORDS = {
     **dict.fromkeys(("1", "on", "true", "yes"), True),
@@ -73,6 +74,10 @@ def _path(value: Any) -> Path:
     return Path(value).absolute()
 
 
+def _calibration(value: Any) -> CalibrationFile:
+    return value if isinstance(value, CalibrationFile) else calibration_file.read(value)
+
+
 def _option(default: Any, convert: Callable[[Any], Any], summary: str, metavar: str = "") -> Any:
     return field(default=default, metadata={"convert": convert, "help": summary, "meta": metavar})
 
@@ -106,6 +111,9 @@ class Options:
     )
     power_period_ms: float | None = _option(
         None, _number(0.1, 60000), "time between two readings: 10, or 25 for the model alone", "MS"
+    )
+    calibration: CalibrationFile | None = _option(
+        None, _calibration, "the sensors' responses, as `pyxphi calibrate` wrote them", "FILE"
     )
     model_idle_w: float | None = _option(
         None, _number(0, 1e6), "modelled power of an idle node", "WATTS"
@@ -194,9 +202,10 @@ def resolve_options(
     return Options(**values)
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: argparse.ArgumentParser, names: Collection[str] = _FIELDS) -> None:
     group = parser.add_argument_group("recording (each flag is also a PYXPHI_* variable)")
-    for name, option in _FIELDS.items():
+    for name in names:
+        option = _FIELDS[name]
         flags = ["-o", flag_name(name)] if name == "output" else [flag_name(name)]
         if option["convert"] is _switch:
             group.add_argument(*flags, action=argparse.BooleanOptionalAction, help=option["help"])
@@ -210,7 +219,7 @@ def keywords_from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         name: _convert(name, value, source=flag_name(name))
         for name in _FIELDS
-        if (value := getattr(arguments, name)) is not None
+        if (value := getattr(arguments, name, None)) is not None
     }
 
 

@@ -9,10 +9,12 @@ import contextlib
 import socket
 import time
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from pyxphi.log import calibration
 from pyxphi.notices import warn_once
-from pyxphi.recording import sharing
+from pyxphi.recording import provenance, sharing
 from pyxphi.recording.sharing import Membership, Ownership
 from pyxphi.recording.watcher import Watcher
 from pyxphi.sensors import back_ends, custom, model
@@ -57,6 +59,7 @@ class Power:
         self._cpu_time_reports = Ownership()
         self._problems: list[str] = []
         self._unsaid: list[str] = []
+        self._has_calibrated_sensor = False
         self._lock = _thread.RLock()
         self._watcher: Watcher | None = None
         self._start_s = time.monotonic()
@@ -83,6 +86,7 @@ class Power:
                 self._outlast_other_ranks()
             self._sampling.take_last_readings()
             self._describe_end()
+            self._warn_of_unused_calibration()
         finally:
             self.close()
 
@@ -113,6 +117,7 @@ class Power:
     def _want(self, key: str, sensors: list[Sensor]) -> None:
         if key not in self._sensors:
             self._sensors[key] = sensors
+            self._note_calibrated(sensors)
             self._claim(key)
 
     def _review(self) -> None:
@@ -158,6 +163,7 @@ class Power:
         chosen = [each for each in back_ends.chosen(self._options) if not each.visibility]
         findings = back_ends.look(chosen, self._options)
         self._note_complaints(findings)
+        self._note_calibrated(back_ends.sensors_of(findings))
         return findings
 
     def _sample_node(self) -> None:
@@ -183,6 +189,9 @@ class Power:
     def _sample(self, sensors: list[Sensor]) -> None:
         for sensor in sensors:
             attributes = sensor.description.as_attributes()
+            if found := self._calibration_of(sensor):
+                attributes[calibration.ATTRIBUTE] = asdict(found)
+                self._has_calibrated_sensor = True
             if not self._sampling.has_name_of(sensor):
                 self._context.journal.describe(sensor.table.name, **attributes)
         for problem in self._sampling.start(sensors):
@@ -190,6 +199,24 @@ class Power:
             self._unsaid.append(problem)
         if self._context.rank == 0:
             self._say_problems()
+
+    def _calibration_of(self, sensor: Sensor) -> calibration.Calibration | None:
+        file = self._options.calibration
+        return file.find(sensor.description, provenance.cpu_model()) if file else None
+
+    def _note_calibrated(self, sensors: list[Sensor]) -> None:
+        """Rank 0 alone warns, so it must also know of the sensors that other ranks read."""
+        self._has_calibrated_sensor |= any(map(self._calibration_of, sensors))
+
+    def _warn_of_unused_calibration(self) -> None:
+        """Warns at the end, since a program may add sensors and choose GPUs while it runs."""
+        file = self._options.calibration
+        if file and not self._has_calibrated_sensor and self._context.rank == 0:
+            warn_once(
+                "calibration",
+                f"power: {file} has a response for no sensor of {self._context.node}, and was not "
+                "used there; run `pyxphi calibrate` on a node of this kind",
+            )
 
     def _open_table(self, table: "Table") -> int:
         return self._context.journal.open_table(table, ring_bytes=_RING_BYTES).address

@@ -1,6 +1,5 @@
 """How a run was made."""
 
-import dataclasses
 import os
 import platform
 import shlex
@@ -39,7 +38,7 @@ def at_start(options: Options) -> dict[str, Any]:
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         "pyxphi_version": VERSION,
         "python_version": platform.python_version(),
-        "options": dataclasses.asdict(options),
+        "options": vars(options),
         "environment": {name: os.environ[name] for name in _VARIABLES if name in os.environ},
     }
 

@@ -1,5 +1,5 @@
-# cython: boundscheck=False
-"""The loops that measure a roofline's ceilings. They run without the GIL."""
+# cython: boundscheck=False, cdivision=True
+"""The loops that measure a roofline's ceilings, and load the CPUs for `pyxphi calibrate`."""
 
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset
@@ -10,6 +10,9 @@ cdef extern from "kernels.h" nogil:
     const char *xphi_instruction_set()
     double xphi_multiply_add(int64_t deadline_ns)
     double xphi_triad(void *memory, size_t blocks_per_array, int in_place, int64_t deadline_ns)
+
+
+include "timed_load.pxi"
 
 
 def instruction_set():

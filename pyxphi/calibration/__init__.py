@@ -1,0 +1,1 @@
+"""`pyxphi calibrate`: runs known loads, and finds how the sensors respond to them."""
