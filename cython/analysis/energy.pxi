@@ -4,7 +4,7 @@ cdef extern from *:
     void __builtin_prefetch(const void *) noexcept nogil
 
 cdef enum:
-    CALLS_AHEAD = 6
+    AHEAD = 6  # the calls or moments by which a prefetch runs ahead
 
 
 cdef struct Place:
@@ -16,8 +16,11 @@ cdef inline Place place_of(
     const double *edges, Py_ssize_t cells, double time, Py_ssize_t near
 ) noexcept nogil:
     """The cell of a moment, or the nearest one. It is quickest where cells are as long as `near`."""
-    cdef double guess = near + (time - edges[near]) / max(edges[near + 1] - edges[near], 1e-9)
-    cdef Py_ssize_t low = <Py_ssize_t>min(max(guess, 0.0), cells - 1.0), high = low + 1, middle
+    cdef double ahead = (time - edges[near]) / max(edges[near + 1] - edges[near], 1e-9)
+    if 0 <= ahead < 1:
+        return Place(near, ahead)
+    cdef Py_ssize_t low = <Py_ssize_t>min(max(near + ahead, 0.0), cells - 1.0)
+    cdef Py_ssize_t high = low + 1, middle
     if edges[low] > time:
         low, high = 0, low
     elif edges[high] <= time:
@@ -56,7 +59,8 @@ def add_calls(
     states; -1 leaves it out. The running sum of `steps` is the mean number of threads in each cell,
     and that of `instant_steps` their number at every 2**`instant_shift`th edge. A main state has
     two columns in `call_steps`, in which a call is one over its length, and 1 in its first half and
-    -1 in its second. Its two columns of `call_edges` count the starts and the ends.
+    -1 in its second. Its two columns of `call_edges` count the starts and the ends. A main state
+    that has no columns there counts as any other.
     """
     cdef Py_ssize_t row, key, state, parent, main, first, last, ahead, cells = edges.shape[0] - 1
     cdef double start_ns, end_ns, rate
@@ -70,7 +74,6 @@ def add_calls(
     cdef double cells_per_ns = 1 / max(edges[1] - edges[0], 1.0)
     for key in range(routes.shape[0]):
         require(routes[key, 0] < steps.shape[1] > routes[key, 1] >= 0, "there is no such state")
-        require(2 * routes[key, 2] + 1 < call_steps.shape[1], "there is no such column")
     for row in range(starts.shape[0]):
         key = checked_key(keys[row], routes.shape[0])
         state, parent, main = routes[key, 0], routes[key, 1], routes[key, 2]
@@ -79,8 +82,8 @@ def add_calls(
             continue
         start = place_of(&edges[0], cells, start_ns, end.cell)
         end = place_of(&edges[0], cells, end_ns, end.cell)
-        if row + CALLS_AHEAD < starts.shape[0]:  # calls lie so many cells apart that all are cold
-            ahead = end.cell + <Py_ssize_t>((ends[row + CALLS_AHEAD] - end_ns) * cells_per_ns)
+        if row + AHEAD < starts.shape[0]:  # calls lie so many cells apart that all are cold
+            ahead = end.cell + <Py_ssize_t>((ends[row + AHEAD] - end_ns) * cells_per_ns)
             ahead = min(max(ahead, 0), cells - 1)
             __builtin_prefetch(&edges[ahead])
             __builtin_prefetch(&steps[ahead, 0])
@@ -92,7 +95,7 @@ def add_calls(
         add_step(steps, start, parent, -1)
         add_step(steps, end, state, -1)
         add_step(steps, end, parent, 1)
-        if main >= 0:
+        if 0 <= 2 * main < call_steps.shape[1] - 1:
             rate = 1e9 / (end_ns - start_ns)
             add_step(call_steps, start, 2 * main, rate)
             add_step(call_steps, end, 2 * main, -rate)
@@ -129,6 +132,7 @@ cdef struct LowPass:
     double time_constant
     Py_ssize_t cell  # `output` is the filter's at the start of this cell
     double *output
+    double length, kept  # of the last cell, and the part of the output that outlasts such a cell
 
 
 cdef inline void run_filter(LowPass *low_pass, Py_ssize_t target) noexcept nogil:
@@ -137,17 +141,18 @@ cdef inline void run_filter(LowPass *low_pass, Py_ssize_t target) noexcept nogil
     cdef const double *row
     cdef double *output = low_pass.output
     cdef Py_ssize_t cell, column, columns = low_pass.columns
-    cdef double length = 0, kept = 0, gain = 0
+    cdef double length = low_pass.length, kept = low_pass.kept, gain
     cdef double forgotten = edges[target] - MEMORY * low_pass.time_constant
     if not low_pass.cell or target < low_pass.cell or edges[low_pass.cell + 1] < forgotten:
         low_pass.cell = cell = place_of(edges, low_pass.cells, forgotten, target).cell
         row, gain = low_pass.integrals + cell * columns, 1 / (edges[cell + 1] - edges[cell])
         for column in range(columns):
             output[column] = (row[columns + column] - row[column]) * gain
+    gain = (1 - kept) / length
     for cell in range(low_pass.cell, target):
         if fabs(edges[cell + 1] - edges[cell] - length) > 1e-6 * length:
-            length = edges[cell + 1] - edges[cell]
-            kept = exp(-length / low_pass.time_constant)
+            length = low_pass.length = edges[cell + 1] - edges[cell]
+            kept = low_pass.kept = exp(-length / low_pass.time_constant)
             gain = (1 - kept) / length
         row = low_pass.integrals + cell * columns
         for column in range(columns):
@@ -158,8 +163,12 @@ cdef inline void filtered_integral(LowPass *low_pass, double time, double *resul
     """The integral of the filter's output is that of its input, less time constant × output."""
     cdef Py_ssize_t cell = place_of(low_pass.edges, low_pass.cells, time, low_pass.cell).cell
     cdef Py_ssize_t column, columns = low_pass.columns
+    cdef Py_ssize_t ahead = min(max(cell + AHEAD * (cell - low_pass.cell), 1), low_pass.cells - 1)
     cdef const double *row = low_pass.integrals + cell * columns
     cdef double since = time - low_pass.edges[cell], held = 0
+    __builtin_prefetch(low_pass.edges + ahead)
+    for column in range(-columns, 2 * columns, 8):
+        __builtin_prefetch(low_pass.integrals + ahead * columns + column)
     if low_pass.time_constant > 0:
         run_filter(low_pass, cell)
         held = low_pass.time_constant * exp(-max(since, 0.0) / low_pass.time_constant)
@@ -183,30 +192,32 @@ def fill_filtered_means(
     double[:, ::1] means,
     double[:, ::1] scratch,
 ):
-    """`Curves.means`. `scratch` is four rows of zeros."""
+    """`Curves.means`. `scratch` is two rows of zeros."""
     cdef Py_ssize_t row, column, cells = edges.shape[0] - 1, columns = integrals.shape[1]
     require(starts.shape[0] == ends.shape[0] == means.shape[0], "the rows differ")
-    require(integrals.shape[0] == cells + 1 > 1 and scratch.shape[0] == 4, "wrong shape")
+    require(integrals.shape[0] == cells + 1 > 1 and scratch.shape[0] == 2, "wrong shape")
     require(means.shape[1] == scratch.shape[1] == columns, "the columns differ")
     if not columns:
         return
-    cdef LowPass behind = LowPass(
-        &edges[0], &integrals[0, 0], cells, columns, time_constant, 0, &scratch[0, 0]
+    cdef LowPass low_pass = LowPass(
+        &edges[0], &integrals[0, 0], cells, columns, time_constant, 0, &scratch[0, 0], -1, 0
     )
-    cdef LowPass ahead = behind
-    cdef double *at_start = &scratch[2, 0]
-    cdef double *at_end = &scratch[3, 0]
+    cdef double *at_end = &scratch[1, 0]
     cdef double per_length
-    ahead.output = &scratch[1, 0]
+    cdef Py_ssize_t begun = 0
     for row in range(starts.shape[0]):
-        if row and fabs(starts[row] - ends[row - 1]) < 1e-9:  # as a counter's intervals do
-            at_start, at_end = at_end, at_start
-        else:
-            filtered_integral(&behind, starts[row], at_start)
-        filtered_integral(&ahead, ends[row], at_end)
+        # The filter runs forward once, so the starts before this end wait in `means`.
+        while begun <= row or (begun < starts.shape[0] and starts[begun] < ends[row] - 1e-9):
+            if row and fabs(starts[begun] - ends[row - 1]) < 1e-9:  # as a counter's intervals do
+                for column in range(columns):
+                    means[begun, column] = at_end[column]
+            else:
+                filtered_integral(&low_pass, starts[begun], &means[begun, 0])
+            begun += 1
+        filtered_integral(&low_pass, ends[row], at_end)
         per_length = 1 / (ends[row] - starts[row])
         for column in range(columns):
-            means[row, column] = (at_end[column] - at_start[column]) * per_length
+            means[row, column] = (at_end[column] - means[row, column]) * per_length
 
 
 def fill_inverse_band(const double[:, :] cholesky, double[:, :] inverse):

@@ -20,7 +20,7 @@ class SensedDevice:
         others = [each for each in self.accelerators if rank.number in each.ranks]
         tracks = [n for n, track in device_tracks(rank).items() if self._carries(track, others)]
         for rows in device_intervals(rank) if tracks else ():
-            yield rows[np.isin(rows["track"], tracks)]
+            yield rows.compress(np.isin(rows["track"], tracks))  # far quicker than a mask as index
 
     def _carries(self, track: DeviceTrack, sensors: list[Sensor]) -> bool:
         identity, own = (

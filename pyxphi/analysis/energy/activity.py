@@ -25,7 +25,8 @@ from pyxphi.log.offload_tables import Activity as DeviceActivity
 
 MAIN_STATES = 6  # the longest, which get terms for drift and for the shape of their calls
 COSINES = 8
-_MOST_ENTRIES = 6_000_000  # cells × columns
+_MOST_ENTRIES = 6_000_000  # cells × columns, which bounds the memory
+_MOST_CELLS = 2**17  # bounds the rows to fit, and so the time
 _CELLS_PER_READING, _CELLS_PER_BIN = 16, 4
 
 
@@ -64,19 +65,19 @@ class Activity:
 
     def call_shapes(self, loads: Floats, interiors: Floats) -> tuple[Floats, Floats]:
         """Per main state, the columns for a fixed energy per call and for a slope within calls."""
-        per_call = interiors[:, ::2] * self.call_s - loads[:, self.main_states]
+        per_call = interiors[:, ::2] * self.call_s - loads.take(self.main_states, 1)
         return per_call * self.is_leaf, interiors[:, 1::2] * self.is_leaf
 
     def drifts(self, loads: Floats, cosines: Floats) -> Floats:
         """A column for each main state and cosine, with their product."""
-        products = loads[:, self.main_states, None] * cosines[:, None]
-        return products.reshape(len(loads), len(self.main_states) * COSINES)
+        products = np.einsum("rs,rc->rsc", loads.take(self.main_states, 1), cosines)
+        return np.reshape(products, (len(loads), len(self.main_states) * COSINES))
 
 
 def plan_grid(program: Window, states: int, sampling_s: float) -> tuple[Excerpts, Ints]:
     """The parts of the run that fit in memory in full, and the edges of the grid's cells."""
     begin_s, end_s = program.starts_ns[0] / NS_PER_S, (program.ends_ns[-1] + 1) / NS_PER_S
-    cells = _MOST_ENTRIES // (states + 4 * MAIN_STATES)
+    cells = min(_MOST_ENTRIES // (states + 4 * MAIN_STATES), _MOST_CELLS)
     cell_s = sampling_s / _CELLS_PER_READING
     full_s = end_s - begin_s if end_s - begin_s < cells * cell_s else 0.6 * cells * cell_s
     excerpts = Excerpts(begin_s, end_s, full_s, int(0.4 * cells / _CELLS_PER_BIN))
@@ -205,7 +206,7 @@ class Sharers:
             return [whole]
         # The window only shares out joules, for which a coarser grid will do.
         edges_ns = np.append(self.edges_ns[:-1:_CELLS_PER_BIN], self.edges_ns[-1])
-        return [whole, Tally(edges_ns, states, main_states, self.window)]
+        return [whole, Tally(edges_ns, states, 0, self.window)]
 
     def _host_loads(self, threads: Floats) -> Floats:
         loads = threads / self.count

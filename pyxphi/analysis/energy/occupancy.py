@@ -23,7 +23,7 @@ class Curves:
     def means(self, start_s: Floats, end_s: Floats, filter_s: float = 0.0) -> Floats:
         """The mean over each interval, behind a first-order low-pass filter of `filter_s`."""
         columns = self.integrals.shape[1]
-        means, scratch = np.empty((len(start_s), columns)), np.zeros((4, columns))
+        means, scratch = np.empty((len(start_s), columns)), np.zeros((2, columns))
         _loops.fill_filtered_means(
             self.edges_s, self.integrals, start_s, end_s, filter_s, means, scratch
         )
@@ -38,8 +38,9 @@ class Curves:
         """The curves behind a filter, for many `means` of which each would run it anew."""
         if not filter_s:
             return self
-        steps = self.means(self.edges_s[:-1], self.edges_s[1:], filter_s)
-        integrals = np.pad(steps * np.diff(self.edges_s)[:, None], ((1, 0), (0, 0)))
+        before_s = np.append(self.edges_s[0] - 1, self.edges_s[:-1])
+        integrals = self.means(before_s, self.edges_s, filter_s)
+        integrals *= (self.edges_s - before_s)[:, None]
         _loops.accumulate_rows(integrals)
         return Curves(self.edges_s, integrals)
 

@@ -33,7 +33,9 @@ class Response(NamedTuple):
     def intervals_s(self, updates: Updates) -> tuple[Floats, Floats]:
         """The start and the end of the time over which each row averages the filtered power."""
         middle_s = updates.time_s - (self.delay_s + self.window_s / 2)
-        half_s = np.sqrt(updates.mean_over_s**2 + self.window_s**2).clip(_SHORTEST_MEAN_S) / 2
+        half_s = (
+            np.maximum(np.sqrt(updates.mean_over_s**2 + self.window_s**2), _SHORTEST_MEAN_S) / 2
+        )
         return middle_s - half_s, middle_s + half_s
 
     def seen(self, curves: Curves, updates: Updates) -> Floats:
@@ -113,6 +115,8 @@ def prior_of(sensor: Sensor, updates: Updates) -> Prior:
     squares = np.diff(updates.watts) ** 2
     if squares.sum() ** 2 < _FEWEST_CHANGES * squares @ squares:
         high[::2] = 3 * scale[::2]
-    shapes = [(window_s, 0.0), (0.0, 0.0), (0.0, filter_scale_s), (period_s, 0.0), (1.0, 0.0)]
-    shapes = shapes[:1] if updates.is_counter else list(dict.fromkeys(shapes))
+    shapes = [(window_s, 0.0)]
+    for shape in (0.0, 0.0), (0.0, filter_scale_s), (period_s, 0.0), (1.0, 0.0):
+        if not (updates.is_counter or np.allclose(shape, shapes[0], rtol=0.01)):
+            shapes.append(shape)
     return Prior(np.array([0.0, window_s, 0.0]), scale, np.array([-age_s, 0.0, 0.0]), high, shapes)
