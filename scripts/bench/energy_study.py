@@ -34,12 +34,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--seconds", type=float, default=30.0, help="how long each loop runs")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     outcomes = []
     for seed, program in itertools.product(seeds, PROGRAMS):
         with tempfile.TemporaryDirectory() as folder:
-            outcomes += study_case(folder, program, seed)
+            outcomes += study_case(folder, program, seed, seconds=arguments.seconds)
 
     for key in ("sensor", "program"):
         print(f"\n| {key} | figures | resolved | covered | error | error of means |")

@@ -25,8 +25,7 @@ from pyxphi.log.offload_tables import Activity as DeviceActivity
 
 MAIN_STATES = 6  # the longest, which get terms for drift and for the shape of their calls
 COSINES = 8
-_MOST_ENTRIES = 6_000_000  # cells × columns, which bounds the memory
-_MOST_CELLS = 2**17  # bounds the rows to fit, and so the time
+_MOST_ENTRIES = 6_000_000  # cells × columns
 _CELLS_PER_READING, _CELLS_PER_BIN = 16, 4
 
 
@@ -77,7 +76,7 @@ class Activity:
 def plan_grid(program: Window, states: int, sampling_s: float) -> tuple[Excerpts, Ints]:
     """The parts of the run that fit in memory in full, and the edges of the grid's cells."""
     begin_s, end_s = program.starts_ns[0] / NS_PER_S, (program.ends_ns[-1] + 1) / NS_PER_S
-    cells = min(_MOST_ENTRIES // (states + 4 * MAIN_STATES), _MOST_CELLS)
+    cells = _MOST_ENTRIES // (states + 4 * MAIN_STATES)
     cell_s = sampling_s / _CELLS_PER_READING
     full_s = end_s - begin_s if end_s - begin_s < cells * cell_s else 0.6 * cells * cell_s
     excerpts = Excerpts(begin_s, end_s, full_s, int(0.4 * cells / _CELLS_PER_BIN))

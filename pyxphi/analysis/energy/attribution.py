@@ -1,5 +1,6 @@
 """Shares out one sensor's joules among the states: by the fit, or for a model by integration."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -22,6 +23,8 @@ from pyxphi.analysis.window import Window
 
 # Parts of the least power that a device was seen at: the lowest estimate, and the lowest bound.
 _COOLER, _DEEPER_SLEEP = 0.98, 0.85
+_USUAL_DELAY_S = np.array([0.1, 0, 0])  # the most that the search expects beyond the nominal
+_STRETCHES = 128  # of a long run, which no joined row outlasts
 _BEAT = 10  # the fewest readings in which a loop can be seen to beat with a meter
 
 
@@ -64,8 +67,11 @@ class Attribution:
         """The states add up to the readings' integral over a window that is not in short pieces."""
         updates, sensor = self.series.updates, self.series.sensor
         prior = prior_of(sensor, updates)
-        regression = Regression(self._rows_to_fit(prior), self.activity, prior)
-        candidates = candidate_responses(regression.updates, self.activity, prior)
+        rows, late = self._rows_to_fit(prior), prior.clipped(prior.centre + _USUAL_DELAY_S)
+        searched = self._joined(rows, [prior.nominal, late])
+        candidates = candidate_responses(searched, self.activity, prior)
+        responses = dict.fromkeys((*candidates.minima, *candidates.blind))
+        regression = Regression(self._joined(rows, responses), self.activity, prior)
         exposure = exposure_of(self.activity, self.series.known)
         split, is_split = self._equal_split(exposure)
         least_w = floor_w(updates, prior.nominal, self.activity.span_s, sensor.calibration)
@@ -86,7 +92,6 @@ class Attribution:
             shown = set(filter(fit.shows, Term))
             return _Alternative(score, joules, fit.response, fit.response_errors_s.tolist(), shown)
 
-        responses = dict.fromkeys((*candidates.minima, *candidates.blind))
         found = sorted(map(alternative, map(regression.fit, responses)), key=attrgetter("score"))
         limit = found[0].score + RULED_OUT
         kept = [each for each in found if each.score <= limit or each.response in candidates.blind]
@@ -105,6 +110,20 @@ class Attribution:
         near = (rows.end_s > begin_s - margin_s) & (rows.start_s < end_s + 2 * lag_s + margin_s)
         rows = (rows[near] if near.any() else rows).bridging_late_updates()
         return rows.merged(self.excerpts.bin_of(rows.time_s))
+
+    def _joined(self, rows: Updates, responses: Collection[Response]) -> Updates:
+        """Joins the rows whose loads change within the coarse cells between excerpts.
+
+        The errors of such loads would not average out, but pull all the powers to the mean. The
+        joined rows end where the loads are level, or are so long that their ends hardly matter.
+        """
+        if not self.excerpts.bin_s:
+            return rows
+        oldest_s = max(each.lag_s + each.window_s / 2 + 2 * each.filter_s for each in responses)
+        newest_s = min(each.delay_s for each in responses)
+        is_known = self.activity.loads.are_known(rows.start_s - oldest_s, rows.end_s - newest_s)
+        stretch = np.interp(rows.time_s, self.activity.span_s, [0, _STRETCHES]).astype(np.int64)
+        return rows.merged(np.where(is_known, -1, stretch))
 
     def _equal_split(self, exposure: Exposure) -> tuple[Floats, Bools]:
         hidden = sharing.side_by_side(self.activity.instant, self.activity.ranks)

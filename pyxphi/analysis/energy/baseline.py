@@ -50,7 +50,8 @@ def floor_w(
     # Means of several updates, since one of a counter may be short of joules that the next has.
     means = updates.merged(np.arange(len(updates)) // _SUSTAINED_UPDATES)
     start_s, end_s = response.intervals_s(means)
-    at_rest = means[(end_s < span_s[0]) | (start_s > span_s[1])]
+    blur_s = response.window_s / 2
+    at_rest = means[(end_s + blur_s < span_s[0]) | (start_s - blur_s > span_s[1])]
     if not calibration and at_rest.length_s.sum() < _LEAST_REST_S:
         return 0.0
     # Another job may have run at that time, and the device can draw as little as it ever showed.

@@ -21,6 +21,7 @@ _USUAL_NOISE = 0.02  # of the power, from reading to reading and for the walk ov
 _LOG_VARIANCES = (-12.0, 16.0)
 _MOST_ROWS, _STRETCH_ROWS = 1600, 128
 _OUTLIER = 3.5  # in standard deviations
+_BLURRED = 0.1  # of a meter's window: how far off it places the ends of a merged row
 _BINNING = 0.3  # of a cell of the grid: how far off it places a change of state
 
 
@@ -34,7 +35,8 @@ class Noise:
     power_guesses: Floats  # the variances per reading of all components but the third
     jitter_guess: Floats  # the third's, per update
     mistimed: Floats  # per update, the further variance of one that is late or in a long cell
-    outliers: Floats  # the band of those, and of jumps of the walk
+    merging: Floats  # the variance of a meter's merged row about the power's mean over that row
+    outliers: Floats  # the band of those two, and of jumps of the walk
 
     @cached_property
     def cholesky(self) -> Floats:
@@ -67,7 +69,7 @@ class Noise:
     def times_timing(self, rows: Floats) -> Floats:
         """The product of the timing errors' covariance with a matrix."""
         variance = self.variances[2] * self.jitter_guess + self.mistimed
-        own, following = _timing_band(self.updates, variance, 2)[:, :, None]
+        own, following = self._errors_band(variance, 2)[:, :, None]
         product = own * rows
         product[1:] += following[:-1] * rows[:-1]
         product[:-1] += following[:-1] * rows[1:]
@@ -123,9 +125,14 @@ class Noise:
         return noise._with_outliers(np.maximum(noise.mistimed, late), jumps)
 
     def _with_outliers(self, mistimed: Floats, jumps: Floats | float) -> "Noise":
-        outliers = _differenced(_timing_band(self.updates, mistimed, self.bands.shape[1] - 1))
+        outliers = _differenced(self._errors_band(mistimed, self.bands.shape[1] - 1))
         outliers[0] += jumps
         return replace(self, mistimed=mistimed, outliers=outliers)
+
+    def _errors_band(self, timing_variance: Floats, width: int) -> Floats:
+        band = _timing_band(self.updates, timing_variance, width)
+        band[0] += self.merging
+        return band
 
     def _late(self, residuals: Floats) -> Floats:
         """The variances that explain the errors of timing that are far beyond the others."""
@@ -149,11 +156,16 @@ def _outlying(score: Floats, information: Floats) -> Floats:
 
 
 def guessed_noise(
-    updates: Updates, response: Response, level: Floats, slope_per_s: Floats, cell_s: Floats
+    updates: Updates,
+    response: Response,
+    level: Floats,
+    slope_per_s: Floats,
+    spread: Floats,
+    cell_s: Floats,
 ) -> Noise:
     """The noise at its guessed variances, for readings of this level and slope.
 
-    `cell_s` is the length of the grid's cell at each update.
+    `spread` is the variance of the power within each row, and `cell_s` the length of its cell.
     """
     overlaps, amplitude = _overlaps(updates, response), _USUAL_NOISE * level
     own, walk = np.zeros_like(overlaps), np.zeros((len(overlaps) + 1, len(updates)))
@@ -166,8 +178,11 @@ def guessed_noise(
     bands = np.array([*map(_differenced, (own, fluctuation, timing)), walk])
     rate = np.where(updates.mean_over_s > 0, level, level / np.maximum(response.window_s, cell_s))
     binning = (rate * _BINNING * cell_s * (cell_s > updates.sampling_s / 4)) ** 2
+    unseen_s = max(updates.spacing_s - response.window_s, 0) * (not updates.is_counter)
+    blurred = (level * _BLURRED * response.window_s / updates.length_s) ** 2
+    merging = (spread * unseen_s / updates.length_s + blurred) * (updates.mean_over_s > 0)
     guesses = np.array([own[0], fluctuation[0], walk[0]]), jitter
-    return Noise(updates, bands, np.ones(4), *guesses, binning, np.zeros_like(walk))
+    return Noise(updates, bands, np.ones(4), *guesses, binning, merging, np.zeros_like(walk))
 
 
 def _following(values: Floats, width: int) -> Floats:

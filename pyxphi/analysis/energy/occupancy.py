@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis import _loops
-from pyxphi.analysis.arrays import Floats, Ints
+from pyxphi.analysis.arrays import Bools, Floats, Ints
 from pyxphi.analysis.spans import Spans
 
 OUTSIDE = 0  # the state of a rank that is in no region
 _MOST_INSTANTS = 8192
+_ROUNDING = 1e-6  # of a mean
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,21 @@ class Curves:
         """The length of the cell at each moment, or of the nearest within the program."""
         cells = np.searchsorted(self.edges_s, time_s).clip(2, len(self.edges_s) - 2)
         return np.asarray(self.edges_s[cells] - self.edges_s[cells - 1])
+
+    def are_known(self, start_s: Floats, end_s: Floats) -> Bools:
+        """Whether each interval lies in cells as short as the first, or the curves are level there.
+
+        A level cell may hide a short loop, so the cells next to an interval must be level with it.
+        """
+        edges_s, last_edge = self.edges_s, len(self.edges_s) - 2
+        first = (np.searchsorted(edges_s, start_s) - 2).clip(1, last_edge - 3)
+        last = (np.searchsorted(edges_s, end_s) + 1).clip(first + 3, last_edge)
+        cell_s = (edges_s[last] - edges_s[first]) / (last - first)
+        is_known = cell_s < 1.01 * (edges_s[2] - edges_s[1])
+        parts = np.array([first, first + 1, last - 1, last])[:, ~is_known]
+        means = np.diff(self.integrals[parts], axis=0) / np.diff(edges_s[parts], axis=0)[..., None]
+        is_known[~is_known] = np.ptp(means, axis=0).max(axis=1) < _ROUNDING
+        return np.asarray(is_known)
 
     def filtered(self, filter_s: float) -> "Curves":
         """The curves behind a filter, for many `means` of which each would run it anew."""

@@ -108,7 +108,9 @@ class Regression:
         residuals, fitted_share = target - loads @ powers, 0.0
         slope_per_s = changes[0] @ powers / self._steps_s[0, 0]
         cell_s = self.activity.loads.cell_s(updates.end_s - response.lag_s)
-        noise = guessed_noise(updates, response, level, slope_per_s, cell_s).as_large_as(residuals)
+        spread = np.maximum(loads @ powers**2 - (loads @ powers) ** 2, 0)
+        noise = guessed_noise(updates, response, level, slope_per_s, spread, cell_s)
+        noise = noise.as_large_as(residuals)
         variances = np.where(np.isin(list(Term), list(SIZES)), _FIRST_VARIANCE, 1)
         whitened, whitened_target = np.empty_like(design), np.empty((len(target), 1))
         for _ in range(_PASSES):

@@ -33,9 +33,8 @@ class Response(NamedTuple):
     def intervals_s(self, updates: Updates) -> tuple[Floats, Floats]:
         """The start and the end of the time over which each row averages the filtered power."""
         middle_s = updates.time_s - (self.delay_s + self.window_s / 2)
-        half_s = (
-            np.maximum(np.sqrt(updates.mean_over_s**2 + self.window_s**2), _SHORTEST_MEAN_S) / 2
-        )
+        window_s = max(self.window_s, _SHORTEST_MEAN_S)
+        half_s = np.where(updates.mean_over_s > 0, updates.mean_over_s, window_s) / 2
         return middle_s - half_s, middle_s + half_s
 
     def seen(self, curves: Curves, updates: Updates) -> Floats:

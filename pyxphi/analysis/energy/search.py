@@ -23,6 +23,7 @@ _MISFIT = 0.1
 _STRETCHES, _STRETCH_ROWS = 6, 64
 _FEWEST_DELAYS, _MOST_DELAYS, _STEP_PER_CALL = 48, 256, 0.5
 _MOST_REFINED = 6
+_MERGED = 1.5  # the length from which a row holds several updates, in their spacing
 _PROMISING = 0.6  # the part of the best start's evidence that another needs to be refined
 _DISTINCT = 0.1  # of the prior's scale
 _BLIND = 16  # the factor by which a response that hides the phases raises a power's variance
@@ -129,10 +130,18 @@ def candidate_responses(updates: Updates, activity: Activity, prior: Prior) -> C
 
 
 def _most_telling(updates: Updates, activity: Activity, nominal: Response) -> Updates:
-    """The stretches of rows in which the loads change the most."""
+    """The stretches of rows in which the loads change the most.
+
+    Merged rows hide the response's shape, so they serve only where others are lacking.
+    """
+    is_single = updates.mean_over_s < _MERGED * updates.spacing_s
     changes = np.sum(np.diff(nominal.seen(activity.loads, updates), axis=0, append=0) ** 2, axis=1)
     stretch = np.arange(len(updates)) // _STRETCH_ROWS
-    return updates[np.isin(stretch, np.argsort(-np.bincount(stretch, changes))[:_STRETCHES])]
+    changes *= np.where(is_single & np.roll(is_single, -1), 1, 1e-6)
+    is_chosen = np.isin(stretch, np.argsort(-np.bincount(stretch, changes))[:_STRETCHES])
+    is_exact = is_chosen & (is_single | updates.is_counter)
+    is_enough = is_exact.sum() >= _STRETCH_ROWS + 2 * activity.states
+    return updates[is_exact if is_enough else is_chosen]
 
 
 def _scan(model: _QuickModel, prior: Prior) -> tuple[list[Response], list[Response]]:

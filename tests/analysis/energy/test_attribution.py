@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pyxphi
-from pyxphi.analysis.energy import activity, of_run
+from pyxphi.analysis.energy import of_run
 from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.window import window_of
@@ -359,14 +359,29 @@ def test_paths_beyond_the_limit_count_as_their_parent(tmp_path, monkeypatch):
     assert_adds_up(energy)
 
 
-@pytest.mark.parametrize("sensor", [RAPL, CARD], ids=["host", "card"])
-def test_a_run_too_long_for_memory_is_fitted_on_excerpts(tmp_path, monkeypatch, sensor):
-    monkeypatch.setattr(activity, "_MOST_ENTRIES", 2_000_000)
-    truth_j = looped(tmp_path, Loop(seconds=120), sensor)
+@pytest.mark.parametrize("lengths_ms", [(20, 6, 4), (200, 60, 40), (900, 200, 100)])
+@pytest.mark.parametrize("sensor", ["counter, 1 ms", "50 ms mean, whole watts", "1 s average"])
+def test_a_long_run_holds_whether_its_calls_are_shorter_than_a_bin_or_longer(
+    tmp_path, sensor, lengths_ms
+):
+    """Over 25 minutes a bin lasts 66 ms, and a cell between the excerpts 17 ms."""
+    truth_j = looped(tmp_path, Loop(lengths_ms, (200, 120, 90), 1500), SENSORS[sensor])
     energy = energy_of(tmp_path)
     for name, true_j in truth_j.items():
-        assert_holds(on(energy)[name], true_j, 0.05)
+        assert on(energy)[name]["low_j"] <= true_j <= on(energy)[name]["high_j"]
+    if (SENSORS[sensor].window_ms or 0) < 10 * sum(lengths_ms):
+        assert_holds(on(energy)["phase0"], truth_j["phase0"], 0.02)
     assert_adds_up(energy)
+
+
+@pytest.mark.parametrize("sensor", [RAPL, CARD], ids=["host", "card"])
+def test_a_single_call_between_the_excerpts_of_a_long_run_is_resolved(tmp_path, sensor):
+    regions = steps_of(11_000, ("force", 0.02), ("halo", 0.01))
+    regions += [("write", regions[-1][2], regions[-1][2] + 1)]
+    regions += steps_of(39_000, ("force", 0.02), ("halo", 0.01), begin_s=regions[-1][2])
+    power = sampled(*drawing(regions, force=150, halo=70, write=20), sensor=sensor)
+    write_rank(tmp_path, regions=regions, **power)
+    assert_holds(on(energy_of(tmp_path))["write"], IDLE_W + 20, 0.03)
 
 
 def test_a_run_without_sensors_has_no_regions(tmp_path):

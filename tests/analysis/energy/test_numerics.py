@@ -73,7 +73,8 @@ def noise_of(rng, is_counter, window_s, rows):
     times = start_s, end_s, (start_s + end_s) / 2, (end_s - start_s) * is_counter
     updates = Updates(*times, 1 + level, np.zeros(rows, bool), is_counter, 0.1, 0.01, 0.003)
     response = Response(0, window_s * (not is_counter), 0.01)
-    return guessed_noise(updates, response, 1 + level, rng.normal(size=rows), np.full(rows, 1e-4))
+    slope_per_s, spread, cell_s = rng.normal(size=rows), rng.random(rows), np.full(rows, 1e-4)
+    return guessed_noise(updates, response, 1 + level, slope_per_s, spread, cell_s)
 
 
 def dense(band):
