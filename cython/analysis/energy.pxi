@@ -150,7 +150,8 @@ cdef inline void run_filter(LowPass *low_pass, Py_ssize_t target) noexcept nogil
             output[column] = (row[columns + column] - row[column]) * gain
     gain = (1 - kept) / length
     for cell in range(low_pass.cell, target):
-        if fabs(edges[cell + 1] - edges[cell] - length) > 1e-6 * length:
+        # Cells of one length differ by the rounding of their edges, which is not worth an `exp`.
+        if fabs(edges[cell + 1] - edges[cell] - length) > 1e-4 * length:
             length = low_pass.length = edges[cell + 1] - edges[cell]
             kept = low_pass.kept = exp(-length / low_pass.time_constant)
             gain = (1 - kept) / length
