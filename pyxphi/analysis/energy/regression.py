@@ -1,4 +1,4 @@
-"""The linear mixed model of a sensor's readings, whose equations are in docs/energy.md.
+"""The linear mixed model of a sensor's readings, whose equations are in docs/energy-model.md.
 
 Powers are in units of the sensor's mean power, and coefficients are departures from that mean.
 """

@@ -5,7 +5,7 @@ and refines them with a quick model, which has few terms and a simple noise.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import optimize, special
@@ -172,6 +172,7 @@ def _scan(model: _QuickModel, prior: Prior) -> tuple[list[Response], list[Respon
 def _refined(model: _QuickModel, prior: Prior, start: Response) -> Response:
     """The nearest minimum, found in terms of the lag so that the others change only the shape."""
     is_free, variance = prior.high > prior.low, model.variance(start)
+    misfit_of = cache(model.residuals)  # scipy asks for the first point three times
     # At 0, a window or a filter has no effect that a delay would not have, and so no gradient.
     first = np.append(start.lag_s, np.maximum(start[1:], prior.scale[1:] / 20)) * is_free
 
@@ -182,20 +183,14 @@ def _refined(model: _QuickModel, prior: Prior, start: Response) -> Response:
 
     def residuals(steps: Floats) -> Floats:
         response = prior.clipped(parameters := parameters_at(steps))
-        misfit, beyond = model.residuals(response), 10 * (parameters - response) / prior.scale
+        misfit, beyond = misfit_of(response), 10 * (parameters - response) / prior.scale
         return np.concatenate([misfit / variance**0.5, prior.residuals(response), beyond])
 
-    # The steps count from 1, since scipy's finite differences are relative to them.
-    tolerance, steps = 0.5 / len(model.updates), np.ones(is_free.sum())
-    steps = optimize.least_squares(
-        residuals,
-        steps,
-        method="lm",
-        x_scale=1.0,
-        diff_step=2e-3 * steps,
-        ftol=tolerance,
-        max_nfev=60,
-    ).x
+    # The steps count from 1, since MINPACK's finite differences are relative to them.
+    ones, tolerance = np.ones(is_free.sum()), 0.5 / len(model.updates)
+    steps = optimize.leastsq(
+        residuals, ones, full_output=True, ftol=tolerance, maxfev=240, epsfcn=4e-6, diag=ones
+    )[0]
     refined = prior.clipped(parameters_at(steps))
     # The readings were weighed against the prior by the noise at the start, which may be far off.
     if model.variance(refined) < variance / 3:
