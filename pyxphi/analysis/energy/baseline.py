@@ -11,7 +11,7 @@ from pyxphi.log.calibration import Calibration
 
 _SETTLING = 0.1  # the part of an idle window in which the power may still be falling
 _FILTER_MEMORY = 5  # in time constants
-_LEAST_REST_S, _SUSTAINED_UPDATES = 0.5, 4
+_LEAST_REST_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,7 @@ def floor_w(
     calibration: Calibration | None,
 ) -> float:
     """The least that the device can draw: 0, unless it was calibrated or seen at rest."""
-    # Means of several updates, since one of a counter may be short of joules that the next has.
-    means = updates.merged(np.arange(len(updates)) // _SUSTAINED_UPDATES)
+    means = updates.sustained
     start_s, end_s = response.intervals_s(means)
     blur_s = response.window_s / 2
     at_rest = means[(end_s + blur_s < span_s[0]) | (start_s - blur_s > span_s[1])]

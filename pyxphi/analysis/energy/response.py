@@ -111,11 +111,17 @@ def prior_of(sensor: Sensor, updates: Updates) -> Prior:
     scale = np.array([delay_scale_s, announced_s / 4 or period_s / 2, filter_scale_s])
     high = np.array([longest_s, max(3 * window_s, _LONGEST_WINDOW_S), longest_s]) * is_free
     # A long delay can line up a few changes of the power with the edges of any region, by chance.
-    squares = np.diff(updates.watts) ** 2
-    if squares.sum() ** 2 < _FEWEST_CHANGES * squares @ squares:
+    # Means of several updates must agree, since one mistimed update can dwarf all real changes.
+    if _changes_rarely(updates) and _changes_rarely(updates.sustained):
         high[::2] = 3 * scale[::2]
     shapes = [(window_s, 0.0)]
     for shape in (0.0, 0.0), (0.0, filter_scale_s), (period_s, 0.0), (1.0, 0.0):
         if not (updates.is_counter or np.allclose(shape, shapes[0], rtol=0.01)):
             shapes.append(shape)
     return Prior(np.array([0.0, window_s, 0.0]), scale, np.array([-age_s, 0.0, 0.0]), high, shapes)
+
+
+def _changes_rarely(updates: Updates) -> bool:
+    """Whether a few steps make up nearly all of the power's variation."""
+    squares = np.diff(updates.watts) ** 2
+    return bool(squares.sum() ** 2 <= _FEWEST_CHANGES * squares @ squares)

@@ -23,6 +23,7 @@ _MISFIT = 0.1
 _STRETCHES, _STRETCH_ROWS = 6, 64
 _FEWEST_DELAYS, _MOST_DELAYS, _STEP_PER_CALL = 48, 256, 0.5
 _MOST_REFINED = 6
+_FILTER_PARTS = np.array([1 / 16, 1 / 4, 1 / 2])  # of a delay
 _MERGED = 1.5  # the length from which a row holds several updates, in their spacing
 _PROMISING = 0.6  # the part of the best start's evidence that another needs to be refined
 _DISTINCT = 0.1  # of the prior's scale
@@ -117,7 +118,7 @@ def candidate_responses(updates: Updates, activity: Activity, prior: Prior) -> C
     model = _QuickModel(_most_telling(updates, activity, prior.nominal), activity)
     starts, by_shape = _scan(model.with_correlation_at(prior.nominal), prior)
     model = replace(model, drifts=True).with_correlation_at(starts[0])
-    found = [_refined(model, prior, start) for start in starts]
+    found = [_refined(model, prior, _with_best_filter(model, prior, each)) for each in starts]
     model = model.with_correlation_at(min(found, key=model.deviance))
     scores = model.scores(found, prior)
     minima: list[Response] = []
@@ -167,6 +168,17 @@ def _scan(model: _QuickModel, prior: Prior) -> tuple[list[Response], list[Respon
     best = minima[0][0]
     limit = best + max((1 - _PROMISING) * (model.deviance(None) - best), RULED_OUT)
     return [response for score, response in minima[:_MOST_REFINED] if score <= limit], by_shape
+
+
+def _with_best_filter(model: _QuickModel, prior: Prior, start: Response) -> Response:
+    """Tries parts of the delay as a filter, since the scan takes a long filter for a delay."""
+    parts_s = (start.delay_s - prior.centre[0]) * _FILTER_PARTS
+    others = [
+        prior.clipped(start + np.array([-each, 0, each]))
+        for each in parts_s
+        if each > prior.scale[2]
+    ]
+    return min([start, *others], key=model.deviance) if others else start
 
 
 def _refined(model: _QuickModel, prior: Prior, start: Response) -> Response:

@@ -18,6 +18,7 @@ from pyxphi.sensors.description import Description
 
 _ROW_FIELDS = ("start_s", "end_s", "time_s", "mean_over_s", "watts", "is_late")
 _LATE_INTERVALS = 2.5
+_SUSTAINED_UPDATES = 4
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class Updates:
     def rounding_w(self) -> float:
         """How far a value may be off because the meter shows whole watts."""
         return 0.5 * (not self.is_counter and bool(np.all(self.watts == np.round(self.watts))))
+
+    @property
+    def sustained(self) -> "Updates":
+        """Means of several updates, since one of a counter may lack joules that the next has."""
+        return self.merged(np.arange(len(self)) // _SUSTAINED_UPDATES)
 
     def bridging_late_updates(self) -> "Updates":
         """A counter's late update takes joules from one row to the next, so those are joined."""
@@ -155,9 +161,10 @@ def _counter_rows(changes_s: Floats, joules: Floats, lasts_s: Floats, spacing_s:
     """The rows between the changes of a counter, each of whose values was last read at `lasts_s`.
 
     A value that stood for several periods gets a row of 0 W. The end of that row may be late, and
-    so may a value that was first read after a pause of the sampler.
+    so may a value that was first read after a pause of the sampler, or just before the next.
     """
     is_late = changes_s - np.append(changes_s[0], lasts_s[:-1]) > _LATE_INTERVALS * spacing_s
+    is_late[:-1] |= np.diff(changes_s) < spacing_s / 2
     ends_s = np.minimum(lasts_s, np.append(changes_s[1:] - spacing_s, np.inf))
     stills = np.flatnonzero((ends_s - changes_s > 1.5 * spacing_s) | (len(joules) == 1))
     edges_s = np.insert(changes_s, stills + 1, ends_s[stills])

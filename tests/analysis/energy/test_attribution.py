@@ -127,6 +127,30 @@ def test_an_unannounced_delay_and_window_are_found(tmp_path, sensor):
         assert_holds(on(energy)[name], true_j, 0.04)
 
 
+@pytest.mark.parametrize(("delay_ms", "filter_ms"), [(0, 50), (12, 50), (40, 20)])
+def test_a_quick_counter_s_long_filter_is_not_taken_for_a_delay(tmp_path, delay_ms, filter_ms):
+    loop = Loop(lengths_ms=(150, 100, 60), jitter=0.6, seconds=20)
+    truth_j = looped(tmp_path, loop, Sensor(1, delay_ms=delay_ms, filter_ms=filter_ms))
+    energy = energy_of(tmp_path)
+    response = energy["sensors"][0]["response"]
+    assert response["delay_s"] == pytest.approx(delay_ms / 1e3, abs=0.002)
+    assert response["filter_s"] == pytest.approx(filter_ms / 1e3, rel=0.1)
+    for name, true_j in truth_j.items():
+        assert_holds(on(energy)[name], true_j, 0.02)
+
+
+@pytest.mark.parametrize("late_ms", [4.5, 8.9, 9.7])
+def test_one_mistimed_update_does_not_change_the_response(tmp_path, late_ms):
+    rng = np.random.default_rng(0)
+    program = run_loop(Loop(lengths_ms=(150, 100, 60), jitter=0.6, seconds=20), rng)
+    trace = watch(Sensor(1, delay_ms=12, filter_ms=20), program, rng)
+    trace.time_ns[1000] += round(late_ms * 1e6)  # The sampler stalls before it reads the clock.
+    write_run(tmp_path, program, [trace])
+    response = energy_of(tmp_path)["sensors"][0]["response"]
+    assert response["delay_s"] == pytest.approx(0.012, abs=0.002)
+    assert response["filter_s"] == pytest.approx(0.020, abs=0.002)
+
+
 def test_a_loop_that_divides_the_window_is_unresolved_but_known_jointly(tmp_path):
     loop = Loop(lengths_ms=(7, 3), watts=(200, 60), jitter=0, seconds=10, rest_s=1)
     truth_j = looped(tmp_path, loop, replace(CARD, update_ms=50.6))
