@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 
 pytest_plugins = ["tests.support.stalls"]
+pytest.register_assert_rewrite("tests.support.attribution")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
