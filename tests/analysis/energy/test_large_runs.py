@@ -3,7 +3,7 @@
 import pytest
 
 import pyxphi
-from pyxphi.analysis.energy import of_run
+from pyxphi.analysis.energy import activity, of_run
 from tests.support.attribution import (
     CARD,
     RAPL,
@@ -56,6 +56,16 @@ def test_paths_beyond_the_limit_count_as_their_parent(tmp_path, monkeypatch):
     assert small["method"] == "unresolved"
     assert small["low_j"] <= 0.2 * 190 <= small["high_j"]
     assert small["joint"]["regions"] == ["outer", "small", "smaller"]
+    assert_adds_up(energy)
+
+
+@pytest.mark.parametrize("sensor", [RAPL, CARD], ids=["host", "card"])
+def test_a_run_too_long_for_memory_is_fitted_on_excerpts(tmp_path, monkeypatch, sensor):
+    monkeypatch.setattr(activity, "_MOST_ENTRIES", 2_000_000)
+    truth_j = looped(tmp_path, Loop(seconds=120), sensor)
+    energy = energy_of(tmp_path)
+    for name, true_j in truth_j.items():
+        assert_holds(on(energy)[name], true_j, 0.05)
     assert_adds_up(energy)
 
 
