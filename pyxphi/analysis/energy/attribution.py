@@ -23,8 +23,8 @@ from pyxphi.analysis.window import Window
 
 # Parts of the least power that a device was seen at: the lowest estimate, and the lowest bound.
 _COOLER, _DEEPER_SLEEP = 0.98, 0.85
-_USUAL_DELAY_S = np.array([0.1, 0, 0])  # the most that the search expects beyond the nominal
-_STRETCHES = 128  # of a long run, which no joined row outlasts
+_LONG_DELAY_S = 0.1  # the most that the search expects beyond the nominal delay
+_STRETCHES = 128  # a long run is cut into this many, and rows are joined only within one
 _BEAT = 10  # the fewest readings in which a loop can be seen to beat with a meter
 
 
@@ -67,8 +67,9 @@ class Attribution:
         """The states add up to the readings' integral over a window that is not in short pieces."""
         updates, sensor = self.series.updates, self.series.sensor
         prior = prior_of(sensor, updates)
-        rows, late = self._rows_to_fit(prior), prior.clipped(prior.centre + _USUAL_DELAY_S)
-        searched = self._joined(rows, [prior.nominal, late])
+        rows = self._rows_to_fit(prior)
+        delayed = prior.clipped(prior.centre + np.array([_LONG_DELAY_S, 0, 0]))
+        searched = self._joined(rows, [prior.nominal, delayed])
         candidates = candidate_responses(searched, self.activity, prior)
         responses = dict.fromkeys((*candidates.minima, *candidates.blind))
         regression = Regression(self._joined(rows, responses), self.activity, prior)

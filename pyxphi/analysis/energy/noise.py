@@ -36,7 +36,7 @@ class Noise:
     jitter_guess: Floats  # the third's, per update
     mistimed: Floats  # per update, the further variance of one that is late or in a long cell
     merging: Floats  # the variance of a meter's merged row about the power's mean over that row
-    outliers: Floats  # the band of those two, and of jumps of the walk
+    outliers: Floats  # the band that `mistimed`, `merging` and jumps of the walk add
 
     @cached_property
     def cholesky(self) -> Floats:
@@ -67,7 +67,7 @@ class Noise:
         return -np.diff(self._weighted_steps(rows), axis=0, append=0)
 
     def times_timing(self, rows: Floats) -> Floats:
-        """The product of the timing errors' covariance with a matrix."""
+        """The product of the covariance of the timing and merging errors with a matrix."""
         variance = self.variances[2] * self.jitter_guess + self.mistimed
         own, following = self._errors_band(variance, 2)[:, :, None]
         product = own * rows

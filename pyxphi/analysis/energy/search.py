@@ -24,7 +24,8 @@ _STRETCHES, _STRETCH_ROWS = 6, 64
 _FEWEST_DELAYS, _MOST_DELAYS, _STEP_PER_CALL = 48, 256, 0.5
 _MOST_REFINED = 6
 _FILTER_PARTS = np.array([1 / 16, 1 / 4, 1 / 2])  # of a delay
-_MERGED = 1.5  # the length from which a row holds several updates, in their spacing
+_MERGED = 1.5  # a row that is this many times the updates' spacing holds several of them
+_MERGED_WEIGHT = 1e-6  # of such a row, when the stretches are ranked
 _PROMISING = 0.6  # the part of the best start's evidence that another needs to be refined
 _DISTINCT = 0.1  # of the prior's scale
 _BLIND = 16  # the factor by which a response that hides the phases raises a power's variance
@@ -138,7 +139,7 @@ def _most_telling(updates: Updates, activity: Activity, nominal: Response) -> Up
     is_single = updates.mean_over_s < _MERGED * updates.spacing_s
     changes = np.sum(np.diff(nominal.seen(activity.loads, updates), axis=0, append=0) ** 2, axis=1)
     stretch = np.arange(len(updates)) // _STRETCH_ROWS
-    changes *= np.where(is_single & np.roll(is_single, -1), 1, 1e-6)
+    changes *= np.where(is_single & np.roll(is_single, -1), 1, _MERGED_WEIGHT)
     is_chosen = np.isin(stretch, np.argsort(-np.bincount(stretch, changes))[:_STRETCHES])
     is_exact = is_chosen & (is_single | updates.is_counter)
     is_enough = is_exact.sum() >= _STRETCH_ROWS + 2 * activity.states
@@ -199,6 +200,7 @@ def _refined(model: _QuickModel, prior: Prior, start: Response) -> Response:
         return np.concatenate([misfit / variance**0.5, prior.residuals(response), beyond])
 
     # The steps count from 1, since MINPACK's finite differences are relative to them.
+    # With `full_output`, scipy does not warn when it stops at `maxfev`.
     ones, tolerance = np.ones(is_free.sum()), 0.5 / len(model.updates)
     steps = optimize.leastsq(
         residuals, ones, full_output=True, ftol=tolerance, maxfev=240, epsfcn=4e-6, diag=ones
