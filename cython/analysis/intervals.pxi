@@ -1,6 +1,6 @@
 # Clocks, sets of time, and sums of events within them.
 
-cdef enum:  # as in pyxphi/log/schema.py
+cdef enum:  # as in pyxphi/log/tables/regions.py
     EVENT_CONTINUES = 1
     EVENT_OPEN = 2
 

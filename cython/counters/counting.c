@@ -8,7 +8,7 @@ enum { COUNT_SHARED = 1 };
 enum { SEARCHES_PER_CHANGE = 3 };
 static const int64_t SEARCH_PERIOD_NS = 100000000;
 
-/* The rows of counters/tables.py. */
+/* The rows of log/tables/counters.py. */
 typedef struct {
     int64_t start_ticks, end_ticks;
     xphi_reading reading;

@@ -3,7 +3,7 @@
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t, uint16_t, uintptr_t
 
-from pyxphi.log.mpi_tables import PARALLEL_REGIONS
+from pyxphi.log.tables.mpi import PARALLEL_REGIONS
 from pyxphi.recording import _recorder
 
 cdef extern from "recorder/table.h":

@@ -1,9 +1,12 @@
 # cython: boundscheck=False, wraparound=False
-"""Matching, the ideal-network replay and the critical path, over arrays that numpy owns."""
+"""Matching, the ideal-network replay and the critical path, over arrays that numpy owns.
+
+The loops run without the GIL, so that the thread of scratch.py can release the pages behind them.
+"""
 
 from libc.stdint cimport int32_t, int64_t
 
-from pyxphi.analysis.scratch import count_rows_used, scratch_array
+from pyxphi.analysis.scratch import scratch_array
 
 
 cdef extern from "graph.h" nogil:
@@ -15,7 +18,6 @@ cdef extern from "graph.h" nogil:
         int32_t *links
         const int64_t *first_rows
         int32_t rank_count, meeting_count, reduce_function, claimed_receive_function
-        void (*count_rows_used)(int64_t) noexcept
 
     ctypedef struct match_faults:
         int64_t unmatched_sends, unmatched_receives, open_wildcards
@@ -41,16 +43,12 @@ cdef extern from "graph.h" nogil:
     )
     void note_arrivals(const call_graph *, void *)
     int64_t list_waits(const call_graph *, const void *, int32_t, int64_t, wait_row *)
-    void use_row(const call_graph *)
 
 
-cdef void report_rows(int64_t rows) noexcept with gil:
-    count_rows_used(rows)
-
-
-cdef int check(int status) except -1:
+cdef int check(int status) except -1 nogil:
     if status:
-        raise MemoryError
+        with gil:
+            raise MemoryError
     return 0
 
 
@@ -82,11 +80,12 @@ cdef class Graph:
         self.graph.first_rows, self.graph.rank_count = &first_rows[0], rank_count
         self.graph.reduce_function = reduce_function
         self.graph.claimed_receive_function = claimed_receive_function
-        self.graph.count_rows_used = report_rows
-        check(match_messages(&self.graph, by_request, &faults))
-        check(link_meetings(&self.graph, communicator_sizes.shape[0]))
+        with nogil:
+            check(match_messages(&self.graph, by_request, &faults))
+            check(link_meetings(&self.graph, communicator_sizes.shape[0]))
         cdef unsigned char[::1] meetings = self.meeting_scratch()
-        check_meetings(&self.graph, &communicator_sizes[0], &meetings[0], &faults)
+        with nogil:
+            check_meetings(&self.graph, &communicator_sizes[0], &meetings[0], &faults)
         self.faults = faults
 
     cdef meeting_scratch(self):
@@ -101,25 +100,30 @@ cdef class Graph:
         cdef int64_t relaxed_calls = 0, row_count = self.graph.first_rows[self.graph.rank_count]
         cdef int64_t[::1] rows = scratch_array(row_count, "i8")
         cdef unsigned char[::1] meetings = self.meeting_scratch()
-        check(replay_ideally(
-            &self.graph, &spans, &begins[0], &finishes[0], &rows[0], &meetings[0], &relaxed_calls
-        ))
+        with nogil:
+            check(replay_ideally(
+                &self.graph, &spans, &begins[0], &finishes[0], &rows[0], &meetings[0],
+                &relaxed_calls,
+            ))
         return relaxed_calls
 
     def find_waits(self, int64_t tolerance_ns, int64_t[::1] firsts):
         cdef unsigned char[::1] meetings = self.meeting_scratch()
         cdef int32_t rank
-        note_arrivals(&self.graph, &meetings[0])
-        for rank in range(self.graph.rank_count):
-            firsts[rank + 1] = (
-                firsts[rank] + list_waits(&self.graph, &meetings[0], rank, tolerance_ns, NULL)
-            )
+        with nogil:
+            note_arrivals(&self.graph, &meetings[0])
+            for rank in range(self.graph.rank_count):
+                firsts[rank + 1] = firsts[rank] + list_waits(
+                    &self.graph, &meetings[0], rank, tolerance_ns, NULL
+                )
         wait_bytes = scratch_array(firsts[self.graph.rank_count] * sizeof(wait_row), "u1")
         cdef unsigned char[::1] view = wait_bytes
-        for rank in range(self.graph.rank_count):
-            list_waits(
-                &self.graph, &meetings[0], rank, tolerance_ns, <wait_row *>&view[0] + firsts[rank]
-            )
+        with nogil:
+            for rank in range(self.graph.rank_count):
+                list_waits(
+                    &self.graph, &meetings[0], rank, tolerance_ns,
+                    <wait_row *>&view[0] + firsts[rank]
+                )
         return wait_bytes
 
     def walk_back(
@@ -128,11 +132,11 @@ cdef class Graph:
         cdef wait_row *waits = <wait_row *>&wait_bytes[0]
         cdef int64_t[::1] cursors = firsts[1:].copy()
         cdef wait_row *wait
-        while cursors[rank] > firsts[rank]:
-            use_row(&self.graph)
-            cursors[rank] -= 1
-            wait = waits + cursors[rank]
-            if wait.end <= time:
-                wait.path_end = time
-                rank, time = wait.awaited_rank, wait.end
+        with nogil:
+            while cursors[rank] > firsts[rank]:
+                cursors[rank] -= 1
+                wait = waits + cursors[rank]
+                if wait.end <= time:
+                    wait.path_end = time
+                    rank, time = wait.awaited_rank, wait.end
         return rank, time

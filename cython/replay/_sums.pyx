@@ -7,8 +7,7 @@ from analysis.spans cimport (
     SpanSet, begun_by, contains_moment, length_before, overlap_of, span_set_of,
 )
 
-from pyxphi.analysis.scratch import count_rows_used
-from pyxphi.log.offload_tables import Activity, Timing
+from pyxphi.log.tables.offload import Activity, Timing
 
 
 cdef extern from "graph.h" nogil:
@@ -20,7 +19,7 @@ cdef extern from "graph.h" nogil:
         uint8_t action, continues
 
     enum: SEND, START_SEND, RECEIVE, END_RECEIVE, COLLECTIVE, START_COLLECTIVE
-    enum: POLL, UNKNOWN, STARTUP, SETUP, OWN, ROWS_PER_REPORT
+    enum: POLL, UNKNOWN, STARTUP, SETUP, OWN
 
 
 cdef packed struct work_row:
@@ -44,16 +43,10 @@ def add_overlaps(
     int64_t[::1] totals,
 ):
     cdef SpanSet spans = span_set_of(within)
-    cdef Py_ssize_t event, reported = -1
+    cdef Py_ssize_t event
     for event in range(starts.shape[0]):
         if threads[event] == 0 and paths[event] < totals.shape[0]:
             totals[paths[event]] += overlap_of(&spans, starts[event], ends[event])
-            if reported < 0:
-                reported = spans.begun
-            elif spans.begun - reported > ROWS_PER_REPORT:
-                count_rows_used(spans.begun - reported)
-                reported = spans.begun
-    count_rows_used(max(spans.begun - reported, 0))
 
 
 cdef inline int64_t bit(int number) noexcept:

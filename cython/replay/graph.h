@@ -13,7 +13,7 @@
 
 #include "shims/pmpi/row.h"
 
-enum { NO_LINK = -1, MEETING_SCRATCH_BYTES = 24, ROWS_PER_REPORT = 1 << 16 };
+enum { NO_LINK = -1, MEETING_SCRATCH_BYTES = 24 };
 
 typedef struct {
     call_row *rows;
@@ -22,7 +22,6 @@ typedef struct {
     int32_t rank_count;
     int32_t meeting_count;
     int32_t reduce_function, claimed_receive_function; /* MPI_Reduce and MPI_Mrecv, or -1 */
-    void (*count_rows_used)(int64_t rows);             /* see pyxphi/analysis/scratch.py */
 } call_graph;
 
 typedef struct {
@@ -58,12 +57,6 @@ void note_arrivals(const call_graph *graph, void *meeting_scratch);
 /* After `note_arrivals`. Returns how many waits the rank has, and lists them unless given NULL. */
 int64_t list_waits(const call_graph *graph, const void *meeting_scratch, int32_t rank,
                    int64_t tolerance_ns, wait_row *waits);
-
-/* Every loop over the rows calls this, which keeps the memory in use bounded. */
-static inline void use_row(const call_graph *graph) {
-    static uint32_t rows;
-    if (++rows % ROWS_PER_REPORT == 0) graph->count_rows_used(ROWS_PER_REPORT);
-}
 
 static inline int is_meeting(int action) {
     return action == COLLECTIVE || action == START_COLLECTIVE || action == STARTUP;

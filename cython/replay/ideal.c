@@ -84,7 +84,6 @@ static void enter_call(replay *state, int32_t number) {
     rank->checked_row = rank->row;
     rank->call_end_row = end_of_call(graph, rank->row, graph->first_rows[number + 1]);
     for (int64_t row = rank->row; row < rank->call_end_row; row++) {
-        use_row(graph);
         if (graph->rows[row].thread) continue;
         wake(state, state->starts[row]);
         state->starts[row] = rank->now;
@@ -121,7 +120,6 @@ static void run_rank(replay *state, int32_t number) {
     rank_state *rank = &state->ranks[number];
     while (rank->row < graph->first_rows[number + 1]) {
         if (graph->rows[rank->row].thread) {
-            use_row(graph);
             rank->row++;
             continue;
         }
@@ -163,11 +161,9 @@ static int release_a_sleeper(replay *state) {
 static void prepare(replay *state, const int64_t *begins) {
     const call_graph *graph = state->graph;
     for (int32_t meeting = 0; meeting < graph->meeting_count; meeting++) {
-        use_row(graph);
         state->meetings[meeting].sleepers = list_headed_by(NOBODY);
     }
     for (int64_t row = 0; row < graph->first_rows[graph->rank_count]; row++) {
-        use_row(graph);
         state->starts[row] = list_headed_by(NOBODY);
         if (is_meeting(graph->rows[row].action) && !graph->rows[row].thread)
             state->meetings[graph->links[row]].missing++;

@@ -82,7 +82,6 @@ static int link_requests(call_graph *graph) {
     for (int32_t rank = 0; rank < graph->rank_count && !status; rank++) {
         map open = {0};
         for (int64_t row = graph->first_rows[rank]; row < graph->first_rows[rank + 1]; row++) {
-            use_row(graph);
             graph->links[row] = NO_LINK;
             if ((status = link_request(graph, &open, row))) break;
         }
@@ -125,7 +124,6 @@ static int meet_or_queue(matcher *state, uint64_t channel, int32_t row) {
 
 static int match_row(matcher *state, int32_t rank, int32_t index) {
     const call_row *row = &state->graph->rows[index];
-    use_row(state->graph);
     if (!is_send(row->action) && !is_receive(row->action)) return 0;
     if (row->peer < 0 || (row->tag == ANY_TAG && !state->by_request)) {
         state->faults->open_wildcards += row->peer != OUTSIDE_PEER;
@@ -166,7 +164,6 @@ static void unlink_leftovers(matcher *state) {
     for (size_t slot = 0; slot < state->queues.capacity; slot++)
         for (int32_t row = unpacked(state->queues.slots[slot].value).first, next; row != NO_LINK;
              row = next) {
-            use_row(graph);
             next = graph->links[row];
             graph->links[row] = NO_LINK;
             state->faults->unmatched_sends += is_send(graph->rows[row].action);
@@ -196,7 +193,6 @@ int match_messages(call_graph *graph, int by_request, match_faults *faults) {
     unlink_leftovers(&state);
     for (int64_t row = 0; !failed && row < graph->first_rows[graph->rank_count]; row++) {
         int action = graph->rows[row].action;
-        use_row(graph);
         if (action == RECEIVE || action == END_RECEIVE) check_receive(&state, row);
     }
     map_clear(&state.queues);

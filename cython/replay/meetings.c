@@ -22,7 +22,6 @@ static int32_t series_of(const call_row *row) {
 static void count_meetings(call_graph *graph, series *all) {
     for (int32_t rank = 0; rank < graph->rank_count; rank++)
         for (int64_t row = graph->first_rows[rank]; row < graph->first_rows[rank + 1]; row++) {
-            use_row(graph);
             if (!is_meeting(graph->rows[row].action)) continue;
             series *own = &all[series_of(&graph->rows[row])];
             if (own->counting_rank != rank) own->seen = 0;
@@ -42,7 +41,6 @@ int link_meetings(call_graph *graph, int32_t communicator_count) {
         graph->meeting_count += each->meeting_count;
     }
     for (int64_t row = 0; row < graph->first_rows[graph->rank_count]; row++) {
-        use_row(graph);
         if (is_meeting(graph->rows[row].action))
             graph->links[row] += all[series_of(&graph->rows[row])].first_meeting;
     }
@@ -54,7 +52,6 @@ void check_meetings(const call_graph *graph, const int32_t *communicator_sizes,
                     void *meeting_scratch, match_faults *faults) {
     for (int64_t index = 0; index < graph->first_rows[graph->rank_count]; index++) {
         const call_row *row = &graph->rows[index];
-        use_row(graph);
         if (!is_meeting(row->action) || row->action == STARTUP) continue;
         attendance *meeting = (attendance *)meeting_scratch + graph->links[index];
         /* MPI_Start and MPI_Startall may start the same collective. */

@@ -31,13 +31,11 @@ static int64_t start_of_waiting(const call_graph *graph, int64_t first_row, int6
 void note_arrivals(const call_graph *graph, void *meeting_scratch) {
     arrivals *meetings = meeting_scratch;
     for (int32_t meeting = 0; meeting < graph->meeting_count; meeting++) {
-        use_row(graph);
         meetings[meeting] = (arrivals){INT64_MIN, INT64_MIN, NO_LINK, NO_LINK};
     }
     for (int32_t rank = 0; rank < graph->rank_count; rank++)
         for (int64_t index = graph->first_rows[rank]; index < graph->first_rows[rank + 1]; index++) {
             const call_row *row = &graph->rows[index];
-            use_row(graph);
             if (!is_meeting(row->action)) continue;
             arrivals *meeting = &meetings[graph->links[index]];
             if (row->start > meeting->last_start)
@@ -85,7 +83,6 @@ int64_t list_waits(const call_graph *graph, const void *meeting_scratch, int32_t
         next = graph->rows[call].thread ? call + 1 : end_of_call(graph, call, last);
         cause latest = NO_CAUSE;
         for (int64_t row = call; row < next; row++) {
-            use_row(graph);
             if (graph->rows[row].thread) continue;
             cause own = cause_of(graph, meeting_scratch, row, tolerance_ns);
             if (own.start > latest.start && (own.row < first || own.row >= last)) latest = own;

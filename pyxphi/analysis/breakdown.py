@@ -25,8 +25,8 @@ from pyxphi.analysis.profile import path_times
 from pyxphi.analysis.spans import Spans, Times
 from pyxphi.analysis.window import Window, spans_inside
 from pyxphi.errors import UnavailableError
-from pyxphi.log.mpi_tables import MPI_CALLS
-from pyxphi.log.schema import EVENTS, KINDS, NO_PATH
+from pyxphi.log.tables.mpi import MPI_CALLS
+from pyxphi.log.tables.regions import EVENTS, KINDS, NO_PATH
 
 Part = Literal["calls", "useful", "replay", "waits"]
 

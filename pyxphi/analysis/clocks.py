@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pyxphi.analysis import _loops
 from pyxphi.log.reader import RankLog
-from pyxphi.log.schema import CLOCK_OFFSETS
+from pyxphi.log.tables.clock import CLOCK_OFFSETS
 
 AlignmentMethod = Literal["one clock", "exchange", "first exchange", "wall clock"]
 

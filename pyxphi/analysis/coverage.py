@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
-from pyxphi.analysis.scratch import count_rows_used, scratch_array
+from pyxphi.analysis.scratch import scratch_array
 from pyxphi.analysis.spans import Spans, Times
 
 _INTERVALS_PER_MARK = 1024
@@ -27,7 +27,6 @@ class Coverage:
         kept[0], kept[1] = spans.starts_ns, spans.ends_ns
         self._sets[key].append(Spans(kept[0], kept[1]))
         self._marks_ns[key].append(spans.starts_ns[::_INTERVALS_PER_MARK].copy())
-        count_rows_used(count)
 
     def length_ns(self, keys: Iterable[Hashable], within: Spans) -> int:
         """How much of `within` the sets under any of `keys` cover."""
@@ -47,7 +46,5 @@ class Coverage:
             for slab in np.flatnonzero(firsts < stops).tolist():
                 part = slice(firsts[slab], stops[slab])
                 pieces[slab].append(Spans(spans.starts_ns[part], spans.ends_ns[part]))
-            count_rows_used(len(spans.starts_ns))
         for slab, parts in enumerate(pieces):
             yield Spans.union(*parts) & Spans(edges_ns[slab : slab + 1], edges_ns[slab + 1 :][:1])
-            count_rows_used(sum(len(part.starts_ns) for part in parts))

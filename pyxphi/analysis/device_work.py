@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.log.offload_tables import (
+from pyxphi.log.reader import Rows
+from pyxphi.log.tables.offload import (
     DEVICE_WORK,
     FIRST_OPENMP_TRACK,
     OPENMP_HOST_DEVICE,
@@ -16,8 +17,7 @@ from pyxphi.log.offload_tables import (
     Activity,
     Timing,
 )
-from pyxphi.log.reader import Rows
-from pyxphi.log.schema import EVENTS
+from pyxphi.log.tables.regions import EVENTS
 
 
 @dataclass(frozen=True)

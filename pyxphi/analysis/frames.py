@@ -9,7 +9,7 @@ from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.profile import NS_PER_S, butterfly, flat_profile, path_times
 from pyxphi.analysis.window import Window
 from pyxphi.log.reader import Rows
-from pyxphi.log.schema import EVENT_CONTINUES, EVENT_OPEN, EVENTS, KINDS
+from pyxphi.log.tables.regions import EVENT_CONTINUES, EVENT_OPEN, EVENTS, KINDS
 
 _PROFILE_COLUMNS = (
     "region kind calls recursive_calls open_calls total_s self_s rank_min_s rank_mean_s rank_max_s"

@@ -10,7 +10,7 @@ import numpy as np
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.analysis.window import Window
-from pyxphi.counters.sample_tables import (
+from pyxphi.log.tables.samples import (
     GROUP,
     HIT_IN_KERNEL,
     HITS,

@@ -11,7 +11,7 @@ from pyxphi.analysis.clocks import Alignment, Clock, align_clocks
 from pyxphi.errors import LogError
 from pyxphi.log.folder import log_path, present_ranks
 from pyxphi.log.reader import DamagedLogError, RankLog, Rows, open_rank
-from pyxphi.log.schema import EVENTS
+from pyxphi.log.tables.regions import EVENTS
 
 _MOST_NAMED_FILES = 10
 _Result = TypeVar("_Result")

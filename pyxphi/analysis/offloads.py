@@ -12,7 +12,7 @@ from pyxphi.analysis.device_work import device_tracks, site_names
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.profile import path_times
 from pyxphi.analysis.window import Window
-from pyxphi.log.offload_tables import (
+from pyxphi.log.tables.offload import (
     DEVICE_WORK,
     REASONS_AND_REMEDIES,
     Activity,

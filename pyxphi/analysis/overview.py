@@ -5,7 +5,7 @@ from typing import Any
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.profile import NS_PER_S, flat_profile
 from pyxphi.analysis.window import Window, window_of
-from pyxphi.log.schema import EVENTS, PAUSES
+from pyxphi.log.tables.regions import EVENTS, PAUSES
 
 _MOST_LISTED_RANKS = 8
 RATE_REGION = "loop"

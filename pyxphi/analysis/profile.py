@@ -10,7 +10,7 @@ from pyxphi.analysis import _loops
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.window import Window, window_of
 from pyxphi.log.contents import ROOT_PATH, CallPaths, reading
-from pyxphi.log.schema import KINDS, NO_PATH
+from pyxphi.log.tables.regions import KINDS, NO_PATH
 
 NS_PER_S = 1e9
 

@@ -14,7 +14,7 @@ from pyxphi.analysis.offloads import rank_offloads
 from pyxphi.analysis.profile import NS_PER_S, path_times
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import Window
-from pyxphi.log.schema import EVENTS, WORK
+from pyxphi.log.tables.regions import EVENTS, WORK
 
 CEILINGS = "ceilings"
 

@@ -18,7 +18,7 @@ from pyxphi.analysis.sensed_device import SensedDevice
 from pyxphi.analysis.spans import union
 from pyxphi.analysis.window import Window
 from pyxphi.log.contents import CallPaths, Rows
-from pyxphi.log.schema import KINDS
+from pyxphi.log.tables.regions import KINDS
 
 # Three counts of threads share an integer: computing, in any region, in an offload.
 _COUNT_BITS = 20

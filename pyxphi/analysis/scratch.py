@@ -1,12 +1,13 @@
 """Working arrays that grow with the run, and yet take a bounded amount of memory.
 
-A large one lies in a temporary file. Code that walks through such arrays calls `count_rows_used`,
-so that the pages behind it leave the process.
+A large one lies in a temporary file, and a thread keeps handing its pages back to the kernel.
 """
 
 import mmap
 import os
 import tempfile
+import threading
+import time
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -19,14 +20,11 @@ from pyxphi.errors import UnavailableError
 from pyxphi.log.contents import BATCH_ROWS
 
 _LARGEST_ARRAY_IN_MEMORY_BYTES = 256 << 20  # a file makes the passes about a third slower
-_ROWS_PER_RELEASE = 1 << 20
-
-_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
-_rows_used = 0
+_RELEASE_PERIOD_S = 0.05
 
 
 def scratch_array(length: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Filled with zeros."""
+    """Returns an array of zeros."""
     size = length * np.dtype(dtype).itemsize
     if size <= _LARGEST_ARRAY_IN_MEMORY_BYTES:
         return np.zeros(length, dtype)
@@ -39,24 +37,20 @@ def scratch_array(length: int, dtype: DTypeLike) -> NDArray[Any]:
             f"the analysis needs {size >> 20} MiB in {tempfile.gettempdir()} ({error.strerror})",
             "set TMPDIR to a folder with more room",
         ) from None
-    _mappings.add(mapping)
+    threading.Thread(target=_release_pages, args=[weakref.ref(mapping)], daemon=True).start()
     return np.frombuffer(mapping, dtype)
 
 
-def count_rows_used(rows: int) -> None:
-    global _rows_used
-    _rows_used += rows
-    if _rows_used >= _ROWS_PER_RELEASE:
-        _rows_used = 0
-        for mapping in _mappings:
-            mapping.madvise(mmap.MADV_DONTNEED)  # the file keeps what was written
+def _release_pages(reference: weakref.ref[mmap.mmap]) -> None:
+    """Runs for as long as the array is in use. The file keeps what was written."""
+    while (mapping := reference()) is not None:
+        mapping.madvise(mmap.MADV_DONTNEED)
+        del mapping
+        time.sleep(_RELEASE_PERIOD_S)
 
 
 def in_batches(rows: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    for first in range(0, len(rows), BATCH_ROWS):
-        batch = rows[first : first + BATCH_ROWS]
-        count_rows_used(len(batch))
-        yield batch
+    return (rows[first : first + BATCH_ROWS] for first in range(0, len(rows), BATCH_ROWS))
 
 
 class SpanBuilder:
@@ -78,7 +72,6 @@ class SpanBuilder:
         self._starts_ns[first:stop], self._ends_ns[first:stop] = piece.starts_ns, piece.ends_ns
         self._before_ns[first : stop + 1] = self._before_ns[first] + piece.lengths_before_ns
         self._count = stop
-        count_rows_used(stop - first)
 
     def spans(self) -> Spans:
         count = self._count

@@ -17,7 +17,7 @@ from pyxphi.analysis.procedure.summary import procedure_summary
 from pyxphi.analysis.profile import NS_PER_S, RegionTimes, flat_profile
 from pyxphi.analysis.roofline import roofline
 from pyxphi.analysis.window import Window
-from pyxphi.log.schema import EVENTS
+from pyxphi.log.tables.regions import EVENTS
 
 
 def summarise(logs: RunLogs, window: Window) -> dict[str, Any]:

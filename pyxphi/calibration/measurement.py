@@ -13,12 +13,12 @@ from pyxphi.calibration.cpu_load import CpuLoad
 from pyxphi.calibration.gpu_load import GpuLoad, open_gpus, spin_until
 from pyxphi.calibration.schedule import CPU, GPU, IDLE, MEMORY, Phase
 from pyxphi.errors import InputError, PyxphiError
+from pyxphi.log.tables.power import Description
 from pyxphi.recording import provenance
 from pyxphi.recording.api import Recording
 from pyxphi.recording.options import Options
 from pyxphi.recording.regions import region
 from pyxphi.sensors import back_ends
-from pyxphi.sensors.description import Description
 from pyxphi.sensors.live import Meter
 
 _FIRST_LOOK_S, _SECOND_LOOK_S = 0.3, 2.2

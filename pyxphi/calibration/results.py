@@ -7,9 +7,9 @@ from typing import Any
 
 from pyxphi.calibration.measurement import Machine, Measurement
 from pyxphi.calibration.schedule import IDLE, STEADY_RUNS, short_region, steady_region
-from pyxphi.log.calibration import Calibration
+from pyxphi.log.tables.calibration import Calibration
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors.calibration_file import FORMAT_VERSION, SensorKind, kind_of
-from pyxphi.sensors.description import Description
 from pyxphi.version import VERSION
 
 _Json = Mapping[str, Any]

@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from pyxphi.log.paraver.convert import import_trace
+from pyxphi.importers.paraver.convert import import_trace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyxphi.counters.perf_names import RAW, PerfEvent, plain_name
-from pyxphi.counters.tables import Role
+from pyxphi.log.tables.counters import Role
 
 GENERIC_CPU = "generic"
 DEFAULT_GROUP = "auto"

@@ -15,8 +15,8 @@ from pyxphi.counters.perf_names import (
     happens_in_kernel,
     plain_name,
 )
-from pyxphi.counters.tables import CountedEvent
 from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.counters import CountedEvent
 
 _LINE_SIZE_FILE = "devices/system/cpu/cpu0/cache/index0/coherency_line_size"
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyxphi.counters import _counting, catalogue, libpfm, papi, perf, symbols
+from pyxphi.counters import _counting, catalogue, libpfm, papi, perf
 from pyxphi.counters.perf_names import GENERIC_EVENTS
 from pyxphi.counters.plan import plan_counting
 from pyxphi.errors import UnavailableError
+from pyxphi.profiler import symbols
 
 _SOFTWARE_EVENTS = ("task-clock", "page-faults", "context-switches")
 

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from pyxphi.devices import _libraries, cuda
-from pyxphi.log.offload_tables import Missing
+from pyxphi.log.tables.offload import Missing
 
 _OTHER_GPU_RUNTIMES = (b"libamdhip64", b"libze_loader")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pyxphi.devices.cuda_driver import Driver
 from pyxphi.devices.cuda_streams import StreamHandle
 from pyxphi.devices.timing import Span, Times, Track
-from pyxphi.log.offload_tables import Missing, Timing
+from pyxphi.log.tables.offload import Missing, Timing
 
 # Differences between events are 32-bit floats, and the two clocks drift.
 _ANCHOR_LIFE_NS = 250_000_000

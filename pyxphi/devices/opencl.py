@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pyxphi.devices.timing import ClockOffset, Device, Span, Times, Track, nvml_identity
-from pyxphi.log.offload_tables import Missing, Timing
+from pyxphi.log.tables.offload import Missing, Timing
 
 # The numbers of CL/cl.h and CL/cl_ext.h.
 _QUEUED, _START, _END = 0x1280, 0x1282, 0x1283

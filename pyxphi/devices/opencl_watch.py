@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from pyxphi.log.offload_tables import UNKNOWN_BYTES, Activity
+from pyxphi.log.tables.offload import UNKNOWN_BYTES, Activity
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from pyxphi.log.offload_tables import Missing, Timing
+from pyxphi.log.tables.offload import Missing, Timing
 
 _MAX_DRIFT = 5e-4  # the fastest that NTP slews the host's clock
 

@@ -12,7 +12,7 @@ from pyxphi.errors import InputError, LogError, PyxphiError
 from pyxphi.experiment.execution import Execution
 from pyxphi.experiment.task import Outcome, Task
 from pyxphi.log.folder import ranks_in
-from pyxphi.log.schema import EVENTS
+from pyxphi.log.tables.regions import EVENTS
 
 # Joules lost in a sensor's gap would make a configuration look cheap.
 _MOST_UNKNOWN_FRACTION = 0.005

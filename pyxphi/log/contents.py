@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.errors import LogError
-from pyxphi.log.schema import FORMAT_VERSION, KINDS, NO_PATH, Table
+from pyxphi.log.schema import FORMAT_VERSION, Table
+from pyxphi.log.tables.regions import KINDS, NO_PATH
 
 Rows = NDArray[Any]
 BATCH_ROWS = 1 << 16

@@ -14,7 +14,8 @@ from typing import Any
 from pyxphi.log import _journal, journal_format
 from pyxphi.log.folder import journal_path, log_path
 from pyxphi.log.journal_files import ChunksFile, NotesFile, RingsFile, remove_journal
-from pyxphi.log.schema import CLOCK_CALIBRATION, FORMAT_VERSION, Table
+from pyxphi.log.schema import FORMAT_VERSION, Table
+from pyxphi.log.tables.clock import CLOCK_CALIBRATION
 from pyxphi.notices import warn_once
 
 UNFINISHED_LOG = Path(__file__).with_name("unfinished.h5")

@@ -12,7 +12,8 @@ from pyxphi.log.hdf5_reader import Hdf5Log
 from pyxphi.log.journal_format import FRAME, FRAMES_OFFSET, HEARTBEAT
 from pyxphi.log.journal_notes import LOST_NAME, LOST_PATH, read_notes, ring_folder_of
 from pyxphi.log.journal_rows import JournalRows, read_at
-from pyxphi.log.schema import CLOCK_CALIBRATION, EVENT_OPEN, EVENTS
+from pyxphi.log.tables.clock import CLOCK_CALIBRATION
+from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS
 
 
 class JournalLog(RankLog):

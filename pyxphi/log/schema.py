@@ -1,4 +1,4 @@
-"""How a table of the log is declared, and the tables that every log has."""
+"""How a table of the log is declared. The tables themselves are in `tables/`."""
 
 import struct
 from dataclasses import dataclass
@@ -63,59 +63,3 @@ class Table:
             for column in self.columns
             if column.from_ticks or column.name in ("time_ns", "start_ns", "end_ns")
         ]
-
-
-KINDS = ("compute", "halo", "reduce", "transfer", "io")
-
-# Bits of an event's `flags`.
-EVENT_CONTINUES = 1  # a further piece of a call that an earlier row began
-EVENT_OPEN = 2  # had not ended when the log did; `end_ns` is the log's last known moment
-
-NO_PATH = 0  # the parent of top-level regions; row 0 of /paths stands for it
-
-EVENTS = Table(
-    "events",
-    (
-        Column("start_ns", "i8", "ns", from_ticks=True),
-        Column("end_ns", "i8", "ns", from_ticks=True),
-        Column("path", "u4"),
-        Column("thread", "u2"),
-        Column("flags", "u2"),
-    ),
-    "One row per region instance, in the order of ending; `path` indexes /paths",
-)
-
-WORK = Table(
-    "work",
-    (
-        Column("start_ns", "i8", "ns", from_ticks=True),
-        Column("end_ns", "i8", "ns", from_ticks=True),
-        Column("flops", "f8", "FLOP"),
-        Column("bytes", "f8", "B"),
-        Column("path", "u4"),
-        Column("thread", "u4"),
-    ),
-    "Work that a region instance declared; NaN where it declared none",
-)
-
-CLOCK_OFFSETS = Table(
-    "clock/offsets",
-    (
-        Column("time_ns", "i8", "ns"),
-        Column("offset_ns", "i8", "ns"),
-        Column("error_ns", "i8", "ns"),
-    ),
-    "At `time_ns` on this clock, rank 0's clock read `time_ns + offset_ns`, within `error_ns`",
-)
-
-CLOCK_CALIBRATION = Table(
-    "clock/calibration",
-    (Column("ticks", "i8", "tick"), Column("monotonic_ns", "i8", "ns")),
-    "The cycle counter beside CLOCK_MONOTONIC; all other tables are converted already",
-)
-
-PAUSES = Table(
-    "pauses",
-    (Column("time_ns", "i8", "ns", from_ticks=True), Column("paused", "u1")),
-    "When the program paused (1) and resumed (0) the recording of regions",
-)

@@ -13,7 +13,8 @@ import numpy as np
 
 from pyxphi.log.contents import Description, Rows
 from pyxphi.log.hdf5_attributes import storable_text, write_attributes
-from pyxphi.log.schema import EVENTS, FORMAT_VERSION, Table
+from pyxphi.log.schema import FORMAT_VERSION, Table
+from pyxphi.log.tables.regions import EVENTS
 
 _TEXT = h5py.string_dtype()
 _PATH_FIELDS = [("parent", "<u4"), ("name", _TEXT), ("kind", _TEXT), ("offload", "u1")]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from pyxphi.log._journal import Ring
 from pyxphi.log.journal_format import FRAME, RING_HEADER
-from pyxphi.log.schema import EVENTS
+from pyxphi.log.tables.regions import EVENTS
 from pyxphi.recording import _recorder
 from pyxphi.recording.options import Options
 from pyxphi.recording.regions import make_region

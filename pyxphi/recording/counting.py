@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from pyxphi.counters.tables import HOST, PROCESS, CountedEvent
+from pyxphi.log.tables.counters import HOST, PROCESS, CountedEvent
 from pyxphi.notices import warn_once
 from pyxphi.recording.instruments import Context
 from pyxphi.recording.options import Options

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pyxphi.log.journal import Journal
-from pyxphi.log.mpi_tables import (
+from pyxphi.log.tables.mpi import (
     MPI_CALLS,
     MPI_COMMUNICATORS,
     MPI_GROUP,

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from pyxphi.log import calibration
+from pyxphi.log.tables import calibration
 from pyxphi.notices import warn_once
 from pyxphi.recording import provenance, sharing
 from pyxphi.recording.sharing import Membership, Ownership

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from pyxphi.errors import InputError
-from pyxphi.log.schema import KINDS
+from pyxphi.log.tables.regions import KINDS
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
 from pyxphi.recording._recorder import Region, region

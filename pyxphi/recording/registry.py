@@ -5,7 +5,7 @@ import sys
 import threading
 
 from pyxphi.log.journal import Journal
-from pyxphi.log.schema import KINDS, NO_PATH
+from pyxphi.log.tables.regions import KINDS, NO_PATH
 from pyxphi.notices import warn_once
 from pyxphi.recording._recorder import Region
 

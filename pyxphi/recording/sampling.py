@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from pyxphi.counters.sample_tables import (
+from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.samples import (
     GROUP,
     HITS,
     SOURCE_NOTES,
@@ -17,7 +18,6 @@ from pyxphi.counters.sample_tables import (
     decode_text,
     is_interpreter,
 )
-from pyxphi.errors import UnavailableError
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
 from pyxphi.recording.instruments import Context
@@ -124,7 +124,7 @@ class Sampling:
         return profiler
 
     def _note_symbols(self, native_places: dict[bytes, list[int]]) -> None:
-        from pyxphi.counters import symbols
+        from pyxphi.profiler import symbols
 
         interpreter = os.path.realpath(sys.executable)
         lines_by_file: dict[str, list[int]] = {}
@@ -143,7 +143,7 @@ class Sampling:
             self._note_source(_shown(file), file, lines, is_python=False)
 
     def _note_source(self, shown: str, file: str, lines: list[int], is_python: bool) -> None:
-        from pyxphi.counters.symbols import source_lines
+        from pyxphi.profiler.symbols import source_lines
 
         if texts := source_lines(self._first_folder / file, lines, is_python):
             self._context.journal.append_note(SOURCE_NOTES, {"file": shown, "lines": texts})

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pyxphi.log.journal import Journal
-from pyxphi.log.schema import CLOCK_OFFSETS, EVENTS, PAUSES, WORK
+from pyxphi.log.tables.clock import CLOCK_OFFSETS
+from pyxphi.log.tables.regions import EVENTS, PAUSES, WORK
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder, claims, pmpi, provenance
 from pyxphi.recording.clock_exchange import ClockExchange, clock_domain, wall_minus_monotonic_ns

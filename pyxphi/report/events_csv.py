@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.log.schema import EVENT_CONTINUES, EVENT_OPEN, KINDS
+from pyxphi.log.tables.regions import EVENT_CONTINUES, EVENT_OPEN, KINDS
 from pyxphi.report.escaping import spreadsheet_text
 from pyxphi.report.output_file import replacing
 

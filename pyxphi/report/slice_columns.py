@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.log.mpi_tables import MPI_THREADS
 from pyxphi.log.reader import Rows
+from pyxphi.log.tables.mpi import MPI_THREADS
 
 
 def mapped(function: Callable[..., int], *columns: Rows) -> Rows:

@@ -18,10 +18,10 @@ from pyxphi.analysis.mpi.messages import matched_messages
 from pyxphi.analysis.mpi.trace import Catalogue, Communicator
 from pyxphi.analysis.offloads import TIMING_WORDS
 from pyxphi.errors import PyxphiError, UnavailableError
-from pyxphi.log.mpi_tables import MPI_CALLS, NO_PEER, Action
-from pyxphi.log.offload_tables import Activity, Timing
 from pyxphi.log.reader import Rows
-from pyxphi.log.schema import EVENT_OPEN, KINDS
+from pyxphi.log.tables.mpi import MPI_CALLS, NO_PEER, Action
+from pyxphi.log.tables.offload import Activity, Timing
+from pyxphi.log.tables.regions import EVENT_OPEN, KINDS
 from pyxphi.report.slice_columns import mapped, region_threads_of_mpi_threads
 
 NS_PER_S = 1_000_000_000

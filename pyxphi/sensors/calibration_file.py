@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from pyxphi.errors import InputError
-from pyxphi.log.calibration import Calibration
+from pyxphi.log.tables.calibration import Calibration
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors import sysfs
-from pyxphi.sensors.description import Description
 
 FORMAT_VERSION = 1
 NAME_IN_FOLDER = "calibration.json"

@@ -4,9 +4,9 @@ from typing import cast
 
 from pyxphi.errors import UnavailableError
 from pyxphi.log.schema import Column
+from pyxphi.log.tables.power import Covers, Description
 from pyxphi.sensors import command_line
 from pyxphi.sensors._sampler import watts_source
-from pyxphi.sensors.description import Covers, Description
 from pyxphi.sensors.sensor import Reader, Sensor, Settings
 from pyxphi.sensors.supervisor import Supervisor
 

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.power import Covers, Description
 from pyxphi.sensors import sysfs
 from pyxphi.sensors._sampler import file_source
-from pyxphi.sensors.description import Covers, Description
 from pyxphi.sensors.sensor import MS, Reader, Sensor, Settings, integer_columns
 
 _FILE_NAME = r"(?:((?:cpu|memory|accel)[0-9]*)_)?(energy|power)"

@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 from pyxphi.errors import InputError, UnavailableError
 from pyxphi.log.schema import Column
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors import _sampler
 from pyxphi.sensors.command_line import NAME_PATTERN, NAME_RULE, USER_COVERS
-from pyxphi.sensors.description import Description
 from pyxphi.sensors.sensor import DeniedError, Reader, Sensor, Settings
 
 ENTRY_POINT_GROUP = "pyxphi.sensors"

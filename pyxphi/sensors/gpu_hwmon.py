@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors import hwmon, sysfs, visible_gpus
-from pyxphi.sensors.description import Description
 from pyxphi.sensors.sensor import NoOwnGpuError, Sensor, Settings
 
 _AMD_FILTER = "ROCR_VISIBLE_DEVICES"

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.power import Covers, Description
 from pyxphi.sensors import sysfs
-from pyxphi.sensors.description import Covers, Description
 from pyxphi.sensors.sensor import MS, Sensor, Settings, file_sensor
 
 # A Grace meter's first word: what it covers, and the meter that contains it.

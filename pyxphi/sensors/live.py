@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Self
 
-from pyxphi.sensors import back_ends, counting, custom, model
-from pyxphi.sensors.description import Description
+from pyxphi.log import counted_sensors
+from pyxphi.log.tables.power import Description
+from pyxphi.sensors import back_ends, custom, model
 from pyxphi.sensors.sampling import Sampling
 from pyxphi.sensors.sensor import Sensor, Settings
 
@@ -119,7 +120,7 @@ class Meter:
 
     def _measure(
         self, duration_s: float
-    ) -> tuple[dict[Description, float | None], counting.Choice]:
+    ) -> tuple[dict[Description, float | None], counted_sensors.Choice]:
         readings = self._collect(duration_s)
         watts = {sensor: _mean_watts(sensor, own) for sensor, own in readings.items()}
         by_name = {sensor.name: own for sensor, own in readings.items()}
@@ -128,7 +129,7 @@ class Meter:
             for sensor, power_w in watts.items()
             if not (sensor.may_mirror and _mirror(by_name[sensor.name], by_name[sensor.may_mirror]))
         }
-        return watts, counting.choose(worked)
+        return watts, counted_sensors.choose(worked)
 
     def _collect(self, duration_s: float) -> dict[Description, _Readings]:
         readers = self._sampling.readers

@@ -2,8 +2,8 @@
 
 import os
 
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors._sampler import cpu_time_source
-from pyxphi.sensors.description import Description
 from pyxphi.sensors.sensor import Reader, Sensor, Settings, integer_columns
 
 # Round figures for a server of today. They give the order of magnitude and no more.

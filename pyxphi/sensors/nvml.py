@@ -4,9 +4,9 @@ import functools
 import os
 import re
 
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors import _sampler, sysfs, visible_gpus
 from pyxphi.sensors.bounded import call_within
-from pyxphi.sensors.description import Description
 from pyxphi.sensors.nvml_library import NO_FUNCTION, NOT_SUPPORTED, Board, Nvml, shared_nvml
 from pyxphi.sensors.sensor import (
     MS,

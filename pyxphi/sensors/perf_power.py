@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pyxphi.errors import UnavailableError
 from pyxphi.log.schema import Column
+from pyxphi.log.tables.power import Covers, Description
 from pyxphi.sensors import sysfs
 from pyxphi.sensors._sampler import Sampler, Source, perf_source
-from pyxphi.sensors.description import Covers, Description
 from pyxphi.sensors.sensor import MS, DeniedError, Reader, Sensor, Settings
 
 _EVENTS: dict[str, tuple[str, Covers]] = {

@@ -1,8 +1,8 @@
 """The power file of a Xeon Phi (Knights Corner), as seen on the card."""
 
 from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors import sysfs
-from pyxphi.sensors.description import Description
 from pyxphi.sensors.sensor import MS, Sensor, Settings, file_sensor
 
 _CONNECTORS = ("pcie_uw", "connector_2x3_uw", "connector_2x4_uw")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.power import Covers, Description
 from pyxphi.sensors import sysfs
-from pyxphi.sensors.description import Covers, Description
 from pyxphi.sensors.sensor import MS, DeniedError, Sensor, Settings, file_sensor
 
 # The second interface shows packages of the first again, under the same names.

@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import cast
 
 from pyxphi.errors import UnavailableError
-from pyxphi.log.schema import Table
+from pyxphi.log.tables.power import Covers, Description, pings_table
 from pyxphi.sensors import command_line, hwmon, phi
 from pyxphi.sensors._sampler import agent_source
-from pyxphi.sensors.description import Covers, Description
 from pyxphi.sensors.sensor import OpenTable, Reader, Sensor, Settings, integer_columns, period_ns_of
 from pyxphi.sensors.supervisor import Supervisor
 
 AGENT_SOURCE = Path(__file__).with_name("agent.c")
 _RECONNECT_PAUSE_S = 0.5
-_PING_COLUMNS = integer_columns("time_ns", "round_trip_ns", "agent_ns", "connection")
 
 
 def find(settings: Settings) -> list[Sensor]:
@@ -40,11 +38,7 @@ def _sensor(number: int, text: str, period_ns: int) -> Sensor:
     line = command_line.parse(text, command_line.REMOTE_SETTINGS)
     name = line.settings.get("name", f"remote-{number}")
     description, fields = _describe(name, line.settings.get("format", "phi"))
-    pings = Table(
-        f"power_clocks/{name}",
-        _PING_COLUMNS,
-        "The agent's clock read `agent_ns` within `round_trip_ns` after `time_ns`",
-    )
+    pings = pings_table(name)
     description = replace(
         description,
         family="user",

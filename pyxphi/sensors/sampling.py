@@ -4,8 +4,8 @@ import errno
 import os
 import time
 
+from pyxphi.log.tables.power import STANDS_FOR_HOST, Description
 from pyxphi.sensors._sampler import Sampler
-from pyxphi.sensors.description import STANDS_FOR_HOST, Description
 from pyxphi.sensors.nvml_library import status_text
 from pyxphi.sensors.sensor import MS, OpenTable, Reader, Sensor, Settings, period_ns_of
 

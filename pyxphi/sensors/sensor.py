@@ -7,8 +7,8 @@ from typing import Protocol
 
 from pyxphi.errors import UnavailableError
 from pyxphi.log.schema import Column, Table
+from pyxphi.log.tables.power import Description, readings_table
 from pyxphi.sensors._sampler import Source, file_source
-from pyxphi.sensors.description import Description
 
 MS = 1_000_000  # nanoseconds
 
@@ -20,11 +20,6 @@ _USUAL_PERIODS_MS = {"measured": 10.0, "modelled": 25.0}
 # step with them would never show when, between two readings, the sensor updates.
 _OUT_OF_STEP = 0.9882
 
-_LEADING_COLUMNS = (
-    Column("time_ns", "i8", "ns"),
-    Column("read_ns", "i4", "ns"),
-    Column("status", "i4"),
-)
 _UNITS = ("uJ", "mJ", "J", "uW", "mW", "W", "uA", "uV", "us", "ns")
 _SUFFIX_UNITS = {unit.lower(): unit for unit in _UNITS}
 
@@ -82,11 +77,7 @@ class Sensor:
 
     @property
     def table(self) -> Table:
-        return Table(
-            f"power/{self.description.name}",
-            (*_LEADING_COLUMNS, *self.columns),
-            "Raw readings; one with a `status` other than 0 failed",
-        )
+        return readings_table(self.description.name, self.columns)
 
     def reading_of(self, values: list[float]) -> float:
         summed = self.description.value_columns

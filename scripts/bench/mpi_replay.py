@@ -23,7 +23,7 @@ from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.analysis.window import window_of
 from pyxphi.log.contents import Description
 from pyxphi.log.folder import log_path
-from pyxphi.log.mpi_tables import MPI_CALLS, MPI_COMMUNICATORS, Action
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_COMMUNICATORS, Action
 from pyxphi.log.writer import log_writer
 
 FUNCTIONS = ["MPI_Irecv", "MPI_Send", "MPI_Wait", "MPI_Allreduce"]

@@ -5,7 +5,7 @@ from pyxphi.analysis.findings import findings
 from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.cli.main import main
 from pyxphi.errors import InputError, UnavailableError
-from pyxphi.log.offload_tables import DEVICE_WORK, TRACKS, Activity, Timing
+from pyxphi.log.tables.offload import DEVICE_WORK, TRACKS, Activity, Timing
 from tests.support.mpi_logs import (
     analysed,
     collective,

@@ -5,7 +5,7 @@ from pyxphi.analysis.device_work import device_tracks, intervals_are_whole
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.offloads import offload_rows, rank_offloads
 from pyxphi.analysis.window import window_of
-from pyxphi.log.offload_tables import DEVICE_WORK, Missing, Timing
+from pyxphi.log.tables.offload import DEVICE_WORK, Missing, Timing
 from tests.support.launch import PYXPHI, run
 from tests.support.recorded_offloads import intervals_of, offloads_of, rank_of, why_not
 from tests.support.synthetic import write_rank

@@ -8,7 +8,8 @@ from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.spans import union
 from pyxphi.analysis.window import Window, window_of
 from pyxphi.log.contents import BATCH_ROWS, ROOT_PATH, PathRow
-from pyxphi.log.schema import CLOCK_OFFSETS, EVENT_OPEN, EVENTS
+from pyxphi.log.tables.clock import CLOCK_OFFSETS
+from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS
 from tests.support.synthetic import ns, write_rank
 
 

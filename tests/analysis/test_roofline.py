@@ -7,7 +7,7 @@ from pyxphi.analysis.counters.figures import counter_figures
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.roofline import roofline
 from pyxphi.analysis.window import window_of
-from pyxphi.log.schema import WORK
+from pyxphi.log.tables.regions import WORK
 from pyxphi.report.text import print_report
 from tests.support.counts import synthetic_counts
 from tests.support.synthetic import events_and_paths, ns, write_rank

@@ -6,8 +6,8 @@ from pyxphi.calibration.destination import choose_destination
 from pyxphi.calibration.measurement import Machine, Measurement
 from pyxphi.calibration.results import results_of
 from pyxphi.calibration.text import print_results
-from pyxphi.log.calibration import Calibration
-from pyxphi.sensors.description import Description
+from pyxphi.log.tables.calibration import Calibration
+from pyxphi.log.tables.power import Description
 
 METER = Description("pdu", "user", "node", "power", ("power_w",), 1.0, "a function")
 MEASUREMENT = Measurement(Machine("n1", "Some CPU", 8, 8, []), ["idle", "cpu"], [])

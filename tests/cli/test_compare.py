@@ -5,8 +5,8 @@ import pytest
 
 from pyxphi.analysis.compare import compare
 from pyxphi.cli.main import main
-from pyxphi.counters.tables import HOST
 from pyxphi.log.folder import log_path
+from pyxphi.log.tables.counters import HOST
 from tests.support.counts import synthetic_counts
 from tests.support.mpi_logs import collective, write_hybrid, write_imbalance, write_programs
 from tests.support.needs import need_shared_file

@@ -8,8 +8,8 @@ import pytest
 from pyxphi.analysis.counters.by_region import region_counter_fields
 from pyxphi.analysis.counters.figures import counter_figures
 from pyxphi.counters import papi
-from pyxphi.counters.tables import PROCESS
 from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.counters import PROCESS
 from tests.support.counting import (
     library,
     need_libpfm,

@@ -15,7 +15,7 @@ import pytest
 import pyxphi
 from pyxphi.analysis.logs import open_run
 from pyxphi.cli import main
-from pyxphi.log.schema import EVENT_OPEN
+from pyxphi.log.tables.regions import EVENT_OPEN
 from tests.support.launch import PYXPHI, mpirun, run, started, write_script
 
 RANKS = 2

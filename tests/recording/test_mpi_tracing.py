@@ -10,7 +10,7 @@ from pyxphi.analysis.mpi.activity import mpi_activity
 from pyxphi.analysis.mpi.messages import function_names, matched_messages, mpi_calls
 from pyxphi.analysis.mpi.trace import trace_of
 from pyxphi.analysis.pop.efficiencies import pop
-from pyxphi.log.mpi_tables import Action
+from pyxphi.log.tables.mpi import Action
 from pyxphi.recording import mpi_tracing
 from tests.support.launch import PYTHON, PYXPHI, is_open_mpi, mpirun, run, write_script
 from tests.support.mpi_logs import analysed

@@ -1,7 +1,7 @@
 import numpy as np
 
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors import phi
-from pyxphi.sensors.description import Description
 from pyxphi.sensors.sensor import file_sensor
 from tests.support.launch import PYXPHI, report_json, run
 from tests.support.synthetic import write_rank

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from pyxphi.analysis.logs import open_run
 from pyxphi.errors import InputError
 from pyxphi.log.folder import log_path
-from pyxphi.log.schema import EVENT_OPEN, Column, Table
+from pyxphi.log.schema import Column, Table
+from pyxphi.log.tables.power import Description
+from pyxphi.log.tables.regions import EVENT_OPEN
 from pyxphi.report.otf2_archive import write_otf2
 from pyxphi.report.perfetto import write_perfetto
 from pyxphi.report.trace_lanes import sorted_trace
-from pyxphi.sensors.description import Description
 from tests.support import mpi_logs
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run, write_script
 from tests.support.needs import need_program

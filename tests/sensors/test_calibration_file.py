@@ -5,10 +5,10 @@ import h5py
 import pytest
 
 from pyxphi.errors import InputError
+from pyxphi.log.tables.power import Description
 from pyxphi.recording.options import resolve_options
 from pyxphi.recording.provenance import cpu_model
 from pyxphi.sensors import calibration_file, gpu_hwmon, phi, rapl
-from pyxphi.sensors.description import Description
 from tests.support import sysfs_tree
 from tests.support.launch import PYXPHI, mpirun, run, write_script
 

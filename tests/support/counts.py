@@ -6,7 +6,7 @@ write_rank(folder, regions=regions, **counts)
 """
 
 from pyxphi.counters.catalogue import roles_of
-from pyxphi.counters.tables import DEVICE, HOST, PROCESS, CountedEvent
+from pyxphi.log.tables.counters import DEVICE, HOST, PROCESS, CountedEvent
 from tests.support.synthetic import events_and_paths, ns
 
 

@@ -10,10 +10,11 @@ from isal import isal_zlib
 import pyxphi
 from pyxphi.log.contents import ROOT_PATH, Description, PathRow, Thread
 from pyxphi.log.folder import log_path
-from pyxphi.log.mpi_tables import MPI_CALLS, MPI_COMMUNICATORS, NO_PEER, Action
-from pyxphi.log.offload_tables import DEVICE_WORK, TRACKS
 from pyxphi.log.reader import open_rank
-from pyxphi.log.schema import CLOCK_OFFSETS, EVENTS
+from pyxphi.log.tables.clock import CLOCK_OFFSETS
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_COMMUNICATORS, NO_PEER, Action
+from pyxphi.log.tables.offload import DEVICE_WORK, TRACKS
+from pyxphi.log.tables.regions import EVENTS
 from pyxphi.log.writer import log_writer
 from tests.support.phases import IDLE_W, Program, Sensor, Trace, power_log, watch
 from tests.support.synthetic_devices import GPU

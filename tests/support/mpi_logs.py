@@ -2,7 +2,7 @@
 
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.window import window_of
-from pyxphi.log.mpi_tables import MPI_CALLS, MPI_COMMUNICATORS, NO_PEER, PARALLEL_REGIONS, Action
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_COMMUNICATORS, NO_PEER, PARALLEL_REGIONS, Action
 from tests.support.synthetic import ns, write_rank
 
 WORLD = 1

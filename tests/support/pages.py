@@ -3,7 +3,7 @@
 import numpy as np
 
 from pyxphi.log.contents import ROOT_PATH, PathRow
-from pyxphi.log.schema import EVENTS
+from pyxphi.log.tables.regions import EVENTS
 from tests.support.phases import Trace, power_log, to_ns
 from tests.support.synthetic import write_rank
 from tests.support.synthetic_devices import KERNEL, TO_DEVICE, write_rank_with_devices

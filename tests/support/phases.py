@@ -6,8 +6,8 @@ import numpy as np
 from scipy import signal
 
 from pyxphi.log.contents import ROOT_PATH, PathRow
-from pyxphi.log.schema import EVENTS
-from pyxphi.sensors.description import Description
+from pyxphi.log.tables.power import Description
+from pyxphi.log.tables.regions import EVENTS
 from pyxphi.sensors.sensor import Sensor as LoggedSensor
 from pyxphi.sensors.sensor import integer_columns
 from tests.support.synthetic import write_rank

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyxphi.log.contents import Description, PathRow, Thread
 from pyxphi.log.folder import log_path
-from pyxphi.log.schema import EVENTS, KINDS, NO_PATH
+from pyxphi.log.tables.regions import EVENTS, KINDS, NO_PATH
 from pyxphi.log.writer import write_log
 
 

@@ -1,6 +1,6 @@
 """Hand-made logs that have device work."""
 
-from pyxphi.log.offload_tables import DEVICE_WORK, TRACKS, Activity, Missing, Timing
+from pyxphi.log.tables.offload import DEVICE_WORK, TRACKS, Activity, Missing, Timing
 from tests.support.synthetic import events_and_paths, ns, write_rank
 
 KERNEL, TO_DEVICE, FROM_DEVICE = Activity.KERNEL, Activity.TO_DEVICE, Activity.FROM_DEVICE

@@ -10,7 +10,7 @@ static const int64_t TURN_NS = 10000000;
 /* A library may be unloaded, and another be put at its address. */
 enum { TURNS_PER_MAPPING_REFRESH = 100 };
 
-/* The rows of counters/sample_tables.py. */
+/* The rows of log/tables/samples.py. */
 typedef struct {
     int64_t time_ns, weight;
     uint64_t offset;

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* The row, the numbers and their meanings are those of pyxphi/log/offload_tables.py. */
+/* The row, the numbers and their meanings are those of pyxphi/log/tables/offload.py. */
 typedef struct {
     int64_t launch_ticks, start_ns, end_ns, clock_offset_ns, bytes;
     uint32_t path, site, track;

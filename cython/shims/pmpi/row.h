@@ -1,4 +1,4 @@
-/* A row of /mpi/calls. pyxphi/log/mpi_tables.py declares the same layout and explains it. */
+/* A row of /mpi/calls. pyxphi/log/tables/mpi.py declares the same layout and explains it. */
 #ifndef XPHI_PMPI_ROW_H
 #define XPHI_PMPI_ROW_H
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.profile import path_times
 from pyxphi.analysis.window import Window
-from pyxphi.counters.tables import COUNT_SHARED, REGION_TABLES, CountedEvent, Role, Side
+from pyxphi.log.tables.counters import COUNT_SHARED, REGION_TABLES, CountedEvent, Role, Side
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]

@@ -8,7 +8,7 @@ from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.analysis.roofline import ceilings, longest_s
 from pyxphi.analysis.window import Window
-from pyxphi.counters.tables import Side
+from pyxphi.log.tables.counters import Side
 
 SIDES: tuple[Side, ...] = ("host", "device")
 

@@ -15,8 +15,8 @@ from pyxphi.analysis.counters.by_region import Count, Floats, add_counts, event_
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import Window
-from pyxphi.counters.tables import PROCESS, CountedEvent, Role
 from pyxphi.log.reader import Rows
+from pyxphi.log.tables.counters import PROCESS, CountedEvent, Role
 
 # A result is an estimate once this share of it comes from scaling or from splitting samples.
 _DOUBTFUL_SHARE = 0.01

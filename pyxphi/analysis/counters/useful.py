@@ -9,10 +9,10 @@ from pyxphi.analysis.counters.by_region import event_set, path_counts
 from pyxphi.analysis.counters.process import process_count
 from pyxphi.analysis.profile import path_times
 from pyxphi.analysis.window import Window
-from pyxphi.counters.tables import Role
 from pyxphi.errors import UnavailableError
-from pyxphi.log.mpi_tables import MPI_GROUP
-from pyxphi.log.schema import NO_PATH
+from pyxphi.log.tables.counters import Role
+from pyxphi.log.tables.mpi import MPI_GROUP
+from pyxphi.log.tables.regions import NO_PATH
 
 _LEAST_COVERAGE = 0.95
 _MOST_IMPURITY = 0.01

@@ -21,7 +21,7 @@ from pyxphi.analysis.sensed_device import SensedDevice
 from pyxphi.analysis.spans import Spans, merged
 from pyxphi.analysis.window import Window
 from pyxphi.log.contents import Rows
-from pyxphi.log.offload_tables import Activity as DeviceActivity
+from pyxphi.log.tables.offload import Activity as DeviceActivity
 
 MAIN_STATES = 6  # the longest, which get terms for drift and for the shape of their calls
 COSINES = 8

@@ -7,7 +7,7 @@ import numpy as np
 from pyxphi.analysis.energy.response import Response
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.power.updates import Updates
-from pyxphi.log.calibration import Calibration
+from pyxphi.log.tables.calibration import Calibration
 
 _SETTLING = 0.1  # the part of an idle window in which the power may still be falling
 _FILTER_MEMORY = 5  # in time constants

@@ -9,7 +9,7 @@ from pyxphi.analysis.energy.of_run import SensorEnergy, attribute_run
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.power.gaps import Gap
 from pyxphi.analysis.window import Window
-from pyxphi.sensors.description import INCLUDES_ACCELERATORS
+from pyxphi.log.tables.power import INCLUDES_ACCELERATORS
 
 SCOPES = ("host", "accelerator")
 

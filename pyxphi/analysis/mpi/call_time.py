@@ -9,8 +9,8 @@ from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.scratch import SpanBuilder
 from pyxphi.analysis.spans import Spans, Times
 from pyxphi.errors import UnavailableError
-from pyxphi.log.mpi_tables import MPI_PAUSES
 from pyxphi.log.reader import Rows
+from pyxphi.log.tables.mpi import MPI_PAUSES
 
 # Time of unknown kind up to this share of the window moves no efficiency by more than a point.
 NEGLIGIBLE_SHARE = 0.01

@@ -6,10 +6,9 @@ import numpy as np
 
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.mpi.trace import NO_LINK, Catalogue, MpiTrace, function_names, trace_of
-from pyxphi.analysis.scratch import count_rows_used
 from pyxphi.log.contents import BATCH_ROWS
-from pyxphi.log.mpi_tables import MPI_CALLS, Action
 from pyxphi.log.reader import Rows
+from pyxphi.log.tables.mpi import MPI_CALLS, Action
 
 __all__ = ["MESSAGE_FIELDS", "Catalogue", "function_names", "matched_messages", "mpi_calls"]
 
@@ -53,7 +52,6 @@ def matched_messages(logs: RunLogs) -> Iterator[Rows]:
 
 def _messages_ending_in(trace: MpiTrace, span: slice) -> Rows:
     rows, links = trace.rows, trace.links
-    count_rows_used(BATCH_ROWS)
     ends = np.flatnonzero(np.isin(rows["action"][span], (Action.RECEIVE, Action.END_RECEIVE)))
     ends += span.start
     posts = np.where(rows["action"][ends] == Action.RECEIVE, ends, links[ends])

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.log.mpi_tables import MPI_CALLS, MPI_GROUP, Action
-from pyxphi.log.schema import EVENTS
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_GROUP, Action
+from pyxphi.log.tables.regions import EVENTS
 
 Span = tuple[int, int]
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from pyxphi.analysis import _replay
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.mpi.setup import is_imported
-from pyxphi.analysis.scratch import count_rows_used, in_batches, scratch_array
+from pyxphi.analysis.scratch import in_batches, scratch_array
 from pyxphi.errors import UnavailableError
-from pyxphi.log.mpi_tables import (
+from pyxphi.log.reader import Rows
+from pyxphi.log.tables.mpi import (
     MPI_CALLS,
     MPI_COMMUNICATORS,
     MPI_GROUP,
@@ -20,7 +21,6 @@ from pyxphi.log.mpi_tables import (
     OUTSIDE_PEER,
     Action,
 )
-from pyxphi.log.reader import Rows
 
 MOST_ROWS = 2**31 - 1
 NO_LINK = -1
@@ -108,7 +108,6 @@ class MpiTrace:
             # As bytes, because numpy copies a structure field by field.
             self.rows[place : place + len(rows)].view(np.uint8)[:] = rows.view(np.uint8)
             place += len(rows)
-            count_rows_used(len(rows))
             self._action_counts[rank.number] += np.bincount(rows["action"], minlength=256)
             self.has_outsiders |= bool(np.any(rows["peer"] == OUTSIDE_PEER))
             if rows["thread"].any():

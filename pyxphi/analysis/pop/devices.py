@@ -13,7 +13,7 @@ from pyxphi.analysis.pop.hybrid import ratio
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import Window
 from pyxphi.errors import UnavailableError
-from pyxphi.log.offload_tables import DEVICE_WORK, Activity
+from pyxphi.log.tables.offload import DEVICE_WORK, Activity
 
 
 def device_tree(logs: RunLogs, window: Window) -> dict[str, Any] | None:

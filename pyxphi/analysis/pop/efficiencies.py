@@ -11,7 +11,7 @@ from pyxphi.analysis.pop.devices import device_tree
 from pyxphi.analysis.pop.hybrid import Hybrid, ratio
 from pyxphi.analysis.window import Window
 from pyxphi.errors import UnavailableError
-from pyxphi.log.mpi_tables import MPI_GROUP
+from pyxphi.log.tables.mpi import MPI_GROUP
 
 FROM_USEFUL_TIME = ("parallel_efficiency", "load_balance", "communication_efficiency")
 FROM_REPLAY = ("ideal_runtime_s", "serialisation_efficiency", "transfer_efficiency")

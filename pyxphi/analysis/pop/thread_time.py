@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.scratch import count_rows_used
 from pyxphi.analysis.spans import Spans
-from pyxphi.log.mpi_tables import PARALLEL_REGIONS
 from pyxphi.log.reader import Rows
+from pyxphi.log.tables.mpi import PARALLEL_REGIONS
 
 _TOLERATED_EXCESS = 0.01
 
@@ -48,7 +47,6 @@ def thread_time(rank: AlignedRank, scope: Spans, in_mpi: Spans) -> ThreadTime:
         inside = Spans.covering(firsts["end_ns"] - firsts["elapsed_ns"], firsts["end_ns"]) & scope
         covered_ns += inside.length_ns
         time.mpi_inside_ns += int(in_mpi.overlap_ns(inside.starts_ns, inside.ends_ns).sum())
-        count_rows_used(len(rows))
     if rank.log.dropped_rows(name):
         time.fault = "some parallel regions did not fit on the disk"
     elif time.elapsed_ns > covered_ns * (1 + _TOLERATED_EXCESS):

@@ -14,10 +14,10 @@ from pyxphi.analysis.power.readings import clean
 from pyxphi.analysis.power.series import PowerSeries, Sensor, read_series
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import window_of
-from pyxphi.log import calibration
+from pyxphi.log import counted_sensors
 from pyxphi.log.contents import BATCH_ROWS, Rows
-from pyxphi.sensors import counting
-from pyxphi.sensors.description import Description
+from pyxphi.log.tables import calibration
+from pyxphi.log.tables.power import Description
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def node_series(ranks: Sequence[AlignedRank], span_ns: tuple[int, int]) -> list[
     found = _gather(ranks)
     series = {pieces[0].description: _series(pieces, ranks, span_ns) for pieces in found}
     mirrors = _mirrors([pieces[0] for pieces in found])
-    choice = counting.choose(
+    choice = counted_sensors.choose(
         {
             description: float(each.known.overlap_ns(*span_ns))
             for description, each in series.items()

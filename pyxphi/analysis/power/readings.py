@@ -12,7 +12,7 @@ from pyxphi.analysis.arrays import Bools, Floats, Ints
 from pyxphi.analysis.power.counters import Counter
 from pyxphi.analysis.power.gaps import Flaw
 from pyxphi.log.contents import Rows
-from pyxphi.sensors.description import Description
+from pyxphi.log.tables.power import Description
 
 BLOCK_ROWS = 1 << 18
 _CONTEXT_ROWS = 1 << 12  # on either side of a cut between blocks, by which its faults are judged

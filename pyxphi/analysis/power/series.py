@@ -13,9 +13,9 @@ from pyxphi.analysis.power.gaps import GAP, Flaw, gaps_between
 from pyxphi.analysis.power.readings import Readings
 from pyxphi.analysis.power.updates import Updates, concatenated, stretches, updates_of
 from pyxphi.analysis.spans import Spans
-from pyxphi.log.calibration import Calibration
 from pyxphi.log.contents import Rows
-from pyxphi.sensors.description import Description
+from pyxphi.log.tables.calibration import Calibration
+from pyxphi.log.tables.power import Description
 
 FULL_READINGS = 1 << 16  # kept as they are; the rest of a longer run is averaged in bins
 BINS = 1 << 16

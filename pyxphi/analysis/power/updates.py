@@ -14,7 +14,7 @@ import numpy as np
 from pyxphi.analysis.arrays import Bools, Floats, Ints
 from pyxphi.analysis.power.readings import Readings, usual_interval_ns
 from pyxphi.analysis.power.update_clock import update_period_s, update_times_s
-from pyxphi.sensors.description import Description
+from pyxphi.log.tables.power import Description
 
 _ROW_FIELDS = ("start_s", "end_s", "time_s", "mean_over_s", "watts", "is_late")
 _LATE_INTERVALS = 2.5

@@ -12,8 +12,8 @@ from pyxphi.analysis.procedure.quantities import Missing, Quantities, Quantity, 
 from pyxphi.analysis.profile import NS_PER_S, path_times
 from pyxphi.analysis.sample_means import Phase, phases_of
 from pyxphi.analysis.window import Window, spans_of
-from pyxphi.counters.tables import Role, Side
-from pyxphi.log.schema import WORK
+from pyxphi.log.tables.counters import Role, Side
+from pyxphi.log.tables.regions import WORK
 
 _GROUP_OF_ROLE: dict[Role, str] = {
     "cycles": "ipc",

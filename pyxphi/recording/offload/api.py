@@ -11,7 +11,7 @@ from pyxphi.devices import cuda, cuda_streams, opencl
 from pyxphi.devices.asynchrony import wait_for_jax
 from pyxphi.devices.timing import Timer
 from pyxphi.errors import InputError
-from pyxphi.log.offload_tables import Missing
+from pyxphi.log.tables.offload import Missing
 from pyxphi.recording.offload._opening import Block, Opening, active_log
 from pyxphi.recording.offload.call import Call
 from pyxphi.recording.offload.evidence import HOST, Settings

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from pyxphi.devices.timing import Span, Times, Track
 from pyxphi.log import _journal
-from pyxphi.log.offload_tables import Missing
+from pyxphi.log.tables.offload import Missing
 from pyxphi.notices import warn_once
 
 MAX_OUTSTANDING = 65_536

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyxphi.devices import opencl, openmp
 from pyxphi.devices.opencl_watch import Sizer
 from pyxphi.devices.timing import HOST_TIMER, Device, HostTimer, Timer, Times, Track
-from pyxphi.log.offload_tables import UNKNOWN_BYTES, Activity, Missing, Timing
+from pyxphi.log.tables.offload import UNKNOWN_BYTES, Activity, Missing, Timing
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
 from pyxphi.recording.offload import _opening

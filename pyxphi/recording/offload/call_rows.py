@@ -1,7 +1,7 @@
 """Sends the rows of one call of an offload to the log."""
 
 from pyxphi.devices.timing import Span, Times, Track
-from pyxphi.log.offload_tables import Activity, Missing, Timing
+from pyxphi.log.tables.offload import Activity, Missing, Timing
 from pyxphi.recording.offload._opening import Opening
 from pyxphi.recording.offload.evidence import Settings
 from pyxphi.recording.offload.log import Work

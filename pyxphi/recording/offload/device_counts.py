@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pyxphi.counters.tables import DEVICE, CountedEvent
 from pyxphi.errors import InputError, UnavailableError
+from pyxphi.log.tables.counters import DEVICE, CountedEvent
 from pyxphi.recording import _recorder
 from pyxphi.recording.counting import requested_names, warn_of_uncounted
 from pyxphi.recording.instruments import Context, surviving

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from pyxphi.devices.asynchrony import GpuRuntimes
 from pyxphi.devices.timing import Timer
-from pyxphi.log.offload_tables import Activity, Missing, Timing
+from pyxphi.log.tables.offload import Activity, Missing, Timing
 
 HOST = "host"
 

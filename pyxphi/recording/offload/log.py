@@ -12,7 +12,7 @@ from pyxphi.devices import _libraries, openmp
 from pyxphi.devices.asynchrony import GpuRuntimes
 from pyxphi.devices.opencl_watch import Listener, Watch
 from pyxphi.devices.timing import HOST_TIMER, Device, Span, Times, Track
-from pyxphi.log.offload_tables import (
+from pyxphi.log.tables.offload import (
     DEVICE_WORK,
     OPENMP_NAMES,
     REASONS_AND_REMEDIES,

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyxphi.devices import opencl
 from pyxphi.errors import InputError
-from pyxphi.log.offload_tables import Activity, Missing
+from pyxphi.log.tables.offload import Activity, Missing
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
 from pyxphi.recording.offload import _opening

@@ -6,7 +6,7 @@ Those gaps are kernel time if nothing else is, and else, on the host's clock, ma
 from typing import Any
 
 from pyxphi.devices.timing import Timer, Times
-from pyxphi.log.offload_tables import UNKNOWN_BYTES, Activity, Missing, Timing
+from pyxphi.log.tables.offload import UNKNOWN_BYTES, Activity, Missing, Timing
 from pyxphi.recording.offload.call_rows import CallRows
 from pyxphi.recording.offload.evidence import Evidence
 

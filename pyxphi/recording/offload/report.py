@@ -5,7 +5,7 @@ import os
 import threading
 
 from pyxphi.devices.openmp import Totals
-from pyxphi.log.offload_tables import UNKNOWN_BYTES, Activity
+from pyxphi.log.tables.offload import UNKNOWN_BYTES, Activity
 
 
 class CallReport:

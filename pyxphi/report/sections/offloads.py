@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.offloads import TIMING_WORDS, bus_bytes_per_s, offload_rows, offloads
 from pyxphi.analysis.window import Window
-from pyxphi.log.offload_tables import Timing
+from pyxphi.log.tables.offload import Timing
 from pyxphi.report.terminal import heading, line, table
 from pyxphi.report.wording import NO_OFFLOADS, UNAVAILABLE, explanation, figure
 

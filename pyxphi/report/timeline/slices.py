@@ -9,10 +9,10 @@ from pyxphi.analysis.device_work import device_intervals, device_tracks, site_na
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.mpi.messages import function_names, mpi_calls
 from pyxphi.analysis.offloads import TIMING_WORDS
-from pyxphi.log.mpi_tables import MPI_CALLS, Action
-from pyxphi.log.offload_tables import DEVICE_WORK, Activity, Timing
 from pyxphi.log.reader import Rows
-from pyxphi.log.schema import EVENT_OPEN, EVENTS, KINDS, NO_PATH
+from pyxphi.log.tables.mpi import MPI_CALLS, Action
+from pyxphi.log.tables.offload import DEVICE_WORK, Activity, Timing
+from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS, KINDS, NO_PATH
 from pyxphi.report.slice_columns import mapped, region_threads_of_mpi_threads
 from pyxphi.report.timeline.legend import Legend
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pyxphi
-from pyxphi.log.calibration import Calibration
+from pyxphi.log.tables.calibration import Calibration
 from tests.support.attribution import (
     CARD,
     RAPL,

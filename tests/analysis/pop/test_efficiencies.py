@@ -3,7 +3,7 @@ import pytest
 from pyxphi.analysis.pop.efficiencies import FROM_REPLAY, FROM_USEFUL_TIME, pop
 from pyxphi.analysis.profile import flat_profile
 from pyxphi.log.folder import log_path
-from pyxphi.log.mpi_tables import MPI_GROUP, MPI_PAUSES, OUTSIDE_PEER, Action
+from pyxphi.log.tables.mpi import MPI_GROUP, MPI_PAUSES, OUTSIDE_PEER, Action
 from tests.support.mpi_logs import (
     analysed,
     call,

@@ -13,7 +13,7 @@ from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.mpi.setup import startups
 from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.analysis.window import window_of
-from pyxphi.log.mpi_tables import MPI_CALLS, Action
+from pyxphi.log.tables.mpi import MPI_CALLS, Action
 from tests.support.launch import PYXPHI, mpirun, run, write_script
 
 pytestmark = pytest.mark.multirank

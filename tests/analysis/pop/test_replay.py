@@ -10,7 +10,7 @@ from pyxphi.analysis.mpi.frames import waits_frame
 from pyxphi.analysis.mpi.messages import matched_messages
 from pyxphi.analysis.mpi.trace import trace_of
 from pyxphi.analysis.pop.efficiencies import pop
-from pyxphi.log.mpi_tables import ANY_PEER, Action
+from pyxphi.log.tables.mpi import ANY_PEER, Action
 from tests.support.mpi_logs import (
     LARGE,
     analysed,
@@ -148,7 +148,7 @@ def test_long_traces_match_whichever_side_is_ahead(tmp_path):
 def test_a_trace_too_large_for_memory_gives_the_same_figures(tmp_path, monkeypatch):
     expected = analysed(pop, write_chain(tmp_path)), analysed(mpi_activity, tmp_path)
     monkeypatch.setattr(scratch, "_LARGEST_ARRAY_IN_MEMORY_BYTES", 0)
-    monkeypatch.setattr(scratch, "_ROWS_PER_RELEASE", 1)
+    monkeypatch.setattr(scratch, "_RELEASE_PERIOD_S", 0.001)
     monkeypatch.setattr(scratch, "BATCH_ROWS", 1)
     assert (analysed(pop, tmp_path), analysed(mpi_activity, tmp_path)) == expected
 

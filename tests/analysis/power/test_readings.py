@@ -15,8 +15,8 @@ from pyxphi.analysis.power.gaps import Flaw
 from pyxphi.analysis.power.series import Sensor, read_series
 from pyxphi.analysis.power.update_clock import update_times_s
 from pyxphi.analysis.window import Window
+from pyxphi.log.tables.power import Description
 from pyxphi.sensors import phi
-from pyxphi.sensors.description import Description
 from tests.support.sysfs_tree import DRAM_RANGE_UJ, PACKAGE_RANGE_UJ
 
 MS = 1_000_000

@@ -16,7 +16,7 @@ from pyxphi.analysis.procedure.given import parse_assignments
 from pyxphi.analysis.procedure.summary import procedure_frame, procedure_summary
 from pyxphi.analysis.window import window_of
 from pyxphi.errors import InputError
-from pyxphi.log.schema import WORK
+from pyxphi.log.tables.regions import WORK
 from tests.support.counts import synthetic_counts
 from tests.support.phases import Trace, idle_windows, power_log, to_ns
 from tests.support.synthetic import events_and_paths, ns, write_rank

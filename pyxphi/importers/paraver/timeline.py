@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pyxphi.importers.paraver import labels
+from pyxphi.importers.paraver.trace import Records, TaskRecords
 from pyxphi.log.contents import Rows
-from pyxphi.log.mpi_tables import MPI_CALLS, NO_PEER, Action
-from pyxphi.log.paraver import labels
-from pyxphi.log.paraver.trace import Records, TaskRecords
+from pyxphi.log.tables.mpi import MPI_CALLS, NO_PEER, Action
 
 Times = NDArray[np.int64]
 

@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from pyxphi.errors import InputError, PyxphiError
+from pyxphi.importers.paraver import labels
+from pyxphi.importers.paraver.timeline import Timeline, Times, intervals_of, position_in
+from pyxphi.importers.paraver.trace import Records, TaskRecords, Trace
 from pyxphi.log.contents import Description, PathRow, Rows, Thread
 from pyxphi.log.folder import log_path, ranks_in
-from pyxphi.log.mpi_tables import MPI_CALLS, MPI_COMMUNICATORS, MPI_GROUP, PARALLEL_REGIONS, Action
-from pyxphi.log.paraver import labels
-from pyxphi.log.paraver.timeline import Timeline, Times, intervals_of, position_in
-from pyxphi.log.paraver.trace import Records, TaskRecords, Trace
-from pyxphi.log.schema import CLOCK_OFFSETS, EVENTS, KINDS, NO_PATH, Table
+from pyxphi.log.schema import Table
+from pyxphi.log.tables.clock import CLOCK_OFFSETS
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_COMMUNICATORS, MPI_GROUP, PARALLEL_REGIONS, Action
+from pyxphi.log.tables.regions import EVENTS, KINDS, NO_PATH
 from pyxphi.log.writer import write_log
 from pyxphi.version import VERSION
 

@@ -10,7 +10,7 @@ import tokenize
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from pyxphi.counters import elf
+from pyxphi.profiler import elf
 
 Line = tuple[str, int]
 

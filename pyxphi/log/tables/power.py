@@ -1,8 +1,10 @@
-"""What is known about a sensor. It is stored with the readings, as their table's attributes."""
+"""A power sensor's tables, and its description, which is stored as their attributes."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal
+
+from pyxphi.log.schema import Column, Table
 
 Covers = Literal[
     "node",  # everything in the node, accelerators included
@@ -62,3 +64,22 @@ class Description:
             each.name: attributes[each.name] for each in fields(cls) if each.name in attributes
         }
         return cls(**{"origin": "", **known, "value_columns": tuple(known["value_columns"])})
+
+
+def readings_table(sensor: str, value_columns: tuple[Column, ...]) -> Table:
+    leading = Column("time_ns", "i8", "ns"), Column("read_ns", "i4", "ns"), Column("status", "i4")
+    return Table(
+        f"power/{sensor}",
+        (*leading, *value_columns),
+        "Raw readings; one with a `status` other than 0 failed",
+    )
+
+
+def pings_table(sensor: str) -> Table:
+    """The table that aligns the clock of a sensor on another machine."""
+    times = (Column(name, "i8", "ns") for name in ("time_ns", "round_trip_ns", "agent_ns"))
+    return Table(
+        f"power_clocks/{sensor}",
+        (*times, Column("connection", "i8")),
+        "The agent's clock read `agent_ns` within `round_trip_ns` after `time_ns`",
+    )

@@ -10,8 +10,8 @@ from pyxphi.analysis.mpi.activity import mpi_activity
 from pyxphi.analysis.mpi.messages import matched_messages
 from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.errors import InputError
-from pyxphi.log.paraver import trace
-from pyxphi.log.paraver.convert import import_trace
+from pyxphi.importers.paraver import trace
+from pyxphi.importers.paraver.convert import import_trace
 from tests.support.mpi_logs import analysed
 
 # Task 1 posts two receives and waits for them. Task 2 sends with one tag on two communicators,

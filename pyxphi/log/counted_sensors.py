@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pyxphi.sensors.description import INCLUDES_ACCELERATORS, Description
+from pyxphi.log.tables.power import INCLUDES_ACCELERATORS, Description
 
 Group = list[Description]
 

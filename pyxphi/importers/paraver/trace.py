@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.errors import InputError
-from pyxphi.log.paraver._lines import Splitter
-from pyxphi.log.paraver.labels import WANTED_TYPES
+from pyxphi.importers.paraver._lines import Splitter
+from pyxphi.importers.paraver.labels import WANTED_TYPES
 
 Records = NDArray[np.int64]
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyxphi.counters import _counting, elf, symbols
+from pyxphi.counters import _counting
+from pyxphi.profiler import elf, symbols
 from tests.support.counting import library
 from tests.support.launch import run
 from tests.support.needs import need_program

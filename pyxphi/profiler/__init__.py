@@ -1,0 +1,1 @@
+"""The sampling profiler's symbols: native functions and source lines."""
