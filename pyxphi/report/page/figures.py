@@ -2,10 +2,11 @@
 
 import html
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import plotly.graph_objects as go
 
+from pyxphi.report.blocks import Chart as Chart
 from pyxphi.report.page import colours
 from pyxphi.report.wording import shortened
 
@@ -34,11 +35,6 @@ _STYLE = {
     "yaxis": _AXIS,
 }
 _LONGEST_LABEL = 48
-
-
-class Chart(NamedTuple):
-    figure: go.Figure
-    caption: str
 
 
 def new_figure(**layout: Any) -> go.Figure:

@@ -1,0 +1,108 @@
+"""Draws a document as one HTML file that opens with no network.
+
+Every value is escaped unless it passes through the `json_block` filter, which cannot close its
+element whatever the data holds.
+"""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup, escape
+from plotly.io.json import to_json_plotly
+from plotly.offline import get_plotlyjs
+
+from pyxphi.report.blocks import Block, Canvas, Chart, Document, Elastic, Folded, Picture, Text
+from pyxphi.report.wording import shortened
+from pyxphi.version import VERSION
+
+_MOST_ROWS = 500
+_SCRIPT_SAFE = str.maketrans({"<": r"\u003c", ">": r"\u003e", "&": r"\u0026"})
+
+# Blue against orange, and darker for worse, so that neither hue nor colour is needed to read it.
+_EFFICIENCY_BANDS = (
+    (0.9, "90 % and above", "#e3f0f9"),
+    (0.8, "80 to 90 %", "#bcdaee"),
+    (0.6, "60 to 80 %", "#f6bd60"),
+    (float("-inf"), "below 60 %", "#e8825a"),
+)
+
+
+class Plots(NamedTuple):
+    """Charts that follow one another, by name. They stand side by side where there is room."""
+
+    charts: dict[str, Chart]
+
+
+def page_of(document: Document) -> str:
+    absent = {
+        chapter.name: block.text
+        for chapter in document.chapters
+        for block in chapter.blocks
+        if isinstance(block, Text) and block.tone == "absent"
+    }
+    titles = {chapter.name: chapter.title for chapter in document.chapters}
+    template = _environment().get_template("page.html")
+    return template.render(document=document, absent=absent, titles=titles)
+
+
+def _drawn(blocks: Iterable[Block]) -> Iterator[Block | Plots | Canvas]:
+    """Yields the blocks with their pictures drawn, and elastic ones at their longest."""
+    charts: dict[str, Chart] = {}
+    for block in blocks:
+        if isinstance(block, Picture) and not block.draw_canvas:
+            if chart := block.draw():
+                charts[block.name] = chart
+            continue
+        yield from [Plots(charts)] * bool(charts)
+        charts = {}
+        if isinstance(block, Picture) and block.draw_canvas:
+            yield block.draw_canvas()
+        elif isinstance(block, Elastic):
+            yield from _drawn(block.blocks_for(block.rows[-1]))
+        elif not isinstance(block, Folded) or block.blocks:
+            yield block
+    yield from [Plots(charts)] * bool(charts)
+
+
+def _prose(text: str) -> Markup:
+    """Escapes sentences, and sets what stands between backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _shade(efficiency: float) -> str:
+    return next(colour for least, _, colour in _EFFICIENCY_BANDS if round(efficiency, 3) >= least)
+
+
+def _json_block(data: object, element_id: str) -> Markup:
+    """Embeds data that a script reads with `pyxphi.data(element_id)`. NaN becomes null."""
+    text = Markup(to_json_plotly(data, engine="json").translate(_SCRIPT_SAFE))
+    return Markup('<script type="application/json" id="{}">{}</script>').format(element_id, text)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        drawn=_drawn,
+        json_block=_json_block,
+        kind=lambda block: type(block).__name__,
+        prose=_prose,
+        shade=_shade,
+        shortened=shortened,
+    )
+    environment.globals.update(
+        version=VERSION,
+        most_rows=_MOST_ROWS,
+        efficiency_bands=_EFFICIENCY_BANDS,
+        plotly_script=lambda: Markup(get_plotlyjs()),
+    )
+    return environment
