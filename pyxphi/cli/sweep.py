@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from pyxphi.errors import InputError, PyxphiError, UnavailableError
+from pyxphi.experiment.controls.cpu_frequency import restore_abandoned
+from pyxphi.experiment.execution.processes import interruptible_once
 from pyxphi.experiment.folder import SweepFolder
-from pyxphi.experiment.frequency import restore_abandoned
-from pyxphi.experiment.plan import LAUNCHERS, OBJECTIVES, Plan
-from pyxphi.experiment.plan_file import SETTINGS, checked, load_plan
+from pyxphi.experiment.plan.definition import LAUNCHERS, OBJECTIVES, Plan
+from pyxphi.experiment.plan.toml_file import SETTINGS, checked, load_plan
 from pyxphi.experiment.preview import preview
-from pyxphi.experiment.processes import interruptible_once
 from pyxphi.experiment.results import add_comparison, summarise
-from pyxphi.experiment.schedule import schedule_for
-from pyxphi.experiment.sweep import run_sweep
+from pyxphi.experiment.runner import run_sweep
+from pyxphi.experiment.search.schedule import schedule_for
 from pyxphi.notices import say
 from pyxphi.recording.launcher import current_launch
 from pyxphi.recording.options import flag_name

@@ -8,9 +8,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from pyxphi.errors import InputError
-from pyxphi.experiment.execution import Execution
-from pyxphi.experiment.files import read_json, read_record, reading, record_of, try_lock, write_json
-from pyxphi.experiment.plan import Plan, Timing
+from pyxphi.experiment.execution.records import Execution
+from pyxphi.experiment.plan.definition import Plan, Timing
+from pyxphi.experiment.storage import (
+    read_json,
+    read_record,
+    reading,
+    record_of,
+    try_lock,
+    write_json,
+)
 from pyxphi.version import VERSION
 
 FORMAT_VERSION = 1

@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from pyxphi.experiment.execution import Execution, Step
+from pyxphi.experiment.execution.launchers import choose_launcher, sbatch_words
+from pyxphi.experiment.execution.records import Execution, Step
+from pyxphi.experiment.execution.task import execution_task
 from pyxphi.experiment.forecast import duration_range_s, run_time_s
-from pyxphi.experiment.launchers import choose_launcher, sbatch_words
-from pyxphi.experiment.plan import Plan
-from pyxphi.experiment.schedule import Schedule
-from pyxphi.experiment.tasks import execution_task
+from pyxphi.experiment.plan.definition import Plan
+from pyxphi.experiment.search.schedule import Schedule
 
 
 def preview(plan: Plan, schedule: Schedule, done: Sequence[Execution]) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from pyxphi.experiment.execution import Execution
+from pyxphi.experiment.execution.records import Execution
 from pyxphi.experiment.folder import SweepFolder
-from pyxphi.experiment.optima import Comparison, combined_source
-from pyxphi.experiment.plan import HOST_FREQUENCY, Plan, combinations, key
-from pyxphi.experiment.schedule import by_static, schedule_for
+from pyxphi.experiment.plan.definition import HOST_FREQUENCY, Plan, combinations, key
+from pyxphi.experiment.search.optima import Comparison, combined_source
+from pyxphi.experiment.search.schedule import by_static, schedule_for
 
 _NOT_FOR_READERS = ("baselines_w", "absent_region")
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from pyxphi.experiment.files import read_json
+from pyxphi.experiment.storage import read_json
 from tests.support.cpufreq_tree import add_cpufreq, cpu_folder, settings
 from tests.support.launch import (
     LAUNCHER,

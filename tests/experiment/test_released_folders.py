@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from pyxphi.cli import main
-from pyxphi.experiment.files import read_json, write_json
+from pyxphi.experiment.storage import read_json, write_json
 from tests.support.launch import PYTHON
 
 ARCHIVE = Path(__file__).with_name("version-1.tar.xz")

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pyxphi.experiment.intervals import estimates
-from pyxphi.experiment.measurement import measured
-from pyxphi.experiment.plan import Plan
+from pyxphi.experiment.execution.measurement import measured
+from pyxphi.experiment.execution.task import Outcome, Task
+from pyxphi.experiment.plan.definition import Plan
 from pyxphi.experiment.results import summarise
-from pyxphi.experiment.schedule import schedule_for
-from pyxphi.experiment.task import Outcome, Task
+from pyxphi.experiment.search.intervals import estimates
+from pyxphi.experiment.search.schedule import schedule_for
 from tests.support.pages import steady_sensor
 from tests.support.phases import power_log
 from tests.support.sweeps import executions_of

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from pyxphi.experiment.plan import Plan
+from pyxphi.experiment.plan.definition import Plan
 from pyxphi.experiment.results import summarise
 from pyxphi.report.sweep import files, text, wording
 from tests.support.browser import column_texts, hover_text, opened_page, sort_by

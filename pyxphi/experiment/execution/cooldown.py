@@ -7,7 +7,7 @@ reading the last run, or waiting in a queue, counts as rest, and nothing follows
 import time
 from collections.abc import Callable
 
-from pyxphi.experiment.task import Outcome, Task
+from pyxphi.experiment.execution.task import Outcome, Task
 
 # Long enough for the sensors that average over a second to show the present.
 _WINDOW_S = 1.0

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist, pdist
 
-from pyxphi.experiment.execution import Trial
-from pyxphi.experiment.plan import Grid, Values
-from pyxphi.experiment.surrogate import Axis, Floats, Points, draw_surfaces
+from pyxphi.experiment.execution.records import Trial
+from pyxphi.experiment.plan.definition import Grid, Values
+from pyxphi.experiment.search.surrogate import Axis, Floats, Points, draw_surfaces
 
 _MOST_CANDIDATES = 200
 _DESIGNS_TRIED = 30

@@ -9,8 +9,8 @@ from pyxphi.analysis.logs import RunLogs, open_run
 from pyxphi.analysis.overview import dropped_rows
 from pyxphi.analysis.window import Window, window_of
 from pyxphi.errors import InputError, LogError, PyxphiError
-from pyxphi.experiment.execution import Execution
-from pyxphi.experiment.task import Outcome, Task
+from pyxphi.experiment.execution.records import Execution
+from pyxphi.experiment.execution.task import Outcome, Task
 from pyxphi.log.folder import ranks_in
 from pyxphi.log.tables.regions import EVENTS
 

@@ -1,17 +1,21 @@
 """What the sweep asks of the executor and what it hears back, as files in one folder."""
 
 import uuid
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pyxphi.experiment.files import read_record, write_json
+from pyxphi.experiment.execution.records import Execution, Step
+from pyxphi.experiment.plan.definition import HOST_FREQUENCY, NODES, Plan, Values, kilohertz
+from pyxphi.experiment.storage import read_record, write_json
 
 TASK_FILE = "task.json"
 OUTCOME_FILE = "outcome.json"
 OUTPUT_FILE = "output.txt"
 LAUNCHER_OUTPUT_FILE = "launcher.txt"
 RUN_FOLDER = "run"
+_TRIAL_TIMEOUT_S = 600
 
 
 @dataclass(frozen=True)
@@ -61,3 +65,37 @@ class Outcome:
     def read(cls, folder: Path) -> "Outcome | None":
         path = folder / OUTCOME_FILE
         return read_record(cls, path, f"remove {folder}") if path.exists() else None
+
+
+def trial_task(plan: Plan, launcher: str) -> Task:
+    values = {name: levels[0] for name, levels in plan.parameters.items()}
+    if plan.most_nodes:
+        values[NODES] = plan.most_nodes
+    return replace(
+        _placed(plan, launcher, values),
+        trial_frequencies_khz=plan.frequencies_khz,
+        timeout_s=plan.timing.timeout_s and _TRIAL_TIMEOUT_S,
+    )
+
+
+def execution_task(
+    plan: Plan, launcher: str, step: Step, frequency_method: str | None, done: Sequence[Execution]
+) -> Task:
+    timing, values = plan.timing, step.values
+    return replace(
+        _placed(plan, launcher, values),
+        step=asdict(step),
+        words=plan.words(values),
+        timeout_s=timing.timeout_s and timing.timeout_s + timing.idle_s,
+        frequency_khz=kilohertz(values[HOST_FREQUENCY]) if HOST_FREQUENCY in values else None,
+        frequency_method=frequency_method,
+        cooldown_s=timing.cooldown_s,
+        cooldown_margin_percent=timing.cooldown_margin_percent,
+        previous_end_epoch_s=max(filter(None, (each.end_epoch_s for each in done)), default=None),
+        baselines_w={node: watts for each in done for node, watts in each.baselines_w.items()},
+    )
+
+
+def _placed(plan: Plan, launcher: str, values: Values) -> Task:
+    nodes: Any = values.get(NODES)
+    return Task(launcher, nodes, plan.hosts, plan.remote_shell, plan.variables(values))

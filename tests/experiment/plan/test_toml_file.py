@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyxphi.errors import InputError
-from pyxphi.experiment.placeholders import fill, fill_words
-from pyxphi.experiment.plan import Timing
-from pyxphi.experiment.plan_file import SETTINGS, load_plan, parse_plan
-from pyxphi.experiment.schedule import schedule_for
+from pyxphi.experiment.plan.definition import Timing
+from pyxphi.experiment.plan.placeholders import fill, fill_words
+from pyxphi.experiment.plan.toml_file import SETTINGS, load_plan, parse_plan
+from pyxphi.experiment.search.schedule import schedule_for
 
 PLAN = '''
 system = "Zürich"

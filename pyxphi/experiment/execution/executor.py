@@ -3,7 +3,7 @@
 It is a process of its own so that it can adopt, and so end, whatever the command leaves behind,
 and so that it still cleans up when the sweep is killed.
 
-    python -m pyxphi.experiment.executor FOLDER [ID OF THE SWEEP'S PROCESS]
+    python -m pyxphi.experiment.execution.executor FOLDER [ID OF THE SWEEP'S PROCESS]
 """
 
 import contextlib
@@ -15,11 +15,11 @@ import time
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
-from pyxphi.experiment import processes
-from pyxphi.experiment.agents import agents_on
-from pyxphi.experiment.cooldown import cool_down
-from pyxphi.experiment.placement import Placement, placement_for
-from pyxphi.experiment.task import OUTPUT_FILE, RUN_FOLDER, Outcome, Task
+from pyxphi.experiment.execution import processes
+from pyxphi.experiment.execution.agent_pool import agents_on
+from pyxphi.experiment.execution.cooldown import cool_down
+from pyxphi.experiment.execution.placement import Placement, placement_for
+from pyxphi.experiment.execution.task import OUTPUT_FILE, RUN_FOLDER, Outcome, Task
 from pyxphi.recording.options import variable_name
 
 # A program that names a folder or idle windows of its own must still follow the protocol.

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
-from pyxphi.experiment.cpufreq import Cpufreq
-from pyxphi.experiment.files import read_json, try_lock, write_json
+from pyxphi.experiment.controls.sysfs_policies import Cpufreq
+from pyxphi.experiment.storage import read_json, try_lock, write_json
 
 # A killed sweep's agent may still be restoring when the next sweep starts.
 _LOCK_PATIENCE_S = 10

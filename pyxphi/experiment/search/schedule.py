@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from pyxphi.errors import InputError, PyxphiError
-from pyxphi.experiment.execution import Execution, Step, Trial
-from pyxphi.experiment.plan import Grid, Plan, combinations, key, size
+from pyxphi.experiment.execution.records import Execution, Step, Trial
+from pyxphi.experiment.plan.definition import Grid, Plan, combinations, key, size
 
 if TYPE_CHECKING:
-    from pyxphi.experiment.search import ModelSearch
+    from pyxphi.experiment.search.bayesian import ModelSearch
 
 MAX_EXECUTIONS = 100_000
 
@@ -113,7 +113,9 @@ def default_budget(space: Grid) -> int:
 
 
 def search_for(plan: Plan) -> "ModelSearch":
-    from pyxphi.experiment.search import ModelSearch  # a grid does without scipy, slow to import
+    from pyxphi.experiment.search.bayesian import (
+        ModelSearch,  # a grid does without scipy, slow to import
+    )
 
     return ModelSearch(
         plan.space, budget_of(plan), plan.seed, plan.objective, plan.max_slowdown_percent

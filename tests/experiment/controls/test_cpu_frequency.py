@@ -1,8 +1,8 @@
 import pytest
 
 from pyxphi.errors import UnavailableError
-from pyxphi.experiment.cpufreq import Cpufreq
-from pyxphi.experiment.frequency import fixed_frequency, restore_abandoned
+from pyxphi.experiment.controls.cpu_frequency import fixed_frequency, restore_abandoned
+from pyxphi.experiment.controls.sysfs_policies import Cpufreq
 from tests.support.cpufreq_tree import add_cpufreq, cpu_folder, settings
 
 

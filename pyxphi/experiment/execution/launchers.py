@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 
 from pyxphi.errors import InputError, UnavailableError
-from pyxphi.experiment import executor
-from pyxphi.experiment.files import last_lines
-from pyxphi.experiment.placement import in_allocation, slurm_output
-from pyxphi.experiment.plan import Plan
-from pyxphi.experiment.processes import end_marked, module_command
-from pyxphi.experiment.task import LAUNCHER_OUTPUT_FILE, Outcome, Task
+from pyxphi.experiment.execution import executor
+from pyxphi.experiment.execution.placement import in_allocation, slurm_output
+from pyxphi.experiment.execution.processes import end_marked, module_command
+from pyxphi.experiment.execution.task import LAUNCHER_OUTPUT_FILE, Outcome, Task
+from pyxphi.experiment.plan.definition import Plan
+from pyxphi.experiment.storage import last_lines
 
 # The script holds nothing of the user's: folders and programs reach it as arguments.
 _BATCH_SCRIPT = '#!/bin/sh\ncd "$1" && shift && exec "$@"\n'

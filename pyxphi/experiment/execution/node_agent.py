@@ -13,9 +13,9 @@ import sys
 from typing import Any
 
 from pyxphi.errors import PyxphiError, UnavailableError
-from pyxphi.experiment.cpufreq import Cpufreq
-from pyxphi.experiment.frequency import fixed_frequency, restore_abandoned
-from pyxphi.experiment.processes import end_marked, interruptible_once
+from pyxphi.experiment.controls.cpu_frequency import fixed_frequency, restore_abandoned
+from pyxphi.experiment.controls.sysfs_policies import Cpufreq
+from pyxphi.experiment.execution.processes import end_marked, interruptible_once
 from pyxphi.recording.options import Options, resolve_options
 from pyxphi.sensors.live import Meter
 

@@ -10,16 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from pyxphi.errors import InputError
-from pyxphi.experiment import plan_values as checks
-from pyxphi.experiment.placeholders import (
-    fill,
-    is_name,
-    is_number,
-    names_in,
-    placeholders_in,
-    sole_name,
-)
-from pyxphi.experiment.plan import (
+from pyxphi.experiment.plan import validators
+from pyxphi.experiment.plan.definition import (
     HOST_FREQUENCY,
     LAUNCHERS,
     NODES,
@@ -30,36 +22,44 @@ from pyxphi.experiment.plan import (
     combinations,
     size,
 )
+from pyxphi.experiment.plan.placeholders import (
+    fill,
+    is_name,
+    is_number,
+    names_in,
+    placeholders_in,
+    sole_name,
+)
 from pyxphi.recording.options import resolve_options, variable_name
 
 MAX_PLAN_BYTES = 1 << 20
 MAX_CONFIGURATIONS = 100_000
 _DAY_S = 86400
 
-SETTINGS: dict[str, checks.Check] = {
-    "command": checks.command,
-    "region": checks.text,
-    "repeats": checks.whole_number(1, 10_000),
-    "seed": checks.whole_number(0, 2**63 - 1),
-    "system": checks.text,
-    "launcher": checks.choice(*LAUNCHERS),
-    "hosts": checks.host_names,
-    "remote_shell": checks.command,
-    "sbatch_flags": checks.words,
-    "objective": checks.choice(*OBJECTIVES),
-    "budget": checks.whole_number(4, 200),
-    "max_slowdown_percent": checks.number(0, 1e6),
+SETTINGS: dict[str, validators.Check] = {
+    "command": validators.command,
+    "region": validators.text,
+    "repeats": validators.whole_number(1, 10_000),
+    "seed": validators.whole_number(0, 2**63 - 1),
+    "system": validators.text,
+    "launcher": validators.choice(*LAUNCHERS),
+    "hosts": validators.host_names,
+    "remote_shell": validators.command,
+    "sbatch_flags": validators.words,
+    "objective": validators.choice(*OBJECTIVES),
+    "budget": validators.whole_number(4, 200),
+    "max_slowdown_percent": validators.number(0, 1e6),
 }
 _TIMING = {
-    "idle_before_s": checks.number(0, _DAY_S),
-    "idle_after_s": checks.number(0, _DAY_S),
-    "cooldown_s": checks.number(0, _DAY_S),
-    "cooldown_margin_percent": checks.number(0, 100),
-    "timeout_s": checks.number(0.001, 30 * _DAY_S),
-    "expected_run_s": checks.number(0, 30 * _DAY_S),
+    "idle_before_s": validators.number(0, _DAY_S),
+    "idle_after_s": validators.number(0, _DAY_S),
+    "cooldown_s": validators.number(0, _DAY_S),
+    "cooldown_margin_percent": validators.number(0, 100),
+    "timeout_s": validators.number(0.001, 30 * _DAY_S),
+    "expected_run_s": validators.number(0, 30 * _DAY_S),
 }
 _TABLES = ("static", "space", "env", "timing")
-_ACTED_ON = {NODES: checks.whole_number(1, 100_000), HOST_FREQUENCY: checks.number(0.1, 10)}
+_ACTED_ON = {NODES: validators.whole_number(1, 100_000), HOST_FREQUENCY: validators.number(0.1, 10)}
 _SET_BY_THE_SWEEP = {
     variable_name("output"): "each execution gets a folder under the sweep's -o",
     variable_name("idle_before_s"): "set idle_before_s in [timing]",
@@ -104,7 +104,7 @@ def parse_plan(document: Mapping[str, Any]) -> Plan:
     return plan
 
 
-def checked(key: str, value: Any, check: checks.Check) -> Any:
+def checked(key: str, value: Any, check: validators.Check) -> Any:
     try:
         return check(value)
     except ValueError as error:
@@ -165,7 +165,7 @@ def _grid(table: str, given: Mapping[str, Any]) -> Grid:
             raise InputError(f"{key!r} cannot name a parameter; use letters, digits, _ and -")
         if name in ("command", "system"):
             raise InputError(f"{key} cannot be a parameter; {_right_place(name)}")
-        grid[name] = checked(key, value, checks.levels)
+        grid[name] = checked(key, value, validators.levels)
         for level in grid[name] if name in _ACTED_ON else ():
             checked(key, level, _ACTED_ON[name])
     return grid
@@ -179,7 +179,7 @@ def _variables(given: Mapping[str, Any]) -> dict[str, str]:
             raise InputError(f"env.{name} is set by the sweep; {_SET_BY_THE_SWEEP[name]}")
         if name in SETTINGS or name in _TIMING:
             raise InputError(f"env.{name} is a setting, not a variable; {_right_place(name)}")
-    return {name: checked(f"env.{name}", given[name], checks.scalar_text) for name in given}
+    return {name: checked(f"env.{name}", given[name], validators.scalar_text) for name in given}
 
 
 def _check_parameters(plan: Plan) -> None:

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from pyxphi.errors import UnavailableError
-from pyxphi.experiment import node_agent
-from pyxphi.experiment.placement import AgentCommand, Placement
-from pyxphi.experiment.processes import module_command
-from pyxphi.experiment.task import Task
+from pyxphi.experiment.execution import node_agent
+from pyxphi.experiment.execution.placement import AgentCommand, Placement
+from pyxphi.experiment.execution.processes import module_command
+from pyxphi.experiment.execution.task import Task
 
 _REPLY_PATIENCE_S = 300  # Python can take minutes to start from a busy shared disk
 _EXIT_PATIENCE_S = 30

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyxphi.experiment.execution import Execution
-from pyxphi.experiment.intervals import Estimate, estimates
-from pyxphi.experiment.plan import OBJECTIVES, Plan, Values, key, size
-from pyxphi.experiment.schedule import search_for, trials_of
+from pyxphi.experiment.execution.records import Execution
+from pyxphi.experiment.plan.definition import OBJECTIVES, Plan, Values, key, size
+from pyxphi.experiment.search.intervals import Estimate, estimates
+from pyxphi.experiment.search.schedule import search_for, trials_of
 
 _UNITS = {"energy": "j", "time": "s", "edp": "js"}
 

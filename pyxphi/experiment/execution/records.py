@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pyxphi.experiment.plan import Values
+from pyxphi.experiment.plan.definition import Values
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import boxcox, inv_boxcox, ndtr, softmax
 
-from pyxphi.experiment.placeholders import is_number
+from pyxphi.experiment.plan.placeholders import is_number
 
 Floats = NDArray[np.float64]
 Points = NDArray[np.intp]  # a row per configuration, holding its level on each axis

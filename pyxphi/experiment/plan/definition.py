@@ -1,4 +1,4 @@
-"""What a sweep is to run. plan_file.py reads it from TOML and checks it."""
+"""What a sweep is to run. toml_file.py reads it from TOML and checks it."""
 
 import itertools
 import math
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyxphi.experiment.placeholders import Value, fill, fill_words
+from pyxphi.experiment.plan.placeholders import Value, fill, fill_words
 from pyxphi.recording.options import variable_name
 
 NODES = "nodes"

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
-from pyxphi.experiment.processes import MARKER
-from pyxphi.experiment.task import Task
+from pyxphi.experiment.execution.processes import MARKER
+from pyxphi.experiment.execution.task import Task
 
 _HOST_FILE_VARIABLES = (
     "HYDRA_HOST_FILE",

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pyxphi.experiment import cooldown
-from pyxphi.experiment.task import Outcome, Task
+from pyxphi.experiment.execution import cooldown
+from pyxphi.experiment.execution.task import Outcome, Task
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from pyxphi.experiment.placeholders import Value, as_text, is_number
+from pyxphi.experiment.plan.placeholders import Value, as_text, is_number
 
 Check = Callable[[Any], Any]
 

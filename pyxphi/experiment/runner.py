@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pyxphi.errors import InputError
-from pyxphi.experiment import preflight
-from pyxphi.experiment.execution import Execution, Step
-from pyxphi.experiment.files import last_lines
+from pyxphi.experiment.execution import preflight
+from pyxphi.experiment.execution.launchers import abandon, choose_launcher, launch
+from pyxphi.experiment.execution.measurement import measured
+from pyxphi.experiment.execution.records import Execution, Step
+from pyxphi.experiment.execution.task import (
+    OUTPUT_FILE,
+    RUN_FOLDER,
+    TASK_FILE,
+    Outcome,
+    Task,
+    execution_task,
+)
 from pyxphi.experiment.folder import SweepFolder
 from pyxphi.experiment.forecast import Pace
-from pyxphi.experiment.launchers import abandon, choose_launcher, launch
-from pyxphi.experiment.measurement import measured
-from pyxphi.experiment.plan import Plan
-from pyxphi.experiment.schedule import Schedule
-from pyxphi.experiment.task import OUTPUT_FILE, RUN_FOLDER, TASK_FILE, Outcome, Task
-from pyxphi.experiment.tasks import execution_task
+from pyxphi.experiment.plan.definition import Plan
+from pyxphi.experiment.search.schedule import Schedule
+from pyxphi.experiment.storage import last_lines
 
 
 class Progress(Protocol):

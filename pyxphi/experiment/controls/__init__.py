@@ -1,0 +1,1 @@
+"""The hardware settings that a sweep holds during an execution, and restores after it."""

@@ -1,0 +1,1 @@
+"""Runs one configuration on its nodes, and reads its time and energy."""

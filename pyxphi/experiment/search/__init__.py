@@ -1,0 +1,1 @@
+"""Chooses the configurations to run, and finds the optima among those that ran."""
