@@ -1,7 +1,7 @@
 """What reports are written in. A block belongs to no medium; `renderers/` draws each kind."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 import plotly.graph_objects as go
@@ -31,6 +31,7 @@ class Facts:
 
     pairs: Sequence[tuple[str, str]]
     name: str = ""  # its id on a page
+    colours: Mapping[str, str] = field(default_factory=dict)  # of some names, in a terminal
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Card(NamedTuple):
     label: str
     value: str
     note: str = ""
+    details: Sequence[str] = ()  # a line each, between the value and the note
 
 
 @dataclass(frozen=True)

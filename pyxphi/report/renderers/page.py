@@ -15,6 +15,7 @@ from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
 from pyxphi.report.blocks import Block, Canvas, Chart, Document, Elastic, Folded, Picture, Text
+from pyxphi.report.labels import distinct_labels
 from pyxphi.report.wording import shortened
 from pyxphi.version import VERSION
 
@@ -92,6 +93,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
+        distinct_labels=distinct_labels,
         drawn=_drawn,
         json_block=_json_block,
         kind=lambda block: type(block).__name__,

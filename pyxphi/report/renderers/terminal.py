@@ -3,7 +3,7 @@
 import math
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import assert_never
 
 import rich.table
@@ -86,12 +86,12 @@ def _drawn(block: Block) -> Iterable[RenderableType]:
         case Table():
             return _table(block)
         case blocks.Facts(pairs):
-            return [_grid(pairs, _GAP)]
+            return [_grid(pairs, _GAP, block.colours)]
         case blocks.Ranking(items):
             rows = (f"{text} (--show {chapter})" for text, chapter in items)
             return [_grid([(f"{n}.", row) for n, row in enumerate(rows, start=1)], 1)]
         case blocks.Cards(cards):
-            return [_grid([(label, "; ".join(filter(None, rest))) for label, *rest in cards], _GAP)]
+            return [_grid([row for card in cards for row in _card_rows(card)], _GAP)]
         case blocks.Listing(lines):
             return _listing(lines)
         case blocks.Folded(title, inner):
@@ -105,12 +105,20 @@ def _line(text: str, style: str = "") -> rich.text.Text:
     return rich.text.Text(terminal_text(text), style=style)
 
 
-def _grid(pairs: Iterable[tuple[str, str]], gap: int) -> rich.table.Table:
+def _card_rows(card: blocks.Card) -> list[tuple[str, str]]:
+    if not card.details:
+        return [(card.label, "; ".join(filter(None, (card.value, card.note))))]
+    return [(card.label, card.value), *(("", text) for text in (*card.details, card.note) if text)]
+
+
+def _grid(
+    pairs: Iterable[tuple[str, str]], gap: int, colours: Mapping[str, str] | None = None
+) -> rich.table.Table:
     grid = rich.table.Table.grid(padding=(0, gap))
     grid.add_column(overflow="fold")
     grid.add_column(overflow="fold")
-    for pair in pairs:
-        grid.add_row(*map(_line, pair))
+    for name, value in pairs:
+        grid.add_row(_line(name, (colours or {}).get(name, "")), _line(value))
     return grid
 
 

@@ -1,0 +1,33 @@
+"""Short labels for long names, which still tell the names apart."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from os.path import commonprefix
+
+from pyxphi.report.wording import shortened
+
+
+def distinct_labels(names: Iterable[str], longest: int) -> list[str]:
+    """Shortens each name to `longest` characters, and gives different names different labels.
+
+    Names that would shorten alike are shown from just before their first difference. If that is
+    not enough, they are numbered.
+    """
+    given = list(names)
+    alike = defaultdict(list)
+    for name in dict.fromkeys(given):
+        alike[shortened(name, longest)].append(name)
+    labels = {}
+    for label, group in alike.items():
+        start = max(len(commonprefix(group)) - longest // 4, 0)
+        labels |= {name: _excerpt(name, start, longest) if group[1:] else label for name in group}
+    uses = Counter(labels.values())
+    for number, (name, label) in enumerate(labels.items(), start=1):
+        if uses[label] > 1:
+            labels[name] = f"{number}: " + shortened(label, longest - len(f"{number}: "))
+    return [labels[name] for name in given]
+
+
+def _excerpt(name: str, start: int, longest: int) -> str:
+    rest = "…" * bool(start) + name[start:]
+    return rest if len(rest) <= longest else rest[: longest - 1] + "…"
