@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from os.path import commonprefix
 
 from pyxphi.report.wording import shortened
 
@@ -17,15 +16,20 @@ def distinct_labels(names: Iterable[str], longest: int) -> list[str]:
     alike = defaultdict(list)
     for name in dict.fromkeys(given):
         alike[shortened(name, longest)].append(name)
-    labels = {}
+    labels: dict[str, str] = {}
     for label, group in alike.items():
-        start = max(len(commonprefix(group)) - longest // 4, 0)
+        start = max(_first_difference(group) - longest // 4, 0)
         labels |= {name: _excerpt(name, start, longest) if group[1:] else label for name in group}
     uses = Counter(labels.values())
     for number, (name, label) in enumerate(labels.items(), start=1):
         if uses[label] > 1:
             labels[name] = f"{number}: " + shortened(label, longest - len(f"{number}: "))
     return [labels[name] for name in given]
+
+
+def _first_difference(names: list[str]) -> int:
+    pairs = enumerate(zip(min(names), max(names), strict=False))
+    return next((at for at, (one, other) in pairs if one != other), len(min(names)))
 
 
 def _excerpt(name: str, start: int, longest: int) -> str:

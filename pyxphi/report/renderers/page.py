@@ -16,10 +16,12 @@ from plotly.offline import get_plotlyjs
 
 from pyxphi.report.blocks import Block, Canvas, Chart, Document, Elastic, Folded, Picture, Text
 from pyxphi.report.labels import distinct_labels
+from pyxphi.report.tables import Layout, Table
 from pyxphi.report.wording import shortened
 from pyxphi.version import VERSION
 
 _MOST_ROWS = 500
+_LONGEST_CELL = 200
 _SCRIPT_SAFE = str.maketrans({"<": r"\u003c", ">": r"\u003e", "&": r"\u0026"})
 
 # Blue against orange, and darker for worse, so that neither hue nor colour is needed to read it.
@@ -68,6 +70,16 @@ def _drawn(blocks: Iterable[Block]) -> Iterator[Block | Plots | Canvas]:
     yield from [Plots(charts)] * bool(charts)
 
 
+def _layout(table: Table) -> Layout:
+    """Lays a table out with its long texts shortened, so that they differ where they did."""
+    layout = table.layout(_MOST_ROWS)
+    for number in range(len(table.columns)):
+        labels = distinct_labels((row[number].text for row in layout.rows), _LONGEST_CELL)
+        for row, label in zip(layout.rows, labels, strict=True):
+            row[number] = row[number]._replace(text=label)
+    return layout
+
+
 def _prose(text: str) -> Markup:
     """Escapes sentences, and sets what stands between backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
@@ -97,13 +109,13 @@ def _environment() -> jinja2.Environment:
         drawn=_drawn,
         json_block=_json_block,
         kind=lambda block: type(block).__name__,
+        layout=_layout,
         prose=_prose,
         shade=_shade,
         shortened=shortened,
     )
     environment.globals.update(
         version=VERSION,
-        most_rows=_MOST_ROWS,
         efficiency_bands=_EFFICIENCY_BANDS,
         plotly_script=lambda: Markup(get_plotlyjs()),
     )
