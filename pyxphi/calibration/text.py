@@ -1,69 +1,86 @@
-"""A calibration's results in the terminal."""
+"""A calibration's results as a document."""
 
 import shlex
 
-from rich.console import RenderableType
-
 from pyxphi.calibration.destination import Destination
 from pyxphi.calibration.results import LoadCheck, Results, SensorResult
-from pyxphi.report.terminal import heading, line, print_blocks, print_unwrapped, table
-from pyxphi.report.wording import UNAVAILABLE, counted, figure
+from pyxphi.report.blocks import Block, Chapter, Document, Text, notes
+from pyxphi.report.tables import Column, Entry, Remarked, Table, numbers
+from pyxphi.report.wording import UNAVAILABLE, counted
 
-_RESPONSE_HEADERS = ("sensor", "period ms", "delay ms", "window ms", "filter ms", "idle W")
-_CHECK_HEADERS = ("sensor", "load", "steady W", "expected J", "found J", "error %", "interval")
+_RESPONSE_COLUMNS = (
+    Column("sensor"),
+    *(
+        Column(f"{name} ms", lambda seconds: f"{1e3 * seconds:z.1f}")
+        for name in ("period", "delay", "window", "filter")
+    ),
+    numbers("idle W"),
+)
+_CHECK_COLUMNS = (
+    Column("sensor"),
+    Column("load"),
+    *map(numbers, ("steady W", "expected J", "found J")),
+    Column("error %", lambda fraction: f"{100 * fraction:+z.1f}"),
+    Column("interval"),
+)
 
 
-def print_results(results: Results, destination: Destination) -> None:
+def results_document(results: Results, destination: Destination) -> Document:
     machine, sensors = results.machine, results.sensors
-    loaded = ", ".join([counted(machine.loaded_cpus, "CPU"), *machine.loaded_gpus])
-    blocks: list[RenderableType] = [
-        line(f"{machine.node}: {machine.cpu}; loaded {loaded}"),
-        heading("Responses, with 95 % intervals"),
-        table(_RESPONSE_HEADERS, map(_response_row, sensors)),
-        *(
-            line(f"{each.name} has no calibration: {each.reason}.")
-            for each in sensors
-            if each.reason
-        ),
-    ]
+    table = Table("responses", _RESPONSE_COLUMNS, [_response_row(each) for each in sensors])
+    reasons = [f"{it.name} has no calibration: {it.reason}." for it in sensors if it.reason]
+    chapters = [Chapter("responses", "Responses, with 95 % intervals", [table, *notes(reasons)])]
     if rows := [_check_row(each.name, check) for each in sensors for check in each.checks]:
-        blocks.append(heading("Joules of the short phases, against steady power × time"))
-        blocks.append(table(_CHECK_HEADERS, rows, text_columns=2))
+        title = "Joules of the short phases, against steady power × time"
+        chapters.append(Chapter("checks", title, [Table("checks", _CHECK_COLUMNS, rows)]))
     if results.notes:
-        blocks += [heading("Notes"), *map(line, results.notes)]
-    print_blocks([*blocks, line("")])
-    file = shlex.quote(str(destination.file))
-    if any(each.calibration for each in sensors):
-        print_unwrapped(f"To use it: pyxphi record --calibration {file} ...")
+        chapters.append(Chapter("notes", "Notes", notes(results.notes)))
+    chapters.append(Chapter("files", "Files", _advice(results, destination)))
+    loaded = ", ".join([counted(machine.loaded_cpus, "CPU"), *machine.loaded_gpus])
+    return Document(machine.node, f"{machine.cpu}; loaded {loaded}", (), chapters)
+
+
+def _advice(results: Results, destination: Destination) -> list[Block]:
+    file, folder = (shlex.quote(str(path)) for path in (destination.file, destination.folder))
+    if any(each.calibration for each in results.sensors):
+        use = f"To use it: pyxphi record --calibration {file} ..."
     else:
-        print_unwrapped(f"No sensor was calibrated, so {file} will change no recording.")
-    print_unwrapped(f"To send as a test case: {shlex.quote(str(destination.folder))}")
+        use = f"No sensor was calibrated, so {file} will change no recording."
+    return [Text(use, "verbatim"), Text(f"To send as a test case: {folder}", "verbatim")]
 
 
-def _response_row(sensor: SensorResult) -> list[str]:
-    response = [UNAVAILABLE] * 3
+def _response_row(sensor: SensorResult) -> list[Entry]:
+    response: list[Entry] = [UNAVAILABLE] * 3
     if found := sensor.calibration:
         has_window = sensor.kind.reading != "energy"
         response = [
-            _milliseconds(found.delay_s, found.delay_error_s),
-            _milliseconds(found.window_s, found.window_error_s) if has_window else "none",
-            _milliseconds(found.filter_s, found.filter_error_s),
+            _with_error(found.delay_s, found.delay_error_s),
+            _with_error(found.window_s, found.window_error_s) if has_window else "none",
+            _with_error(found.filter_s, found.filter_error_s),
         ]
-    period = UNAVAILABLE if sensor.period_s is None else f"{1e3 * sensor.period_s:.1f}"
-    return [sensor.name, period, *response, figure(sensor.idle_w)]
+    return [
+        sensor.name,
+        _or_unavailable(sensor.period_s),
+        *response,
+        _or_unavailable(sensor.idle_w),
+    ]
 
 
-def _milliseconds(value_s: float, error_s: float) -> str:
-    return f"{1e3 * value_s:z.1f} ± {1e3 * error_s:.1f}"
-
-
-def _check_row(name: str, check: LoadCheck) -> list[str]:
+def _check_row(name: str, check: LoadCheck) -> list[Entry]:
     return [
         name,
         check.load,
-        figure(check.steady_w),
-        figure(check.expected_j),
-        "unresolved" if check.energy_j is None else figure(check.energy_j),
-        UNAVAILABLE if check.error is None else f"{100 * check.error:+z.1f}",
+        check.steady_w,
+        check.expected_j,
+        "unresolved" if check.energy_j is None else check.energy_j,
+        _or_unavailable(check.error),
         "holds" if check.interval_holds else "misses",
     ]
+
+
+def _with_error(value_s: float, error_s: float) -> Remarked:
+    return Remarked(value_s, f"{{}} ± {1e3 * error_s:.1f}")
+
+
+def _or_unavailable(value: float | None) -> Entry:
+    return UNAVAILABLE if value is None else value

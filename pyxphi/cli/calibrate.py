@@ -9,12 +9,13 @@ import pyxphi
 from pyxphi.calibration.destination import choose_destination
 from pyxphi.calibration.measurement import measured_sensors, record_loads
 from pyxphi.calibration.results import results_of
-from pyxphi.calibration.text import print_results
+from pyxphi.calibration.text import results_document
 from pyxphi.errors import InputError
 from pyxphi.notices import say
 from pyxphi.recording import options
 from pyxphi.recording.launcher import current_launch
 from pyxphi.report.json_text import json_text
+from pyxphi.report.renderers.terminal import print_document
 from pyxphi.report.wording import counted
 
 _SENSOR_OPTIONS = ("sysfs", "power", "power_command", "power_remote", "power_period_ms")
@@ -67,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
         paths = {"file": str(destination.file), "folder": str(destination.folder)}
         print(json_text(asdict(results) | paths))
     else:
-        print_results(results, destination)
+        print_document(results_document(results, destination))
     return 0
 
 

@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 
 from pyxphi.counters.survey import Check, survey_counters, survey_sampling
 from pyxphi.devices.survey import survey_devices
@@ -18,11 +17,14 @@ from pyxphi.recording.counting import requested_names
 from pyxphi.recording.launcher import launcher_rank
 from pyxphi.recording.options import Options, add_flags, keywords_from_flags, resolve_options
 from pyxphi.recording.placement import trusts_cycle_counter
-from pyxphi.report.checks import print_checks
+from pyxphi.report.blocks import Chapter, Document, Facts
 from pyxphi.report.json_text import json_text
+from pyxphi.report.renderers.terminal import print_document
 from pyxphi.sensors.live import survey as survey_sensors
 from pyxphi.version import VERSION
 
+_YES, _PART, _NO = "yes ", "part", "no  "  # of one width, so that all sections line up
+_STATE_COLOURS = {_YES: "green", _PART: "yellow", _NO: "red"}
 _MPI_TIMEOUT_S = 60
 # A process of its own, because a broken MPI may crash. It loads the library and starts no job.
 _MPI_QUESTION = """
@@ -42,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """What is missing is a finding and no failure, so the status is 0."""
+    """Prints the findings. What is missing is no failure, so the status is 0."""
     options = resolve_options(keywords_from_flags(arguments))
     if launcher_rank() != 0:
         return 0
@@ -55,18 +57,29 @@ def run(arguments: argparse.Namespace) -> int:
         "Sampling": survey_sampling,
         "Devices": lambda: list(_devices()),
     }
-    sections = {title: _surviving(survey) for title, survey in surveys.items()}
+    sections = {title: _guarded(survey) for title, survey in surveys.items()}
     if arguments.json:
-        plain = {title.lower(): list(map(asdict, checks)) for title, checks in sections.items()}
-        print(json_text(plain))
+        print(json_text({title.lower(): checks for title, checks in sections.items()}))
     else:
-        machine = f"{socket.gethostname()}: {provenance.cpu_model()}"
-        print_checks(f"pyxphi {VERSION}, Python {platform.python_version()}, {machine}", sections)
+        title = f"pyxphi {VERSION}, Python {platform.python_version()}, {socket.gethostname()}"
+        chapters = [_chapter(*section) for section in sections.items()]
+        print_document(Document(title, provenance.cpu_model(), (), chapters))
     return 0
 
 
-def _surviving(survey: Callable[[], list[Check]]) -> list[Check]:
-    """The doctor is called to broken machines, so one failure must not hide the other findings."""
+def _chapter(title: str, checks: list[Check]) -> Chapter:
+    pairs = []
+    for check in checks:
+        state = _NO if not check.found else _PART if check.reason else _YES
+        finding = "; but ".join(filter(None, (check.found, check.reason)))
+        pairs.append((state, f"{check.subject}: {finding}"))
+        if check.remedy:
+            pairs.append(("  ->", check.remedy))
+    return Chapter(title.lower(), title, [Facts(pairs, colours=_STATE_COLOURS)])
+
+
+def _guarded(survey: Callable[[], list[Check]]) -> list[Check]:
+    """Runs a survey, and turns its failure into a finding so that the others are still shown."""
     try:
         return survey()
     except Exception as error:

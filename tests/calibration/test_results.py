@@ -5,9 +5,10 @@ import pytest
 from pyxphi.calibration.destination import choose_destination
 from pyxphi.calibration.measurement import Machine, Measurement
 from pyxphi.calibration.results import results_of
-from pyxphi.calibration.text import print_results
+from pyxphi.calibration.text import results_document
 from pyxphi.log.tables.calibration import Calibration
 from pyxphi.log.tables.power import Description
+from pyxphi.report.renderers.terminal import print_document
 
 METER = Description("pdu", "user", "node", "power", ("power_w",), 1.0, "a function")
 MEASUREMENT = Measurement(Machine("n1", "Some CPU", 8, 8, []), ["idle", "cpu"], [])
@@ -44,7 +45,7 @@ def test_the_short_phases_are_compared_with_steady_power_times_time(capsys, tmp_
     expected = Calibration(0.02, 0.003, 0.1, 0.004, 0.0, 0.0005, 49)
     assert vars(sensor.calibration) == pytest.approx(vars(expected))
     assert found.notes == []
-    print_results(found, choose_destination(str(tmp_path / "n1.json")))
+    print_document(results_document(found, choose_destination(str(tmp_path / "n1.json"))))
     printed = " ".join(capsys.readouterr().out.split())
     assert "pdu 100.0 20.0 ± 3.0 100.0 ± 4.0 0.0 ± 0.5 49.00" in printed
     assert "pdu cpu 150.0 1500 1350 -10.0 misses" in printed

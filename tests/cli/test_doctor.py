@@ -43,4 +43,4 @@ def test_it_speaks_once_for_a_job():
     lines = run(*mpirun(2), *PYXPHI, "doctor", env={"TERM": "dumb"}).stdout.splitlines()
     titles = ["MPI", "Clock", "Sensors", "Counters", "Sampling", "Devices"]
     assert [line for line in lines if line in titles] == titles
-    assert any(line.startswith("yes  library") for line in lines)
+    assert any(line.startswith("yes   library") for line in lines)
