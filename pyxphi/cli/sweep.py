@@ -3,23 +3,26 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from pyxphi.analysis.sweep import OBJECTIVES, SweepResults
 from pyxphi.errors import InputError, PyxphiError, UnavailableError
 from pyxphi.experiment.controls.cpu_frequency import restore_abandoned
 from pyxphi.experiment.execution.processes import interruptible_once
 from pyxphi.experiment.folder import SweepFolder
-from pyxphi.experiment.plan.definition import LAUNCHERS, OBJECTIVES, Plan
+from pyxphi.experiment.plan.definition import LAUNCHERS, Plan
 from pyxphi.experiment.plan.toml_file import SETTINGS, checked, load_plan
 from pyxphi.experiment.preview import preview
-from pyxphi.experiment.results import add_comparison, summarise
+from pyxphi.experiment.results import summarise
 from pyxphi.experiment.runner import run_sweep
 from pyxphi.experiment.search.schedule import schedule_for
 from pyxphi.notices import say
 from pyxphi.recording.launcher import current_launch
 from pyxphi.recording.options import flag_name
 from pyxphi.report.json_text import json_text
-from pyxphi.report.sweep import files, text
+from pyxphi.report.renderers.terminal import print_document
+from pyxphi.report.sweep.document import results_document
+from pyxphi.report.sweep.files import write_results
+from pyxphi.report.sweep.preview import preview_document
 from pyxphi.report.sweep.progress import shown_progress
 
 _OVERRIDES = ("launcher", "objective", "budget", "max_slowdown_percent")
@@ -70,14 +73,14 @@ def run(arguments: argparse.Namespace) -> int:
         folder.stored()
     else:
         _sweep(plan, folder, arguments)
-    results = _write_results(plan, folder, arguments)
+    results = _results(plan, folder, arguments)
+    write_results(results, folder.path, arguments.html)
     if arguments.json:
         print(json_text(results))
     else:
-        text.print_results(results, arguments.output)
-    if results["executions"] and results["failed"] == results["executions"]:
-        last = results["runs"][-1]
-        raise PyxphiError(f"every execution failed; the last because {last['reason']}")
+        print_document(results_document(results, arguments.output / "results.html"))
+    if results.runs and not any(each.succeeded for each in results.runs):
+        raise PyxphiError(f"every execution failed; the last because {results.runs[-1].reason}")
     return 0
 
 
@@ -119,7 +122,7 @@ def _dry_run(plan: Plan, arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json_text(foreseen))
     else:
-        text.print_preview(foreseen)
+        print_document(preview_document(foreseen))
     return 0
 
 
@@ -137,11 +140,8 @@ def _sweep(plan: Plan, folder: SweepFolder, arguments: argparse.Namespace) -> No
         raise PyxphiError(f"the sweep stopped: {error}; the same command resumes it") from None
 
 
-def _write_results(
-    plan: Plan, folder: SweepFolder, arguments: argparse.Namespace
-) -> dict[str, Any]:
-    results = summarise(*folder.continued(plan, arguments.search), folder.executions())
-    for other in arguments.compare:
-        add_comparison(results, SweepFolder(other))
-    files.write_results(results, folder.path, arguments.html)
-    return results
+def _results(plan: Plan, folder: SweepFolder, arguments: argparse.Namespace) -> SweepResults:
+    others = [
+        summarise(*it.stored(), it.executions()) for it in map(SweepFolder, arguments.compare)
+    ]
+    return summarise(*folder.continued(plan, arguments.search), folder.executions(), others)

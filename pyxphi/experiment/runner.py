@@ -3,13 +3,13 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
+from pyxphi.analysis.sweep import Execution, Values
 from pyxphi.errors import InputError
 from pyxphi.experiment.execution import preflight
 from pyxphi.experiment.execution.launchers import abandon, choose_launcher, launch
 from pyxphi.experiment.execution.measurement import measured
-from pyxphi.experiment.execution.records import Execution, Step
 from pyxphi.experiment.execution.task import (
     OUTPUT_FILE,
     RUN_FOLDER,
@@ -20,17 +20,18 @@ from pyxphi.experiment.execution.task import (
 )
 from pyxphi.experiment.folder import SweepFolder
 from pyxphi.experiment.forecast import Pace
-from pyxphi.experiment.plan.definition import Plan
+from pyxphi.experiment.plan.definition import Plan, Step
 from pyxphi.experiment.search.schedule import Schedule
 from pyxphi.experiment.storage import last_lines
+from pyxphi.report.wording import counted
 
 
 class Progress(Protocol):
     def say(self, message: str) -> None: ...
 
-    def begin(self, finished: int, total: int, values: dict[str, Any]) -> None: ...
+    def begin(self, finished: int, total: int, values: Values) -> None: ...
 
-    def end(self, execution: dict[str, Any], time_left_s: float) -> None: ...
+    def end(self, execution: Execution, time_left_s: float) -> None: ...
 
 
 def run_sweep(
@@ -52,7 +53,7 @@ def run_sweep(
         progress.say("Trying each host frequency.")
     frequency_method = preflight.find_frequency_method(plan, launcher, folder)
     if done:
-        progress.say(f"Resuming after {len(done)} finished executions.")
+        progress.say(f"Resuming after {counted(len(done), 'finished execution')}.")
 
     total, pace = len(done) + remaining.total(), Pace(remaining)
     start = time.monotonic()
@@ -66,7 +67,7 @@ def run_sweep(
         folder.add(done[-1], place)
         previous_start, start = start, time.monotonic()
         pace.note(step, start - previous_start)
-        progress.end(vars(done[-1]), pace.time_left_s())
+        progress.end(done[-1], pace.time_left_s())
         if not any(each.succeeded or each.absent_region for each in done[:-1]):
             _refuse_absent_region(done[-1])
 

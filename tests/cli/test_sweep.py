@@ -259,7 +259,7 @@ def test_listed_hosts_are_reached_through_the_remote_shell(tmp_path, program):
 def test_a_finished_sweep_is_reported_compared_and_kept_from_another_plan(tmp_path, program):
     plan = write_plan(tmp_path, program, system="[b]old", space={"what": ["work"]})
     first = run(*sweep_words(plan)).stdout
-    assert first.startswith("The energy optima rest on modelled power")
+    assert "\n! The energy optima rest on modelled power" in first.split("\n\n")[0]
     plan.write_text("# only a comment\n" + plan.read_text())
     assert run(*sweep_words(plan)).stdout == first
     assert len(calls(tmp_path)) == 1

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyxphi.experiment.execution.records import Trial
 from pyxphi.experiment.search.bayesian import ModelSearch
 from pyxphi.experiment.search.schedule import default_budget
+from pyxphi.experiment.search.trials import Trial
 
 GHZ = [1.2, 1.4, 1.6, 1.8, 2.0, 2.2, 2.4, 2.6]
 CORES = [4, 8, 16, 24, 32, 40, 48, 60]

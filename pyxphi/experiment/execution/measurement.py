@@ -7,9 +7,9 @@ from typing import Any
 from pyxphi.analysis.energy.summary import window_totals
 from pyxphi.analysis.logs import RunLogs, open_run
 from pyxphi.analysis.overview import dropped_rows
+from pyxphi.analysis.sweep import Execution
 from pyxphi.analysis.window import Window, window_of
 from pyxphi.errors import InputError, LogError, PyxphiError
-from pyxphi.experiment.execution.records import Execution
 from pyxphi.experiment.execution.task import Outcome, Task
 from pyxphi.log.folder import ranks_in
 from pyxphi.log.tables.regions import EVENTS

@@ -6,50 +6,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyxphi.experiment.plan.placeholders import Value, fill, fill_words
+from pyxphi.analysis.sweep import Design, Grid, Level, Values
+from pyxphi.experiment.plan.placeholders import fill, fill_words
 from pyxphi.recording.options import variable_name
 
 NODES = "nodes"
 HOST_FREQUENCY = "host_frequency_ghz"
-OBJECTIVES = ("energy", "time", "edp")
 LAUNCHERS = ("auto", "local", "slurm")
 
-Values = dict[str, Value]
-Grid = dict[str, list[Value]]
-
 
 @dataclass(frozen=True)
-class Timing:
-    idle_before_s: float = 20.0
-    idle_after_s: float = 10.0
-    cooldown_s: float = 60.0
-    cooldown_margin_percent: float = 3.0
-    timeout_s: float | None = None
-    expected_run_s: float | None = None
-
-    @property
-    def idle_s(self) -> float:
-        return self.idle_before_s + self.idle_after_s
-
-
-@dataclass(frozen=True)
-class Plan:
-    command: list[str]
-    region: str | None = None
-    repeats: int = 3
+class Plan(Design):
     seed: int = 0
-    system: str | None = None
+    budget: int | None = None
     launcher: str = "auto"
     hosts: list[str] = field(default_factory=list)
     remote_shell: list[str] = field(default_factory=lambda: ["ssh", "-o", "BatchMode=yes"])
     sbatch_flags: list[str] = field(default_factory=list)
-    objective: str = "energy"
-    budget: int | None = None
-    max_slowdown_percent: float | None = None
-    static: Grid = field(default_factory=dict)
-    space: Grid = field(default_factory=dict)
-    env: dict[str, str] = field(default_factory=dict)
-    timing: Timing = Timing()
 
     @property
     def parameters(self) -> Grid:
@@ -77,6 +50,19 @@ class Plan:
         }
 
 
+@dataclass(frozen=True)
+class Step:
+    """One execution that is to run."""
+
+    static: Values
+    config: Values
+    purpose: str  # "grid", "explore" or "confirm"
+
+    @property
+    def values(self) -> Values:
+        return self.static | self.config
+
+
 def kilohertz(ghz: Any) -> int:
     return round(float(ghz) * 1e6)
 
@@ -89,6 +75,6 @@ def combinations(grid: Grid) -> list[Values]:
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
-def key(values: Mapping[str, Value]) -> str:
+def key(values: Mapping[str, Level]) -> str:
     """Identifies a configuration, whatever the order of its parameters."""
     return repr(sorted(values.items()))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-Value = str | int | float | bool | list[str]
+from pyxphi.analysis.sweep import Level
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_-]*"
 _FACTOR = rf"\s*(?:{_NAME}|\d+)\s*"
@@ -24,7 +24,7 @@ def is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
-def as_text(value: Value) -> str:
+def as_text(value: Level) -> str:
     if isinstance(value, list):
         return " ".join(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -45,7 +45,7 @@ def sole_name(word: str) -> str | None:
     return found["factors"].strip() if found and "*" not in word else None
 
 
-def fill(word: str, values: Mapping[str, Value]) -> str:
+def fill(word: str, values: Mapping[str, Level]) -> str:
     def replacement(found: re.Match[str]) -> str:
         if not found["factors"]:
             return found[0][0]
@@ -57,7 +57,7 @@ def fill(word: str, values: Mapping[str, Value]) -> str:
     return _pattern(word).sub(replacement, word)
 
 
-def fill_words(words: list[str], values: Mapping[str, Value]) -> list[str]:
+def fill_words(words: list[str], values: Mapping[str, Level]) -> list[str]:
     """A value stays within its word, except that a list gives one word for each of its items."""
     filled = []
     for word in words:

@@ -9,16 +9,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pyxphi.analysis.sweep import OBJECTIVES, Grid, Timing
 from pyxphi.errors import InputError
 from pyxphi.experiment.plan import validators
 from pyxphi.experiment.plan.definition import (
     HOST_FREQUENCY,
     LAUNCHERS,
     NODES,
-    OBJECTIVES,
-    Grid,
     Plan,
-    Timing,
     combinations,
     size,
 )

@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from pyxphi.experiment.plan.placeholders import Value, as_text, is_number
+from pyxphi.analysis.sweep import Level
+from pyxphi.experiment.plan.placeholders import as_text, is_number
 
 Check = Callable[[Any], Any]
 
@@ -92,7 +93,7 @@ def host_names(value: Any) -> list[str]:
     return list(value)
 
 
-def levels(value: Any) -> list[Value]:
+def levels(value: Any) -> list[Level]:
     """The values that one parameter takes. A single value may stand without brackets."""
     if isinstance(value, dict):
         raise ValueError("list its values, such as [1, 2, 4]; a name cannot contain a dot")
@@ -111,9 +112,9 @@ def levels(value: Any) -> list[Value]:
     return checked
 
 
-def _level(level: Any) -> Value:
+def _level(level: Any) -> Level:
     if isinstance(level, list):
         return [scalar_text(word) for word in level]
     scalar_text(level)
-    checked: Value = level
+    checked: Level = level
     return checked

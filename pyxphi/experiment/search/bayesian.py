@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist, pdist
 
-from pyxphi.experiment.execution.records import Trial
-from pyxphi.experiment.plan.definition import Grid, Values
+from pyxphi.analysis.sweep import Grid, Values
 from pyxphi.experiment.search.surrogate import Axis, Floats, Points, draw_surfaces
+from pyxphi.experiment.search.trials import Trial
 
 _MOST_CANDIDATES = 200
 _DESIGNS_TRIED = 30

@@ -4,22 +4,17 @@ import functools
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from pyxphi.analysis.sweep import Estimate
 
 _ENOUGH_REPEATS = 3
 
 
-@dataclass(frozen=True)
-class Estimate:
-    mean: float
-    low: float | None = None  # None where nothing was repeated
-    high: float | None = None
-
-    def overlaps(self, other: "Estimate") -> bool:
-        """Without intervals, two means cannot be told apart."""
-        if self.low is None or self.high is None or other.low is None or other.high is None:
-            return True
-        return self.low <= other.high and other.low <= self.high
+def overlap(one: Estimate, other: Estimate) -> bool:
+    """Tells whether two intervals meet. Means without intervals always count as meeting."""
+    if one.low is None or one.high is None or other.low is None or other.high is None:
+        return True
+    return one.low <= other.high and other.low <= one.high
 
 
 def estimates(samples: Sequence[Sequence[float]]) -> list[Estimate | None]:

@@ -5,14 +5,20 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from pyxphi.experiment.execution.records import Execution
-from pyxphi.experiment.plan.definition import OBJECTIVES, Plan, Values, key, size
-from pyxphi.experiment.search.intervals import Estimate, estimates
-from pyxphi.experiment.search.schedule import search_for, trials_of
-
-_UNITS = {"energy": "j", "time": "s", "edp": "js"}
+from pyxphi.analysis.sweep import (
+    OBJECTIVES,
+    Best,
+    Configuration,
+    Estimate,
+    Execution,
+    Optimum,
+    Values,
+)
+from pyxphi.experiment.plan.definition import Plan, key, size
+from pyxphi.experiment.search.intervals import estimates, overlap
+from pyxphi.experiment.search.schedule import search_for
+from pyxphi.experiment.search.trials import trials_of
 
 
 @dataclass
@@ -41,82 +47,66 @@ class Comparison:
         self._fastest_s = min((time.mean for time in times), default=math.nan)
         self._fastest_high_s = min((time.high or time.mean for time in times), default=math.nan)
         self._front = _pareto_front(self._having("energy"))
-        self._optima = {objective: self._optimum(objective) for objective in OBJECTIVES}
 
-    def configurations(self) -> list[dict[str, Any]]:
-        winners = {name: key(found["config"]) for name, found in self._optima.items() if found}
-        return [
-            self._figures(each)
-            | {"optimum_for": [name for name in winners if winners[name] == key(each.config)]}
+    def best(self) -> Best:
+        winners = {name: found for name in OBJECTIVES if (found := self._winner(name))}
+        rows = {
+            key(each.config): self._row(each, [name for name in winners if winners[name] is each])
             for each in self._measured
-        ]
-
-    def best(self) -> dict[str, Any]:
-        chosen = self._optima[self._plan.objective] or {}
-        headline = ("config", "energy_j", "time_s", "source", "clear_winner")
-        return {
-            "system": self._plan.system,
-            "static": self._static,
-            **{name: chosen.get(name) for name in headline},
-            "tried": len(self._measured),
-            "optima": self._optima,
         }
+        optima = {
+            name: self._optimum(name, winner, rows[key(winner.config)])
+            for name, winner in winners.items()
+        }
+        return Best(self._plan, self._static, list(rows.values()), optima)
 
-    def _optimum(self, objective: str) -> dict[str, Any] | None:
+    def _winner(self, objective: str) -> _Measured | None:
         eligible = [each for each in self._having(objective) if self._is_within_limit(each)]
-        if not eligible:
-            return None
-        winner = min(eligible, key=lambda each: each.mean(objective))
-        by_model = objective == self._plan.objective and self._was_searched()
-        if by_model:
-            configs = [each.config for each in eligible]
-            chosen = search_for(self._plan).winner(trials_of(self._executions), configs)
-            winner = next(each for each in eligible if key(each.config) == key(chosen))
+        if not eligible or not self._was_searched(objective):
+            return min(eligible, key=lambda each: each.mean(objective), default=None)
+        configs = [each.config for each in eligible]
+        chosen = search_for(self._plan).winner(trials_of(self._executions), configs)
+        return next(each for each in eligible if key(each.config) == key(chosen))
+
+    def _optimum(self, objective: str, winner: _Measured, row: Configuration) -> Optimum:
         rivals = [
             each.config
             for each in sorted(self._having(objective), key=lambda each: each.mean(objective))
             if each is not winner
             and self._may_be_within_limit(each)
             and (
-                each.estimates[objective].overlaps(winner.estimates[objective])
+                overlap(each.estimates[objective], winner.estimates[objective])
                 or each.mean(objective) < winner.mean(objective)
             )
         ]
+        by_model = self._was_searched(objective)
         whole_space = len(self._measured) == size(self._plan.space)
-        return self._figures(winner) | {
-            "chosen_by": "model" if by_model else "mean",
-            "whole_space": whole_space,
-            "clear_winner": not rivals and (whole_space or by_model),
-            "rivals": rivals,
-        }
+        is_clear = not rivals and (whole_space or by_model)
+        return Optimum(row, "model" if by_model else "mean", whole_space, is_clear, rivals)
 
-    def _figures(self, measured: _Measured) -> dict[str, Any]:
-        succeeded = sum(each.succeeded for each in measured.executions)
-        figures: dict[str, Any] = {
-            "system": self._plan.system,
-            "static": self._static,
-            "config": measured.config,
-            "succeeded": succeeded,
-            "failed": len(measured.executions) - succeeded,
-            "source": combined_source(each.source for each in measured.executions),
-        }
-        for objective, unit in _UNITS.items():
-            estimate = measured.estimates.get(objective)
-            figures[f"{objective}_{unit}"] = estimate and estimate.mean
-            figures[f"{objective}_low_{unit}"] = estimate and estimate.low
-            figures[f"{objective}_high_{unit}"] = estimate and estimate.high
-        watts = [e.energy_j / e.time_s for e in measured.executions if e.energy_j and e.time_s]
-        has_time = "time" in measured.estimates
-        return figures | {
-            "power_w": statistics.fmean(watts) if watts else None,
-            "slowdown_percent": self._slowdown_percent(measured) if has_time else None,
-            "within_limit": self._is_within_limit(measured) if has_time else None,
-            "pareto": key(measured.config) in self._front,
-        }
+    def _row(self, measured: _Measured, optimum_for: list[str]) -> Configuration:
+        executions, has_time = measured.executions, "time" in measured.estimates
+        succeeded = sum(each.succeeded for each in executions)
+        watts = [e.energy_j / e.time_s for e in executions if e.energy_j and e.time_s]
+        return Configuration(
+            system=self._plan.system,
+            static=self._static,
+            config=measured.config,
+            succeeded=succeeded,
+            failed=len(executions) - succeeded,
+            source=combined_source(each.source for each in executions),
+            partial=any(each.energy_lacks for each in executions),
+            estimates=measured.estimates,
+            power_w=statistics.fmean(watts) if watts else None,
+            slowdown_percent=self._slowdown_percent(measured) if has_time else None,
+            within_limit=self._is_within_limit(measured) if has_time else None,
+            pareto=key(measured.config) in self._front,
+            optimum_for=optimum_for,
+        )
 
-    def _was_searched(self) -> bool:
-        """Once a grid goes on from a search, the means decide."""
-        return self._executions[-1].purpose != "grid"
+    def _was_searched(self, objective: str) -> bool:
+        """Tells whether the models choose this optimum. Once a grid goes on, the means do."""
+        return objective == self._plan.objective and self._executions[-1].purpose != "grid"
 
     def _having(self, objective: str) -> list[_Measured]:
         return [each for each in self._measured if objective in each.estimates]

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from pyxphi.analysis.sweep import Execution, Grid
 from pyxphi.errors import InputError, PyxphiError
-from pyxphi.experiment.execution.records import Execution, Step, Trial
-from pyxphi.experiment.plan.definition import Grid, Plan, combinations, key, size
+from pyxphi.experiment.plan.definition import Plan, Step, combinations, key, size
+from pyxphi.experiment.search.trials import trials_of
 
 if TYPE_CHECKING:
     from pyxphi.experiment.search.bayesian import ModelSearch
@@ -127,7 +128,3 @@ def by_static(executions: Iterable[Execution]) -> defaultdict[str, list[Executio
     for execution in executions:
         groups[key(execution.static)].append(execution)
     return groups
-
-
-def trials_of(executions: Iterable[Execution]) -> list[Trial]:
-    return [Trial(each.config, each.time_s, each.energy_j) for each in executions]

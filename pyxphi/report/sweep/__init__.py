@@ -1,1 +1,1 @@
-"""Presents a sweep's results, which arrive as the plain data that `sweep --json` prints."""
+"""Presents a sweep: its progress, its results and its dry run."""

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 import rich.progress
 from rich.console import Console
 from rich.table import Column
 
+from pyxphi.analysis.sweep import Execution, Values
 from pyxphi.report.escaping import terminal_text
-from pyxphi.report.sweep.wording import duration_text, number_text, settings_text
+from pyxphi.report.sweep.phrases import duration_text, number_text, settings_text
 
 
 class SweepProgress:
@@ -21,14 +21,14 @@ class SweepProgress:
     def say(self, message: str) -> None:
         self._bar.console.out(terminal_text(message), highlight=False)
 
-    def begin(self, finished: int, total: int, values: dict[str, Any]) -> None:
+    def begin(self, finished: int, total: int, values: Values) -> None:
         self._position = f"[{finished + 1}/{total}]"
         description = terminal_text(settings_text(values))
         self._bar.update(self._task, completed=finished, total=total, description=description)
 
-    def end(self, execution: dict[str, Any], time_left_s: float) -> None:
+    def end(self, execution: Execution, time_left_s: float) -> None:
         left = f"{duration_text(time_left_s)} left"
-        settings = settings_text(execution["static"] | execution["config"])
+        settings = settings_text(execution.static | execution.config)
         self.say(f"{self._position} {settings}: {_outcome_text(execution)}; {left}")
         self._bar.update(self._task, advance=1, left=left)
 
@@ -54,10 +54,11 @@ def shown_progress() -> Iterator[SweepProgress]:
         yield SweepProgress(bar)
 
 
-def _outcome_text(execution: dict[str, Any]) -> str:
-    if execution["status"] != "ok":
-        return f"{execution['status']}, as {execution['reason']}"
-    time = f"{number_text(execution['time_s'])} s"
-    if execution["energy_j"] is None:
+def _outcome_text(execution: Execution) -> str:
+    if execution.time_s is None:
+        return f"{execution.status}, as {execution.reason}"
+    time = f"{number_text(execution.time_s)} s"
+    if execution.energy_j is None:
         return f"{time}, no energy"
-    return f"{time}, {number_text(execution['energy_j'])} J {execution['source']}"
+    quality = f"{execution.source}, partial" if execution.energy_lacks else execution.source
+    return f"{time}, {number_text(execution.energy_j)} J {quality}"

@@ -3,9 +3,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from pyxphi.experiment.execution.records import Trial
 from pyxphi.experiment.search.bayesian import ModelSearch
 from pyxphi.experiment.search.schedule import default_budget
+from pyxphi.experiment.search.trials import Trial
 from tests.support.surfaces import FAMILIES, searched
 
 
