@@ -102,7 +102,7 @@ def _plan_with_flags(arguments: argparse.Namespace) -> Plan:
 
 
 def _checked_folder(arguments: argparse.Namespace) -> SweepFolder:
-    """Whatever would spoil the report is refused now, not after hours of executions."""
+    """Returns the folder. What would spoil the report is refused now, not hours later."""
     if arguments.output is None:
         raise InputError("-o DIR is missing; name a folder for the sweep")
     if current_launch().size > 1:
@@ -118,11 +118,11 @@ def _dry_run(plan: Plan, arguments: argparse.Namespace) -> int:
         folder = SweepFolder(arguments.output)
         plan, search = folder.continued(plan, arguments.search)
         done = [e for e in folder.executions() if e.succeeded or not arguments.retry_failed]
-    foreseen = preview(plan, schedule_for(plan, search), done)
+    planned = preview(plan, schedule_for(plan, search), done)
     if arguments.json:
-        print(json_text(foreseen))
+        print(json_text(planned))
     else:
-        print_document(preview_document(foreseen))
+        print_document(preview_document(planned))
     return 0
 
 

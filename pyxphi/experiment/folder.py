@@ -63,7 +63,7 @@ class SweepFolder:
                     raise InputError(f"{self.path} holds {path.name} but no sweep; give another -o")
 
     def continued(self, plan: Plan, search: str | None) -> tuple[Plan, str]:
-        """The plan with its system named, and the search; by default those of the last start."""
+        """Returns the plan with its system named, and the search; by default the last start's."""
         system, last_search = socket.gethostname(), "grid"
         if self.execution_folders():
             old, last_search = self.stored()

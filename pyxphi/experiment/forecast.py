@@ -1,4 +1,4 @@
-"""How long the rest of a sweep will take."""
+"""Estimates how long the rest of a sweep will take."""
 
 import statistics
 from collections import defaultdict
@@ -9,13 +9,13 @@ from pyxphi.experiment.plan.definition import Plan, Step, key
 
 
 def duration_range_s(plan: Plan, count: int, done: Sequence[Execution]) -> tuple[float, float]:
-    """For `count` executions: with no cool-down needed, and with each taken in full."""
+    """Returns the time of `count` executions with no cool-down, and with each in full."""
     each_s = plan.timing.idle_s + (run_time_s(plan, done) or 0)
     return count * each_s, count * each_s + max(count - 1, 0) * plan.timing.cooldown_s
 
 
 def run_time_s(plan: Plan, done: Sequence[Execution]) -> float | None:
-    """The program's own time, as far as it is known."""
+    """Returns the program's own time, as far as it is known."""
     spans = [e.end_epoch_s - e.start_epoch_s for e in done if e.end_epoch_s and e.start_epoch_s]
     if not spans:
         return plan.timing.expected_run_s

@@ -25,7 +25,7 @@ def preview(plan: Plan, schedule: Schedule, done: Sequence[Execution]) -> Previe
         run_s=run_time_s(plan, done),
         shortest_s=shortest_s,
         longest_s=longest_s,
-        commands=[_command(plan, launcher, step) for step in schedule.foreseeable(done)],
+        commands=[_command(plan, launcher, step) for step in schedule.known_steps(done)],
     )
 
 

@@ -37,9 +37,9 @@ class Progress(Protocol):
 def run_sweep(
     plan: Plan, schedule: Schedule, folder: SweepFolder, progress: Progress, retry_failed: bool
 ) -> None:
-    """The caller holds the folder's lock."""
+    """Runs the executions that are left. The caller holds the folder's lock."""
     warm_since_s = time.time() if folder.unfinished_folders() else None
-    _settle_earlier_start(plan, folder)
+    _recover_unfinished(plan, folder)
     _reread_for_a_corrected_region(plan, folder)
     done = folder.executions()
     if retry_failed:
@@ -63,7 +63,7 @@ def run_sweep(
         task = execution_task(plan, launcher, step, frequency_method, done)
         if warm_since_s:  # an execution that was cut short has also warmed the nodes
             task, warm_since_s = replace(task, previous_end_epoch_s=warm_since_s), None
-        done.append(_conclude(plan, task, launch(task, place, plan), place))
+        done.append(_execution_from(plan, task, launch(task, place, plan), place))
         folder.add(done[-1], place)
         previous_start, start = start, time.monotonic()
         pace.note(step, start - previous_start)
@@ -72,13 +72,13 @@ def run_sweep(
             _refuse_absent_region(done[-1])
 
 
-def _settle_earlier_start(plan: Plan, folder: SweepFolder) -> None:
-    """An execution that finished unobserved is kept. One that was cut short runs again."""
+def _recover_unfinished(plan: Plan, folder: SweepFolder) -> None:
+    """Keeps the executions that finished unobserved, and sets aside those that were cut short."""
     if (folder.trial_folder / TASK_FILE).exists() and not Outcome.read(folder.trial_folder):
         abandon(Task.read(folder.trial_folder))
     for place in folder.unfinished_folders():
         if outcome := Outcome.read(place):
-            folder.add(_conclude(plan, Task.read(place), outcome, place), place)
+            folder.add(_execution_from(plan, Task.read(place), outcome, place), place)
             continue
         if (place / TASK_FILE).exists():
             abandon(Task.read(place))
@@ -86,19 +86,19 @@ def _settle_earlier_start(plan: Plan, folder: SweepFolder) -> None:
 
 
 def _reread_for_a_corrected_region(plan: Plan, folder: SweepFolder) -> None:
-    """The logs hold every region, so nothing has to run again."""
+    """Reads again the logs that lacked the old region. They hold every region, so none reruns."""
     reread = []
     for execution in folder.executions():
         place = folder.execution_folder(execution.number)
         if execution.absent_region not in (None, plan.region) and (outcome := Outcome.read(place)):
-            reread.append(_conclude(plan, Task.read(place), outcome, place))
+            reread.append(_execution_from(plan, Task.read(place), outcome, place))
             folder.add(reread[-1], place)
     if reread and not any(each.succeeded for each in reread):
         _refuse_absent_region(reread[0])
 
 
 def _refuse_absent_region(execution: Execution) -> None:
-    """A misspelt region would otherwise fail every execution in turn."""
+    """Stops the sweep, since a misspelt region would fail every execution in turn."""
     if execution.absent_region:
         raise InputError(
             f"in execution {execution.number}, {execution.reason}. Correct region in the plan and "
@@ -114,7 +114,7 @@ def _set_failures_aside(folder: SweepFolder, done: list[Execution]) -> list[Exec
     return [each for each in done if each.succeeded]
 
 
-def _conclude(plan: Plan, task: Task, outcome: Outcome, place: Path) -> Execution:
+def _execution_from(plan: Plan, task: Task, outcome: Outcome, place: Path) -> Execution:
     step = Step(**task.step)
     execution = Execution(
         int(place.name),

@@ -22,7 +22,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # Open MPI gives its ranks a termi
 
 
 def write_json(path: Path, content: Any) -> None:
-    """A reader finds the whole file or none, even after a power cut."""
+    """Writes atomically: a reader finds the whole file or none, even after a power cut."""
     partial = path.with_name(path.name + ".partial")
     with partial.open("w") as file:
         json.dump(content, file, indent=1, allow_nan=False)
@@ -42,7 +42,7 @@ def read_record(kind: type[_Record], path: Path, remedy: str) -> _Record:
 
 
 def record_of(kind: type[_Record], content: dict[str, Any]) -> _Record:
-    """A later release may add keys without raising the format's version."""
+    """Builds a dataclass from JSON. It ignores unknown keys, which a later release may add."""
     names = {field.name for field in fields(kind)}
     return kind(**{name: value for name, value in content.items() if name in names})
 
@@ -68,9 +68,9 @@ def last_lines(path: Path, count: int = 20) -> list[str]:
     return [line for line in lines if line.strip()][-count:]
 
 
-def try_lock(file: IO[Any], patience_s: float = 0) -> bool:
-    """False if another process holds the lock. Closing the file releases it."""
-    deadline = time.monotonic() + patience_s
+def try_lock(file: IO[Any], timeout_s: float = 0) -> bool:
+    """Locks a file until it is closed. Returns False if another process holds the lock."""
+    deadline = time.monotonic() + timeout_s
     while True:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

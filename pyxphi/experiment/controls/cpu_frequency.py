@@ -18,7 +18,7 @@ from pyxphi.experiment.controls.sysfs_policies import Cpufreq
 from pyxphi.experiment.storage import read_json, try_lock, write_json
 
 # A killed sweep's agent may still be restoring when the next sweep starts.
-_LOCK_PATIENCE_S = 10
+_LOCK_TIMEOUT_S = 10
 
 
 @contextlib.contextmanager
@@ -30,7 +30,7 @@ def fixed_frequency(sysfs: Path, khz: int) -> Iterator[Cpufreq]:
         try:
             record.parent.mkdir(parents=True, exist_ok=True)
             lock = undo.enter_context(record.with_suffix(".lock").open("a"))
-            if not try_lock(lock, _LOCK_PATIENCE_S):
+            if not try_lock(lock, _LOCK_TIMEOUT_S):
                 raise UnavailableError("another sweep holds this node's frequency", "wait for it")
             _restore(record)
             write_json(record, {"boot": _boot_id(), "sysfs": str(sysfs), "saved": cpufreq.save()})
@@ -46,7 +46,7 @@ def fixed_frequency(sysfs: Path, khz: int) -> Iterator[Cpufreq]:
 
 
 def restore_abandoned() -> bool:
-    """Undo what a killed sweep left on this node. True if there was anything."""
+    """Undoes what a killed sweep left on this node. Returns whether there was anything."""
     restored = False
     for record in _records_folder().glob(f"{glob.escape(socket.gethostname())}@*.json"):
         with record.with_suffix(".lock").open("a") as lock:
@@ -56,7 +56,7 @@ def restore_abandoned() -> bool:
 
 
 def _restore(record: Path) -> bool:
-    """The record stays if restoring fails, so that the next start tries again."""
+    """Restores saved settings. If that fails the record stays, so the next start tries again."""
     if not record.exists():
         return False
     content = read_json(record)

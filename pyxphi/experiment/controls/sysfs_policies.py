@@ -20,7 +20,7 @@ Saved = dict[str, dict[str, str]]  # "turbo" or a policy's folder → file → c
 
 class Cpufreq:
     def __init__(self, sysfs: Path, cpus: Collection[int] | None = None) -> None:
-        """`cpus` narrows it to the policies that govern those CPUs."""
+        """Finds the cpufreq policies: all, or those that govern `cpus`."""
         self._root = sysfs / "devices/system/cpu"
         folders = sorted(self._root.glob("cpufreq/policy*")) or sorted(
             self._root.glob("cpu[0-9]*/cpufreq")
@@ -58,7 +58,7 @@ class Cpufreq:
         return self.check(khz)
 
     def check(self, khz: int) -> None:
-        """Raise unless the kernel's settings leave every CPU no other frequency."""
+        """Raises unless the kernel's settings leave every CPU no other frequency."""
         turbo_on = self._turbo_on()
         for policy in self._policies:
             low, high = _range_in_force(policy)
@@ -97,7 +97,7 @@ def ghz(khz: int) -> str:
 
 
 def _governs(policy: Path, cpus: Collection[int] | None) -> bool:
-    """A policy whose CPUs are all offline lists none, or refuses to be read."""
+    """Tells whether a policy has one of `cpus` online. Offline CPUs are not listed."""
     if not (policy / "affected_cpus").exists():
         return True
     affected = _numbers(policy / "affected_cpus")
@@ -130,14 +130,14 @@ def _range_in_force(policy: Path) -> tuple[int, int]:
 
 
 def _turbo_can_exceed(policy: Path, khz: int) -> bool:
-    """With a table, its top step lets the CPU boost; without, all above the base is best effort."""
+    """Tells whether turbo can boost from `khz`: the top step, or anything above the base."""
     if offered := _numbers(policy / "scaling_available_frequencies"):
         return khz >= max(offered)
     return khz > min(_numbers(policy / "base_frequency"), default=khz)
 
 
 def _set_limits(policy: Path, low: int, high: int) -> None:
-    """Older kernels refuse a minimum above the maximum, even between the two writes."""
+    """Writes both limits in an order that keeps min below max, as older kernels demand."""
     writes = [("scaling_min_freq", low), ("scaling_max_freq", high)]
     is_rising = low > _number(policy / "scaling_max_freq")
     for name, khz in reversed(writes) if is_rising else writes:
@@ -169,7 +169,7 @@ def _number(path: Path) -> int:
 
 
 def _write(path: Path, content: str) -> None:
-    """Skips what is already so, which lets a refused `fix` be undone without write access."""
+    """Writes a setting if it differs, so a refused `fix` can be undone without write access."""
     if _read(path) == content:
         return
     try:

@@ -15,8 +15,8 @@ from pyxphi.experiment.execution.placement import AgentCommand, Placement
 from pyxphi.experiment.execution.processes import module_command
 from pyxphi.experiment.execution.task import Task
 
-_REPLY_PATIENCE_S = 300  # Python can take minutes to start from a busy shared disk
-_EXIT_PATIENCE_S = 30
+_REPLY_TIMEOUT_S = 300  # Python can take minutes to start from a busy shared disk
+_EXIT_TIMEOUT_S = 30
 
 
 class Agents:
@@ -42,7 +42,7 @@ class Agents:
         threading.Thread(target=self._listen, args=(process.stdout,), daemon=True).start()
 
     def ask(self, action: str, **arguments: Any) -> dict[str, Any]:
-        """Each node's answer, by its host name."""
+        """Sends a request to every agent, and returns the answers by host name."""
         request = json.dumps({"action": action, **arguments}).encode() + b"\n"
         for process in self._processes:
             assert process.stdin
@@ -57,21 +57,21 @@ class Agents:
             process.stdin.close()
         for process in self._processes:
             try:
-                process.wait(_EXIT_PATIENCE_S)
+                process.wait(_EXIT_TIMEOUT_S)
             except subprocess.TimeoutExpired:
                 process.terminate()
 
     def _next_reply(self) -> dict[str, Any]:
         try:
-            reply = self._replies.get(timeout=_REPLY_PATIENCE_S)
+            reply = self._replies.get(timeout=_REPLY_TIMEOUT_S)
         except queue.Empty:
-            raise UnavailableError(f"a node gave no answer in {_REPLY_PATIENCE_S} s") from None
+            raise UnavailableError(f"a node gave no answer in {_REPLY_TIMEOUT_S} s") from None
         if "error" in reply:
             raise UnavailableError(f"on {reply['node']}, {reply['error']}")
         return reply
 
     def _listen(self, output: IO[bytes]) -> None:
-        last_words = ""
+        last_line = ""
         with output:
             for raw_line in output:
                 line = raw_line.decode(errors="replace").strip()
@@ -79,9 +79,9 @@ class Agents:
                 if prefix:
                     self._replies.put(json.loads("{" + reply))
                 elif line:
-                    last_words = line
+                    last_line = line
                     print(line, flush=True)
-        error = f"the sweep's agent ended: {last_words or 'it gave no reason'}"
+        error = f"the sweep's agent ended: {last_line or 'it gave no reason'}"
         self._replies.put({"node": "a node", "error": error})
 
 

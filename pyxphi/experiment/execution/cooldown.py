@@ -1,4 +1,4 @@
-"""The rest between two executions.
+"""The cool-down: a rest between two executions, until power is back at its baseline.
 
 It is taken just before an execution, on the nodes that this one will use. So the time spent
 reading the last run, or waiting in a queue, counts as rest, and nothing follows the last run.
@@ -27,7 +27,10 @@ def cool_down(task: Task, read_power: ReadPower, outcome: Outcome) -> None:
 
 
 def _wait(task: Task, read_power: ReadPower, deadline: float, outcome: Outcome) -> str:
-    """A node that has no baseline yet rests in full, and then shows what its baseline is."""
+    """Waits for the baseline or the deadline, and returns which ended the wait.
+
+    A node without a baseline rests in full, and its power then becomes its baseline.
+    """
     ceiling = 1 + task.cooldown_margin_percent / 100
     watts: dict[str, float | None] = {}
     while (left_s := deadline - time.monotonic()) > 0:

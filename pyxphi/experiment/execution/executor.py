@@ -27,7 +27,7 @@ _FORCED_OPTIONS = ("output", "idle_before_s", "idle_after_s")
 _METHOD_NAMES = {"slurm": "Slurm's --cpu-freq", "cpufreq": "cpufreq"}
 
 
-def _carry_out(task: Task, folder: Path) -> Outcome:
+def _run_task(task: Task, folder: Path) -> Outcome:
     outcome = Outcome(frequency_method=task.frequency_method)
     try:
         placement = placement_for(task)
@@ -114,7 +114,7 @@ def main(arguments: list[str]) -> int:
         processes.adopt_orphans()
         if arguments[1:]:
             processes.stop_with_parent(int(arguments[1]))
-        _carry_out(Task.read(folder), folder).write(folder)
+        _run_task(Task.read(folder), folder).write(folder)
         return 0
     return 128 + signal.SIGTERM
 

@@ -20,12 +20,12 @@ _BATCH_SCRIPT = '#!/bin/sh\ncd "$1" && shift && exec "$@"\n'
 _LONGEST_POLL_S = 30.0  # administrators ask that scripts do not call squeue more often
 _TIME_LIMIT_MARGIN_S = 300
 _FILE_SYSTEM_LAG_S = 5
-_CANCEL_PATIENCE_S = 60
+_CANCEL_TIMEOUT_S = 60
 _QUEUE_FAILURES_TOLERATED = 20
 
 
 def choose_launcher(plan: Plan) -> str:
-    """The result is "local", "srun" or "sbatch"."""
+    """Returns "local", "srun" or "sbatch"."""
     if plan.launcher == "local" or (plan.launcher == "auto" and plan.hosts):
         return "local"
     if in_allocation():
@@ -34,7 +34,7 @@ def choose_launcher(plan: Plan) -> str:
 
 
 def launch(task: Task, folder: Path, plan: Plan) -> Outcome:
-    """If it is interrupted, it returns only when the nodes are clean again."""
+    """Runs a task and returns its outcome. If interrupted, it first cleans the nodes up."""
     task.write(folder)
     if task.launcher == "sbatch":
         _run_as_job(task, folder, plan)
@@ -45,7 +45,7 @@ def launch(task: Task, folder: Path, plan: Plan) -> Outcome:
 
 
 def abandon(task: Task) -> None:
-    """End whatever is left of a task that an earlier start did not see finish."""
+    """Ends whatever is left of a task that an earlier start did not see finish."""
     if task.launcher == "sbatch":
         _cancel(task)
     else:
@@ -53,7 +53,7 @@ def abandon(task: Task) -> None:
 
 
 def sbatch_words(task: Task, plan: Plan) -> list[str]:
-    """The plan's flags can replace the time limit, but not what the measurement rests on."""
+    """Returns the sbatch command. The plan's flags can replace its time limit, but no more."""
     limit = []
     if task.timeout_s:
         limit = [
@@ -112,7 +112,7 @@ def _run_as_job(task: Task, folder: Path, plan: Plan) -> None:
 
 def _wait_for_job(task: Task, folder: Path) -> None:
     pause_s, failures = 1.0, 0
-    while not _outcome_appears(folder, pause_s):
+    while not _wait_for_outcome(folder, pause_s):
         pause_s = min(1.5 * pause_s, _LONGEST_POLL_S)
         try:
             is_queued, failures = _is_queued(task), 0
@@ -122,12 +122,12 @@ def _wait_for_job(task: Task, folder: Path) -> None:
                 raise
             continue
         if not is_queued:
-            _outcome_appears(folder, _FILE_SYSTEM_LAG_S)
+            _wait_for_outcome(folder, _FILE_SYSTEM_LAG_S)
             return
 
 
-def _outcome_appears(folder: Path, patience_s: float) -> bool:
-    deadline = time.monotonic() + patience_s
+def _wait_for_outcome(folder: Path, timeout_s: float) -> bool:
+    deadline = time.monotonic() + timeout_s
     while time.monotonic() < deadline:
         os.listdir(folder)  # makes an NFS client forget that the file was absent
         if Outcome.read(folder):
@@ -138,7 +138,7 @@ def _outcome_appears(folder: Path, patience_s: float) -> bool:
 
 def _cancel(task: Task) -> None:
     slurm_output("scancel", *_job_filter(task))
-    deadline = time.monotonic() + _CANCEL_PATIENCE_S
+    deadline = time.monotonic() + _CANCEL_TIMEOUT_S
     while _is_queued(task) and time.monotonic() < deadline:
         time.sleep(1)
 
@@ -148,7 +148,7 @@ def _is_queued(task: Task) -> bool:
 
 
 def _job_filter(task: Task) -> list[str]:
-    """By name, which is on disk before the job exists and, unlike its number, never reused."""
+    """Selects the job by its name, which is on disk before the job exists and is never reused."""
     return [f"--name={_job_name(task)}", f"--user={os.getuid()}"]
 
 

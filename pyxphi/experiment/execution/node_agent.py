@@ -31,7 +31,7 @@ class _Agent:
         self._options = Options()
         self._meter: Meter | None = None
         self._fixed: tuple[Cpufreq, int] | None = None
-        self._lapse: UnavailableError | None = None
+        self._violation: UnavailableError | None = None
 
     def begin(self, variables: dict[str, str], token: str) -> None:
         self._options = resolve_options({}, variables)
@@ -56,26 +56,26 @@ class _Agent:
         self.watch()
         self._fixed = None
         self._holding.close()
-        if self._lapse:
-            raise UnavailableError(f"the frequency did not hold: {self._lapse.reason}")
+        if self._violation:
+            raise UnavailableError(f"the frequency did not hold: {self._violation.reason}")
 
     def watch(self) -> None:
-        if self._fixed and not self._lapse:
+        if self._fixed and not self._violation:
             cpufreq, khz = self._fixed
             try:
                 cpufreq.check(khz)
             except UnavailableError as error:
-                self._lapse = error
+                self._violation = error
 
 
 def _restore_leftovers() -> None:
-    """A failure here matters only to a frequency, and then `hold` reports it."""
+    """Restores a killed sweep's settings. A failure matters only to `hold`, which reports it."""
     with contextlib.suppress(UnavailableError, OSError):
         restore_abandoned()
 
 
 def _cpus_of_the_job() -> set[int]:
-    """All that a rank could run on: the kernel cuts the widest request down to the job's cpuset."""
+    """Returns the job's cpuset, to which the kernel cuts down the widest affinity."""
     os.sched_setaffinity(0, range(_MOST_CPUS))
     return os.sched_getaffinity(0)
 

@@ -1,4 +1,4 @@
-"""Which nodes an execution gets, how its command is kept to them and how each is reached."""
+"""Chooses an execution's nodes, keeps its command to them and starts agents on them."""
 
 import os
 import re
@@ -72,7 +72,7 @@ class SlurmPlacement:
         self.has_other_nodes = not all(name == here or _is_this_node(name) for name in self._nodes)
 
     def agent_commands(self, agent: list[str], slurm_khz: int | None) -> list[AgentCommand]:
-        """One step for all nodes. Slurm keeps a step's frequency for as long as the step lives."""
+        """Returns one step for all nodes. Slurm keeps a step's frequency while the step lives."""
         flags = ["--overlap", "--whole", "--mpi=none", "--export=ALL", "--job-name=pyxphi-agent"]
         if slurm_khz:
             # A range, because limits also work under intel_pstate, and because they outlast the
@@ -101,7 +101,7 @@ class SlurmPlacement:
         return ["srun", *self._srun_flags, f"--ntasks={len(self._nodes)}", "--ntasks-per-node=1"]
 
     def _narrow(self, environment: dict[str, str]) -> None:
-        """Each MPI's mpirun learns its nodes from these variables."""
+        """Limits Slurm's variables to these nodes, since each MPI's mpirun reads them."""
         count = len(self._nodes)
         environment.update(dict.fromkeys(("SLURM_JOB_NUM_NODES", "SLURM_NNODES"), str(count)))
         listed = ",".join(self._nodes)
@@ -142,7 +142,7 @@ def slurm_output(*words: str, script: str = "") -> str:
 
 
 def _per_node(compressed: str) -> list[str]:
-    """Slurm writes 4,4,4,2 as 4(x3),2."""
+    """Expands Slurm's list of counts: 4(x3),2 is 4,4,4,2."""
     groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", compressed)
     return [count for count, times in groups for _ in range(int(times or 1))]
 

@@ -23,7 +23,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def module_command(module: str) -> list[str]:
-    """Runs a module of this very pyxphi, unshadowed by the user's files in the working folder."""
+    """Returns a command that runs a module of this pyxphi, whatever the working folder holds."""
     runs_from_checkout = Path(pyxphi.__file__).resolve().parents[1] == Path.cwd()
     return [sys.executable, *([] if runs_from_checkout else ["-P"]), "-m", module]
 
@@ -41,7 +41,7 @@ def stop_with_parent(parent_id: int) -> None:
 
 @contextlib.contextmanager
 def interruptible_once() -> Iterator[None]:
-    """A request to stop raises KeyboardInterrupt; a second cannot cut the clean-up short."""
+    """Turns the first stop signal into KeyboardInterrupt, and ignores those during clean-up."""
     interrupted = False
 
     def interrupt(number: int, frame: FrameType | None) -> None:
@@ -68,13 +68,13 @@ def end_descendants() -> None:
 
 
 def end_marked(token: str) -> None:
-    """For processes that are not ours by descent: on another node, or left by a killed sweep."""
+    """Ends the processes that carry a token, such as a killed sweep's or another node's."""
     entry = f"{MARKER}={token}".encode()
     _end(lambda: {pid for pid, content in _each("environ") if entry in content.split(b"\0")})
 
 
 def _end(find: Callable[[], set[int]]) -> None:
-    """Asks first, so that a launcher can take down its ranks on other nodes."""
+    """Sends SIGTERM and later SIGKILL, so that a launcher can first end its remote ranks."""
     start = time.monotonic()
     asked: set[int] = set()
     while (alive := find()) and (waited_s := time.monotonic() - start) < 4 * _GRACE_S:

@@ -1,4 +1,4 @@
-"""What the sweep asks of the executor and what it hears back, as files in one folder."""
+"""The executor's input and output, a task and its outcome, which are files in one folder."""
 
 import uuid
 from collections.abc import Sequence

@@ -31,7 +31,7 @@ def as_text(value: Level) -> str:
 
 
 def placeholders_in(word: str) -> list[list[str]]:
-    """The factors of each placeholder."""
+    """Returns the factors of each placeholder."""
     return [_factors(found) for found in _pattern(word).finditer(word) if found["factors"]]
 
 
@@ -40,7 +40,7 @@ def names_in(words: Iterable[str]) -> set[str]:
 
 
 def sole_name(word: str) -> str | None:
-    """The parameter's name, if the word is its placeholder and nothing else."""
+    """Returns the parameter's name, if the word is its placeholder and nothing else."""
     found = _PLAIN.fullmatch(word)
     return found["factors"].strip() if found and "*" not in word else None
 
@@ -58,7 +58,7 @@ def fill(word: str, values: Mapping[str, Level]) -> str:
 
 
 def fill_words(words: list[str], values: Mapping[str, Level]) -> list[str]:
-    """A value stays within its word, except that a list gives one word for each of its items."""
+    """Fills a command. A value stays within its word, but a list gives a word for each item."""
     filled = []
     for word in words:
         value = values.get(sole_name(word) or "")

@@ -223,7 +223,7 @@ def _check_use(key: str, text: str, name: str, parameters: Grid, is_factor: bool
 
 
 def _check_recording_options(plan: Plan) -> None:
-    """A bad PYXPHI_* value would otherwise fail each execution in turn."""
+    """Refuses a bad PYXPHI_* value, which would fail each execution in turn."""
     for variable, text in plan.env.items():
         if variable.startswith("PYXPHI_"):
             names = names_in([text])

@@ -58,7 +58,7 @@ def scalar_text(value: Any) -> str:
 
 
 def words(value: Any) -> list[str]:
-    """A list of arguments, or a text that is split as a shell would split it."""
+    """Accepts a list of arguments, or a text that it splits as a shell would."""
     if isinstance(value, list) and value:
         return [scalar_text(word) for word in value]
     line = text(value).replace("\\\n", " ")
@@ -94,7 +94,7 @@ def host_names(value: Any) -> list[str]:
 
 
 def levels(value: Any) -> list[Level]:
-    """The values that one parameter takes. A single value may stand without brackets."""
+    """Accepts the values of one parameter. A single value may stand without brackets."""
     if isinstance(value, dict):
         raise ValueError("list its values, such as [1, 2, 4]; a name cannot contain a dot")
     given = value if isinstance(value, list) else [value]

@@ -1,8 +1,8 @@
-"""Looks for the best configuration of one space within a budget of executions.
+"""Bayesian optimisation: finds the best configuration of a space within a budget of executions.
 
-The budget goes to four stages: a spread over the space; the configurations that promise most
-improvement; those whose result would most change the choice; and repeats of the leader. Each
-choice follows from the seed and the trials so far, so a resumed search needs no state of its own.
+The budget goes to four stages: a Latin hypercube, expected improvement, the knowledge gradient, and
+repeats of the leader. Each choice follows from the seed and the trials so far, so a resumed search
+needs no state of its own.
 """
 
 import math
@@ -29,8 +29,8 @@ _FAILURE_REACH = 0.2  # in lengths of an axis
 
 
 @dataclass(frozen=True)
-class _Belief:
-    """What the models say about some candidates. The matrices are draw × candidate."""
+class _Posterior:
+    """The models' draws at some candidates. The matrices are draw × candidate."""
 
     points: Points
     runs: NDArray[np.intp]  # successful executions
@@ -40,7 +40,7 @@ class _Belief:
 
     @property
     def loss(self) -> Floats:
-        """Near 0 within the tolerance and near 1 outside it, where less excess is still better."""
+        """The loss: near 0 within the tolerance, and from 1 upward with the excess outside it."""
         return np.asarray(1 - np.exp(-((self.excess / _TOLERANCE) ** 2)) + 2 * self.excess)
 
     def leader(self, eligible: NDArray[np.bool_]) -> int:
@@ -51,8 +51,8 @@ class _Belief:
         gain: Floats = np.clip(best_seen - self.excess, 0, _IMPROVEMENT_CAP).mean(axis=0)
         return gain
 
-    def value_of_measuring(self, random: np.random.Generator) -> Floats:
-        """The knowledge gradient: by how much the final choice would gain from each result."""
+    def knowledge_gradient(self, random: np.random.Generator) -> Floats:
+        """Returns by how much the final choice would gain from each candidate's result."""
         loss = self.loss
         loss = loss[:, loss.mean(axis=0).argsort()[:_CONTENDERS]]
         results = self.cost + (self.noise * random.standard_normal(len(loss)))[:, None]
@@ -82,14 +82,14 @@ class ModelSearch:
         self._seed = seed
         self._objective = objective
         self._max_slowdown_percent = max_slowdown_percent
-        self._design = self._spread()
+        self._design = self._latin_hypercube()
 
-    def opening(self) -> list[Values]:
-        """The executions that do not depend on any result."""
+    def initial_design(self) -> list[Values]:
+        """Returns the configurations that do not depend on any result."""
         return [self._config(point) for point in self._design]
 
     def next(self, trials: Sequence[Trial]) -> tuple[Values, str] | None:
-        """A configuration and its purpose, "explore" or "confirm". None when it has finished."""
+        """Returns a configuration and its purpose, "explore" or "confirm", or None at the end."""
         left = self._budget - len(trials)
         if left <= 0:
             return None
@@ -98,31 +98,31 @@ class ModelSearch:
             return self._config(self._design[len(trials)]), "explore"
         if not any(map(self._is_usable, trials)):
             return self._farthest_untried(trials, random)
-        belief = self._belief(trials, random)
+        posterior = self._posterior(trials, random)
         if left <= min(2, self._budget // 4):
-            leader = belief.leader(belief.runs + left >= 2)
-            return self._config(belief.points[leader]), "confirm"
-        gain = belief.expected_improvement()
+            leader = posterior.leader(posterior.runs + left >= 2)
+            return self._config(posterior.points[leader]), "confirm"
+        gain = posterior.expected_improvement()
         if left <= 0.4 * self._budget or not gain.any():
-            gain = belief.value_of_measuring(random)
-        gain = gain * self._chance_of_success(belief.points, trials)
-        chosen = int(gain.argmax()) if gain.max() > 1e-9 else belief.leader(belief.runs >= 0)
-        return self._config(belief.points[chosen]), "explore"
+            gain = posterior.knowledge_gradient(random)
+        gain = gain * self._chance_of_success(posterior.points, trials)
+        chosen = int(gain.argmax()) if gain.max() > 1e-9 else posterior.leader(posterior.runs >= 0)
+        return self._config(posterior.points[chosen]), "explore"
 
     def winner(self, trials: Sequence[Trial], among: Sequence[Values]) -> Values:
-        """The best of some measured configurations, preferring those that were repeated.
+        """Returns the best of some measured configurations, preferring those that were repeated.
 
         The models decide, since they also weigh the neighbours: the lowest of many noisy single
         measurements is more often lucky than best.
         """
-        belief = self._belief(trials, np.random.default_rng([self._seed, len(trials)]))
-        eligible = np.isin(self._numbers(belief.points), self._numbers(self._points(among)))
-        confirmed = eligible & (belief.runs >= 2)
+        posterior = self._posterior(trials, np.random.default_rng([self._seed, len(trials)]))
+        eligible = np.isin(self._numbers(posterior.points), self._numbers(self._points(among)))
+        confirmed = eligible & (posterior.runs >= 2)
         return self._config(
-            belief.points[belief.leader(confirmed if confirmed.any() else eligible)]
+            posterior.points[posterior.leader(confirmed if confirmed.any() else eligible)]
         )
 
-    def _belief(self, trials: Sequence[Trial], random: np.random.Generator) -> _Belief:
+    def _posterior(self, trials: Sequence[Trial], random: np.random.Generator) -> _Posterior:
         usable = [trial for trial in trials if self._is_usable(trial)]
         seen = self._points([trial.config for trial in usable])
         time_s = np.array([trial.time_s for trial in usable], dtype=float)
@@ -145,12 +145,12 @@ class ModelSearch:
             )
         excess = np.minimum(allowed - allowed.min(axis=1, keepdims=True), 1)
         runs = (self._numbers(points)[:, None] == self._numbers(seen)).sum(axis=1)
-        return _Belief(points, runs, cost, noise, excess)
+        return _Posterior(points, runs, cost, noise, excess)
 
     def _candidates(
         self, trials: Sequence[Trial], best_first: Points, random: np.random.Generator
     ) -> Points:
-        """Those measured, and all untried ones or, in a large space, a sample near the best."""
+        """Returns the measured points and the untried; in a large space, some near the best."""
         untried = self._untried(trials)
         if len(untried) > _MOST_CANDIDATES:
             distances = cdist(self._places(untried), self._places(best_first[:3]), "cityblock")
@@ -162,15 +162,15 @@ class ModelSearch:
         return np.concatenate([np.unique(best_first, axis=0), untried])
 
     def _chance_of_success(self, points: Points, trials: Sequence[Trial]) -> Floats:
-        """Failures come in regions, such as where memory runs out."""
+        """Estimates it from nearby trials, since failures cluster, as where memory runs out."""
         tried = self._places(self._points([trial.config for trial in trials]))
         closeness = np.exp(-0.5 * (cdist(self._places(points), tried) / _FAILURE_REACH) ** 2)
         succeeded = np.array([self._is_usable(trial) for trial in trials])
         chance: Floats = ((closeness @ succeeded + 0.05) / (closeness.sum(axis=1) + 0.05)) ** 2
         return chance
 
-    def _spread(self) -> Points:
-        """A Latin hypercube with its points far apart. It tries every name on an axis of names."""
+    def _latin_hypercube(self) -> Points:
+        """Returns a maximin Latin hypercube, which tries every level of an unordered axis."""
         names = [len(axis.positions[0]) for axis in self._axes if not axis.is_ordered]
         count = max(2, min(max([2 * len(self._axes) + 1, *names]), self._budget // 2))
         random = np.random.default_rng(self._seed)
@@ -222,7 +222,7 @@ class ModelSearch:
 
 
 def _index(levels: Sequence[object], value: object) -> int:
-    """Unlike `list.index`, it keeps true apart from 1."""
+    """Finds a level. Unlike `list.index`, it keeps true apart from 1."""
     return next(
         n for n, level in enumerate(levels) if level == value and type(level) is type(value)
     )

@@ -18,40 +18,42 @@ def overlap(one: Estimate, other: Estimate) -> bool:
 
 
 def estimates(samples: Sequence[Sequence[float]]) -> list[Estimate | None]:
-    """Student's interval for each sample of positive values, and None for an empty one.
+    """Returns Student's interval for each sample of positive values, and None for an empty one.
 
-    One or two values say too little about their scatter, so they borrow the relative scatter
-    of all the samples, unless their own is larger.
+    One or two values say too little about their variance, so they take the pooled relative
+    standard deviation of all the samples, unless their own is larger.
     """
-    scatters = [_relative_scatter(sample) for sample in samples]
-    freedoms = [max(len(sample) - 1, 0) for sample in samples]
-    pooled_freedom = sum(freedoms)
-    squares = sum(n * scatter**2 for n, scatter in zip(freedoms, scatters, strict=True))
-    pooled = math.sqrt(squares / max(pooled_freedom, 1))
+    deviations = [_relative_deviation(sample) for sample in samples]
+    degrees = [max(len(sample) - 1, 0) for sample in samples]
+    pooled_degrees = sum(degrees)
+    squares = sum(n * deviation**2 for n, deviation in zip(degrees, deviations, strict=True))
+    pooled = math.sqrt(squares / max(pooled_degrees, 1))
     return [
-        _estimate(sample, scatter, len(sample) - 1)
+        _estimate(sample, deviation, len(sample) - 1)
         if len(sample) >= _ENOUGH_REPEATS
-        else _estimate(sample, max(scatter, pooled), pooled_freedom)
-        for sample, scatter in zip(samples, scatters, strict=True)
+        else _estimate(sample, max(deviation, pooled), pooled_degrees)
+        for sample, deviation in zip(samples, deviations, strict=True)
     ]
 
 
-def _relative_scatter(sample: Sequence[float]) -> float:
+def _relative_deviation(sample: Sequence[float]) -> float:
     return statistics.stdev(sample) / statistics.fmean(sample) if len(sample) > 1 else 0.0
 
 
-def _estimate(sample: Sequence[float], scatter: float, freedom: int) -> Estimate | None:
+def _estimate(
+    sample: Sequence[float], deviation: float, degrees_of_freedom: int
+) -> Estimate | None:
     if not sample:
         return None
     mean = statistics.fmean(sample)
-    if not freedom:
+    if not degrees_of_freedom:
         return Estimate(mean)
-    margin = _student(freedom) * scatter * mean / math.sqrt(len(sample))
-    return Estimate(mean, max(0.0, mean - margin), mean + margin)
+    half_width = _t_quantile(degrees_of_freedom) * deviation * mean / math.sqrt(len(sample))
+    return Estimate(mean, max(0.0, mean - half_width), mean + half_width)
 
 
 @functools.cache
-def _student(freedom: int) -> float:
+def _t_quantile(degrees_of_freedom: int) -> float:
     from scipy.special import stdtrit  # slow to import
 
-    return float(stdtrit(freedom, 0.975))
+    return float(stdtrit(degrees_of_freedom, 0.975))

@@ -119,7 +119,7 @@ class Comparison:
         return limit is None or self._slowdown_percent(measured) <= limit + 1e-9
 
     def _may_be_within_limit(self, measured: _Measured) -> bool:
-        """The limit is as uncertain as the fastest time, and so is a time near it."""
+        """Tells whether the intervals of its time and of the fastest allow it within the limit."""
         if self._is_within_limit(measured):
             return True
         time, limit = measured.estimates["time"], self._plan.max_slowdown_percent or 0
@@ -132,7 +132,7 @@ def combined_source(sources: Iterable[str | None]) -> str | None:
 
 
 def _measure(plan: Plan, executions: Sequence[Execution]) -> list[_Measured]:
-    """In the order of the plan's values."""
+    """Groups the executions by configuration, in the order of the plan's values."""
     groups = defaultdict(list)
     for execution in executions:
         groups[key(execution.config)].append(execution)

@@ -1,4 +1,4 @@
-"""Which execution comes next, given those that have finished."""
+"""Decides which execution comes next, given those that have finished."""
 
 import random
 from collections import Counter, defaultdict
@@ -30,10 +30,10 @@ class GridSchedule:
         self.total = size(plan.parameters) * plan.repeats
 
     def remaining(self, done: Sequence[Execution]) -> Counter[str]:
-        """The number of executions left, by the key of their static configuration."""
-        return Counter(key(step.static) for step in self.foreseeable(done))
+        """Counts the executions left, by the key of their static configuration."""
+        return Counter(key(step.static) for step in self.known_steps(done))
 
-    def foreseeable(self, done: Sequence[Execution]) -> Iterator[Step]:
+    def known_steps(self, done: Sequence[Execution]) -> Iterator[Step]:
         counts = Counter(key(each.static | each.config) for each in done)
         configs = combinations(self._plan.space)
         steps = [
@@ -47,7 +47,7 @@ class GridSchedule:
             yield from (step for step in steps if counts[key(step.values)] <= finished_rounds)
 
     def steps(self, done: Sequence[Execution]) -> Iterator[Step]:
-        return self.foreseeable(done)
+        return self.known_steps(done)
 
 
 class ModelSchedule:
@@ -64,22 +64,23 @@ class ModelSchedule:
         budgets = Counter({key(static): self._budget for static in combinations(self._plan.static)})
         return budgets - Counter(key(each.static) for each in done)
 
-    def foreseeable(self, done: Sequence[Execution]) -> Iterator[Step]:
-        opening, groups = search_for(self._plan).opening(), by_static(done)
+    def known_steps(self, done: Sequence[Execution]) -> Iterator[Step]:
+        initial_design, groups = search_for(self._plan).initial_design(), by_static(done)
         for static in combinations(self._plan.static):
             yield from (
-                Step(static, config, "explore") for config in opening[len(groups[key(static)]) :]
+                Step(static, config, "explore")
+                for config in initial_design[len(groups[key(static)]) :]
             )
 
     def steps(self, done: Sequence[Execution]) -> Iterator[Step]:
-        """The caller appends to `done` before it asks for another step."""
+        """Yields the search's choices. The caller appends to `done` before it asks for more."""
         search = search_for(self._plan)
         for static in combinations(self._plan.static):
             while choice := search.next(trials_of(by_static(done)[key(static)])):
-                self._need_energy(done)
+                self._require_energy(done)
                 yield Step(static, *choice)
 
-    def _need_energy(self, done: Sequence[Execution]) -> None:
+    def _require_energy(self, done: Sequence[Execution]) -> None:
         succeeded = [each for each in done if each.succeeded]
         has_none = len(succeeded) >= 2 and not any(each.energy_j for each in succeeded)
         if has_none and self._plan.objective != "time":
@@ -93,7 +94,7 @@ Schedule = GridSchedule | ModelSchedule
 
 
 def schedule_for(plan: Plan, search: str) -> Schedule:
-    """Where the budget would pay for the whole grid, the grid is the better search."""
+    """Returns the schedule that `search` names, or the grid if the budget would pay for it."""
     saves_work = size(plan.space) > 1 and budget_of(plan) < size(plan.space) * plan.repeats
     schedule = ModelSchedule(plan) if search == "model" and saves_work else GridSchedule(plan)
     if schedule.total > MAX_EXECUTIONS:

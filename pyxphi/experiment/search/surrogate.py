@@ -1,4 +1,4 @@
-"""A model of a positive quantity, such as time or power, over a grid of configurations.
+"""A surrogate model of a positive quantity, such as time or power, over a grid of configurations.
 
 It is a Gaussian process, the sum of cliffs and of the parts in `_TYPICAL_SIZES`. A dozen executions
 cannot settle how much of each part there is, nor the noise, nor whether an axis acts through its
@@ -23,7 +23,7 @@ Floats = NDArray[np.float64]
 Points = NDArray[np.intp]  # a row per configuration, holding its level on each axis
 
 # The priors. Each is log-normal: a typical value, and the standard deviation of its logarithm.
-_TYPICAL_SIZES = {  # relative to the scatter of the data
+_TYPICAL_SIZES = {  # relative to the standard deviation of the data
     "linear": 1.0,
     "quadratic": 0.7,
     "smooth": 0.6,  # any smooth surface over all axes
@@ -31,9 +31,9 @@ _TYPICAL_SIZES = {  # relative to the scatter of the data
     "steps": 0.12,  # a rough curve along each axis
     "own": 0.02,  # what a configuration shares with no neighbour
 }
-_SIZE_DOUBT = 1.3
-_TYPICAL_NOISE, _NOISE_DOUBT = 0.015, 0.9
-_TYPICAL_LENGTH, _LENGTH_DOUBT = 0.7, 0.6  # in lengths of an axis
+_SIZE_SIGMA = 1.3
+_TYPICAL_NOISE, _NOISE_SIGMA = 0.015, 0.9
+_TYPICAL_LENGTH, _LENGTH_SIGMA = 0.7, 0.6  # in lengths of an axis
 # Box-Cox: at 0 the axes' effects multiply, at 1 they add.
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -0.5, 1.3
 # Costs tend to curve upward, which spares the search a visit to every corner.
@@ -42,10 +42,10 @@ _BOWL = 0.5
 # normal number exceeds the rarity, which is about one time in three.
 _CLIFF_RARITY, _CLIFF_HEIGHT = 0.45, 2.0
 _OFFSET_VARIANCE = 25.0
-_LEAST_SCATTER = 0.02
+_LEAST_DEVIATION = 0.02
 _JITTER = 1e-6
 
-_FIRST_GUESSES = 256
+_PRIOR_SAMPLES = 256
 _CHAINS = 32
 _MOVES = 16
 _PAIRS_PER_CHAIN = 24
@@ -54,7 +54,7 @@ _CACHED_NUMBERS = 1 << 13
 
 @dataclass(frozen=True)
 class Axis:
-    """Where an axis's levels lie between 0 and 1, under each scale that it might act through."""
+    """A parameter's levels as positions from 0 to 1, on each scale that it might act through."""
 
     positions: Floats  # scale × level; the first scale is the rank
     is_ordered: bool
@@ -73,54 +73,54 @@ class Axis:
 
 @dataclass(frozen=True)
 class Draws:
-    """Surfaces that could have given the data."""
+    """Samples of the posterior surface."""
 
     logarithms: Floats  # draw × point
-    noise: Floats  # each draw's relative scatter between repeats
+    noise: Floats  # each draw's relative deviation between repeats
 
 
 def draw_surfaces(
     axes: Sequence[Axis], seen: Points, values: Floats, wanted: Points, random: np.random.Generator
 ) -> Draws:
     data = _Data(seen, values)
-    settings = _sample_settings(axes, data, random)
+    parameters = _sample_hyperparameters(axes, data, random)
     count = len(seen)
-    covariance = settings.covariance(np.concatenate([seen, wanted]))
+    covariance = parameters.covariance(np.concatenate([seen, wanted]))
     across = covariance[:, :count, count:]
-    gain = np.linalg.solve(covariance[:, :count, :count] + data.noise(settings), across)
-    mean = settings.trend(wanted) + np.einsum("cs,csw->cw", data.residuals(settings), gain)
-    doubt = covariance[:, count:, count:] - across.swapaxes(1, 2) @ gain
-    root = np.linalg.cholesky(doubt + _JITTER * np.eye(len(wanted)))
+    gain = np.linalg.solve(covariance[:, :count, :count] + data.noise(parameters), across)
+    mean = parameters.trend(wanted) + np.einsum("cs,csw->cw", data.residuals(parameters), gain)
+    posterior_covariance = covariance[:, count:, count:] - across.swapaxes(1, 2) @ gain
+    root = np.linalg.cholesky(posterior_covariance + _JITTER * np.eye(len(wanted)))
     normals = random.standard_normal((_CHAINS, _PAIRS_PER_CHAIN, len(wanted)))
     draws = mean[:, None] + np.concatenate([normals, -normals], axis=1) @ root.swapaxes(1, 2)
-    logarithms = data.logarithms_of(draws, settings).reshape(-1, len(wanted))
+    logarithms = data.logarithms_of(draws, parameters).reshape(-1, len(wanted))
     order = random.permutation(len(logarithms))
-    return Draws(logarithms[order], np.repeat(settings.noise, draws.shape[1])[order])
+    return Draws(logarithms[order], np.repeat(parameters.noise, draws.shape[1])[order])
 
 
-class _Settings:
-    """A batch of guesses at the process's settings, each made from standard normal numbers."""
+class _Hyperparameters:
+    """A batch of samples of the hyperparameters, each made from standard normal numbers."""
 
     def __init__(self, normals: Floats, axes: Sequence[Axis]) -> None:
         groups = np.split(normals, self._ends(axes)[:-1], axis=1)
         noise, exponent, sizes, lengths, scales, cliff_heights, cliff_places = groups
-        self.noise: Floats = _TYPICAL_NOISE * np.exp(_NOISE_DOUBT * noise[:, 0])
+        self.noise: Floats = _TYPICAL_NOISE * np.exp(_NOISE_SIGMA * noise[:, 0])
         self.exponent: Floats = np.interp(
             ndtr(exponent), (0, 1), (_LOWEST_EXPONENT, _HIGHEST_EXPONENT)
         )
         self._axes = axes
         self._sizes = {
-            part: typical * np.exp(_SIZE_DOUBT * normal)
+            part: typical * np.exp(_SIZE_SIGMA * normal)
             for (part, typical), normal in zip(_TYPICAL_SIZES.items(), sizes.T, strict=True)
         }
-        self._lengths = _TYPICAL_LENGTH * np.exp(_LENGTH_DOUBT * lengths.T)
+        self._lengths = _TYPICAL_LENGTH * np.exp(_LENGTH_SIGMA * lengths.T)
         self._positions = [
             axis.positions[(0.999 * ndtr(scale) * len(axis.positions)).astype(int)]
             for axis, scale in zip(axes, scales.T, strict=True)
         ]
         self._cliff_heights = _CLIFF_HEIGHT * np.maximum(cliff_heights.T - _CLIFF_RARITY, 0)
         self._cliff_places = ndtr(cliff_places.T)
-        self._share = min(1.0, 2 / len(axes))  # many axes divide the same scatter among them
+        self._share = min(1.0, 2 / len(axes))  # many axes divide the same variance among them
 
     @classmethod
     def normals_needed(cls, axes: Sequence[Axis]) -> int:
@@ -138,7 +138,10 @@ class _Settings:
         return np.asarray(_BOWL * self._share * self._sizes["quadratic"][:, None] * bowl)
 
     def covariance(self, points: Points) -> Floats:
-        """Guess × point × point. Large matrices are made one by one, to stay in the cache."""
+        """Returns the covariance, as sample × point × point.
+
+        Large matrices are made one by one, to stay in the cache.
+        """
         count = len(points)
         tables = [self._axis_tables(number, levels) for number, levels in enumerate(points.T)]
         total = np.empty((len(self.noise), count * count))
@@ -159,7 +162,7 @@ class _Settings:
         return total.reshape(-1, count, count)
 
     def _axis_tables(self, number: int, levels: Points) -> tuple[Floats, Points]:
-        """An axis's separate covariance, linear part and squared gap, by guess and level pair.
+        """Tabulates an axis's own covariance, linear part and squared gap by sample and pair.
 
         With them comes the pair of levels that each pair of points has.
         """
@@ -195,45 +198,51 @@ class _Data:
         self._points = points
         self._unit = np.exp(np.log(values).mean())
         self._values = values / self._unit
-        self._scatter = max(float(np.log(values).std()), _LEAST_SCATTER)
+        self._deviation = max(float(np.log(values).std()), _LEAST_DEVIATION)
 
-    def residuals(self, settings: _Settings) -> Floats:
-        return boxcox(self._values, settings.exponent) / self._scatter - settings.trend(
+    def residuals(self, parameters: _Hyperparameters) -> Floats:
+        return boxcox(self._values, parameters.exponent) / self._deviation - parameters.trend(
             self._points
         )
 
-    def noise(self, settings: _Settings) -> Floats:
-        deviation = settings.noise[:, None] * self._values**settings.exponent / self._scatter
-        matrices: Floats = (deviation**2 + _JITTER)[:, :, None] * np.eye(len(self._values))
+    def noise(self, parameters: _Hyperparameters) -> Floats:
+        sigma = parameters.noise[:, None] * self._values**parameters.exponent / self._deviation
+        matrices: Floats = (sigma**2 + _JITTER)[:, :, None] * np.eye(len(self._values))
         return matrices
 
-    def logarithms_of(self, draws: Floats, settings: _Settings) -> Floats:
-        exponent = settings.exponent[:, :, None]
+    def logarithms_of(self, draws: Floats, parameters: _Hyperparameters) -> Floats:
+        exponent = parameters.exponent[:, :, None]
         low = boxcox(self._values.min() / 2, exponent)
         high = boxcox(self._values.max() * 4, exponent)
-        values = inv_boxcox(np.clip(draws * self._scatter, low, high), exponent)
+        values = inv_boxcox(np.clip(draws * self._deviation, low, high), exponent)
         logarithms: Floats = np.log(values * self._unit)
         return logarithms
 
-    def log_likelihood(self, settings: _Settings) -> Floats:
-        root = np.linalg.cholesky(settings.covariance(self._points) + self.noise(settings))
-        whitened = np.linalg.solve(root, self.residuals(settings)[:, :, None])
+    def log_likelihood(self, parameters: _Hyperparameters) -> Floats:
+        root = np.linalg.cholesky(parameters.covariance(self._points) + self.noise(parameters))
+        whitened = np.linalg.solve(root, self.residuals(parameters)[:, :, None])
         log_determinant = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
         likelihood: Floats = -0.5 * (whitened**2).sum(axis=(1, 2)) - log_determinant
         return likelihood
 
 
-def _sample_settings(axes: Sequence[Axis], data: _Data, random: np.random.Generator) -> _Settings:
-    """Starts the chains at good guesses. Their moves keep the prior, so only the fit decides."""
-    normals = random.standard_normal((_FIRST_GUESSES, _Settings.normals_needed(axes)))
-    batches = np.split(normals, _FIRST_GUESSES // _CHAINS)  # to bound the memory
-    fit = np.concatenate([data.log_likelihood(_Settings(batch, axes)) for batch in batches])
+def _sample_hyperparameters(
+    axes: Sequence[Axis], data: _Data, random: np.random.Generator
+) -> _Hyperparameters:
+    """Samples the hyperparameters by preconditioned Crank-Nicolson chains.
+
+    They start at likely samples of the prior. A move keeps the prior, so only the likelihood
+    decides whether it is accepted.
+    """
+    normals = random.standard_normal((_PRIOR_SAMPLES, _Hyperparameters.normals_needed(axes)))
+    batches = np.split(normals, _PRIOR_SAMPLES // _CHAINS)  # to bound the memory
+    fit = np.concatenate([data.log_likelihood(_Hyperparameters(batch, axes)) for batch in batches])
     starts = random.choice(len(fit), _CHAINS, p=softmax(0.7 * fit))
     normals, fit = normals[starts], fit[starts]
     for _ in range(_MOVES):
         step = 0.7 * (random.random(normals.shape) < 0.4)
         proposal = np.sqrt(1 - step**2) * normals + step * random.standard_normal(normals.shape)
-        proposal_fit = data.log_likelihood(_Settings(proposal, axes))
+        proposal_fit = data.log_likelihood(_Hyperparameters(proposal, axes))
         accepted = -random.exponential(size=_CHAINS) < proposal_fit - fit
         normals[accepted], fit[accepted] = proposal[accepted], proposal_fit[accepted]
-    return _Settings(normals, axes)
+    return _Hyperparameters(normals, axes)

@@ -58,7 +58,7 @@ def test_a_large_mixed_space_with_exact_data_and_another_objective():
 
 def test_the_next_choice_depends_on_the_trials_alone_and_survives_equal_results():
     space = {"x": [1, 2, 3, 4, 5], "y": [1, 2, 3]}
-    trials = [Trial(config, 1.0, 5.0) for config in ModelSearch(space, 10).opening()]
+    trials = [Trial(config, 1.0, 5.0) for config in ModelSearch(space, 10).initial_design()]
     used = ModelSearch(space, 10)
     trials.append(Trial(used.next(trials)[0], 1.0, 5.0))
     assert used.next(trials) == ModelSearch(space, 10).next(trials)
