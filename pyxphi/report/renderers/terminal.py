@@ -10,6 +10,7 @@ import rich.table
 import rich.text
 from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
+from rich.segment import Segment, Segments
 
 from pyxphi.recording.launcher import current_launch
 from pyxphi.report import blocks
@@ -80,9 +81,11 @@ def _drawn(block: Block) -> Iterable[RenderableType]:
     match block:
         case Heading(text):
             return ["", _line(text, "bold")]
+        case Text(text, "verbatim"):
+            # Ready-made segments skip rich's layout, which is slow on thousands of lines.
+            return [Segments(Segment(terminal_text(each) + "\n") for each in text.split("\n"))]
         case Text(text, tone):
-            texts = text.split("\n") if tone == "verbatim" else [text]
-            return [_line(each, _STYLES.get(tone, "")) for each in texts]
+            return [_line(text, _STYLES.get(tone, ""))]
         case Table():
             return _table(block)
         case blocks.Facts(pairs):
