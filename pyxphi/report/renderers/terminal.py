@@ -81,11 +81,8 @@ def _drawn(block: Block) -> Iterable[RenderableType]:
     match block:
         case Heading(text):
             return ["", _line(text, "bold")]
-        case Text(text, "verbatim"):
-            # Ready-made segments skip rich's layout, which is slow on thousands of lines.
-            return [Segments(Segment(terminal_text(each) + "\n") for each in text.split("\n"))]
-        case Text(text, tone):
-            return [_line(text, _STYLES.get(tone, ""))]
+        case Text():
+            return [_text(block)]
         case Table():
             return _table(block)
         case blocks.Facts(pairs):
@@ -106,6 +103,13 @@ def _drawn(block: Block) -> Iterable[RenderableType]:
 
 def _line(text: str, style: str = "") -> rich.text.Text:
     return rich.text.Text(terminal_text(text), style=style)
+
+
+def _text(block: Text) -> RenderableType:
+    if block.tone != "verbatim":
+        return _line(block.text, _STYLES.get(block.tone, ""))
+    # Ready-made segments skip rich's layout, which is slow on thousands of lines.
+    return Segments(Segment(terminal_text(each) + "\n") for each in block.text.split("\n"))
 
 
 def _card_rows(card: blocks.Card) -> list[tuple[str, str]]:
