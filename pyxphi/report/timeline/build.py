@@ -1,19 +1,24 @@
-"""Reads a run twice, a batch at a time: once to count and sum, and once to keep what fits."""
+"""Builds the timeline in two passes: one counts and sums the slices, and one keeps what fits."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.window import Window
 from pyxphi.errors import InputError
 from pyxphi.log.reader import Rows
+from pyxphi.log.tables.mpi import MPI_CALLS
+from pyxphi.log.tables.offload import DEVICE_WORK
+from pyxphi.log.tables.regions import EVENTS
+from pyxphi.report.slices import Label, SliceReader
+from pyxphi.report.timeline.lanes import SLICE_FIELDS, RankLanes, Style, style_of
 from pyxphi.report.timeline.legend import Group, Legend
 from pyxphi.report.timeline.power import Panel, power_panels
-from pyxphi.report.timeline.reduction import Census, Choice, Shares, Span
-from pyxphi.report.timeline.slices import SLICE_FIELDS, Label, Labels, RankSlices, row_count
+from pyxphi.report.timeline.reduction import Histogram, Selection, Shares, Span
 
 _MOST_THREAD_LANES, _MOST_THREAD_LANES_PER_RANK = 1024, 16
 _FEWEST_BINS = 8
@@ -42,11 +47,12 @@ class Timeline:
     span_ns: Span
     groups: list[Group]
     labels: list[Label]
+    styles: list[Style]  # of each label
     lanes: list[Lane]
     panels: list[Panel]
     slice_count: int  # in the span, kept or not
     bins: int
-    choice: Choice | None  # None where every slice is kept, and then lanes have no `percent`
+    choice: Selection | None  # None where every slice is kept, and then lanes have no `percent`
 
     @property
     def bin_ns(self) -> float:
@@ -55,14 +61,14 @@ class Timeline:
     def used_groups(self) -> list[int]:
         used: set[int] = set()
         for lane in self.lanes:
-            used.update(self.labels[label].group for label in np.unique(lane.slices["label"]))
+            used.update(self.styles[label].group for label in np.unique(lane.slices["label"]))
             if lane.percent is not None:
                 used.update(np.flatnonzero(lane.percent.any(axis=1)).tolist())
         return sorted(used)
 
 
 def span_of(window: Window, span_s: tuple[float, float] | None) -> Span:
-    """From the window's first moment to its last, or the part of that which was asked for."""
+    """The span to draw: the window's first moment to its last, or the part that was asked for."""
     first_ns, last_ns = int(window.starts_ns[0]), int(window.ends_ns[-1])
     if span_s is None:
         return first_ns, max(last_ns, first_ns + 1)
@@ -76,48 +82,42 @@ def span_of(window: Window, span_s: tuple[float, float] | None) -> Span:
 
 
 def build_timeline(logs: RunLogs, window: Window, span_ns: Span, limits: Limits) -> Timeline:
-    labels = Labels(Legend(logs, window))
+    legend, reader, histogram = Legend(logs, window), SliceReader(), Histogram(span_ns)
     most_threads = min(max(_MOST_THREAD_LANES // len(logs.ranks), 1), _MOST_THREAD_LANES_PER_RANK)
-    sources = [RankSlices(rank, labels, most_threads) for rank in logs.ranks]
-    lane_count = sum(len(source.lanes) for source in sources)
+    sources = [RankLanes(rank, reader, most_threads) for rank in logs.ranks]
+    lane_count = sum(len(source.names) for source in sources)
     bins = min(max(limits.bins_in_all // lane_count, _FEWEST_BINS), limits.bins)
-    choice, census, percents = None, Census(span_ns), []
-    if sum(map(row_count, logs.ranks)) > limits.slices:
-        percents = [_survey(source, labels, census, span_ns, bins) for source in sources]
-        choice = census.choose(limits.slices) if census.count > limits.slices else None
+    percents = {}
+    tables = (EVENTS.name, MPI_CALLS.name, DEVICE_WORK.name)
+    if sum(rank.log.length(table) for rank in logs.ranks for table in tables) > limits.slices:
+        for source in sources:
+            shares = Shares(legend, len(source.names), span_ns, bins)
+            for slices in source.batches(span_ns):
+                shares.add(slices, reader.labels)
+                histogram.add(slices)
+            percents[source] = shares.percent()
+    selection = histogram.select(limits.slices) if histogram.count > limits.slices else None
     lanes = [
         lane
-        for number, source in enumerate(sources)
-        for lane in _lanes(source, span_ns, choice, percents[number] if choice else None)
+        for source in sources
+        for lane in _lanes(source, span_ns, selection, percents[source] if selection else None)
     ]
-    count = census.count if choice else sum(len(lane.slices) for lane in lanes)
+    count = histogram.count if selection else sum(len(lane.slices) for lane in lanes)
+    styles = [style_of(label, legend) for label in reader.labels]
     panels = power_panels(logs, span_ns, limits.power_steps)
-    return Timeline(span_ns, labels.legend.groups, labels.all, lanes, panels, count, bins, choice)
-
-
-def _survey(
-    source: RankSlices, labels: Labels, census: Census, span_ns: Span, bins: int
-) -> NDArray[np.uint8]:
-    shares = Shares(labels, len(source.lanes), span_ns, bins)
-    for slices in source.batches(span_ns):
-        shares.add(slices)
-        census.add(slices)
-    return shares.percent()
+    return Timeline(
+        span_ns, legend.groups, reader.labels, styles, lanes, panels, count, bins, selection
+    )
 
 
 def _lanes(
-    source: RankSlices, span_ns: Span, choice: Choice | None, percents: NDArray[np.uint8] | None
-) -> list[Lane]:
-    batches = [rows[choice.keeps(rows)] if choice else rows for rows in source.batches(span_ns)]
-    kept = np.concatenate([np.empty(0, SLICE_FIELDS), *batches])
-    rank, lanes = source.rank, []
-    for number, names in enumerate(source.lanes):
+    source: RankLanes, span_ns: Span, selection: Selection | None, percents: Rows | None
+) -> Iterator[Lane]:
+    batches = (it[selection.keeps(it)] if selection else it for it in source.batches(span_ns))
+    kept, rank = np.concatenate([np.empty(0, SLICE_FIELDS), *batches]), source.rank
+    cut_ns = None if rank.log.attrs().get("complete") else rank.end_ns
+    for number, names in enumerate(source.names):
         slices = kept[kept["lane"] == number]
         percent = None if percents is None else percents[number]
         if names.kind == "rank" or len(slices) or (percent is not None and percent.any()):
-            lanes.append(Lane(rank.number, rank.node, *names, _cut_ns(rank), slices, percent))
-    return lanes
-
-
-def _cut_ns(rank: AlignedRank) -> int | None:
-    return None if rank.log.attrs().get("complete") else rank.end_ns
+            yield Lane(rank.number, rank.node, *names, cut_ns, slices, percent)

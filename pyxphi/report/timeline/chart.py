@@ -11,8 +11,8 @@ from pyxphi.analysis.profile import NS_PER_S
 from pyxphi.log.reader import Rows
 from pyxphi.report.page.figures import label, new_figure, plot_text
 from pyxphi.report.timeline.build import Limits, Timeline
+from pyxphi.report.timeline.lanes import STRIP
 from pyxphi.report.timeline.notes import duration_text
-from pyxphi.report.timeline.slices import STRIP
 
 FIGURE_LIMITS = Limits(slices=20_000, bins=400, bins_in_all=20_000, power_steps=4000)
 
@@ -24,7 +24,7 @@ _BANDS = {False: (-0.42, 0.68), True: (0.26, 0.16)}
 
 
 def timeline_figure(timeline: Timeline) -> go.Figure:
-    """Every call if they all fit, and otherwise only the bins."""
+    """Draws every call if they all fit, and otherwise only the bins."""
     plot = new_figure(**_layout(timeline))
     named = set()
     for group, bars in _binned_bars(timeline) if timeline.choice else _exact_bars(timeline):
@@ -106,13 +106,13 @@ def _cut_marks(timeline: Timeline) -> Iterator[dict[str, Any]]:
 
 
 def _exact_bars(timeline: Timeline) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Deeper regions come later, and so cover their parents."""
+    """A bar for each slice. Deeper regions come later, and so cover their parents."""
     slices = np.concatenate([lane.slices for lane in timeline.lanes])
     counts = [len(lane.slices) for lane in timeline.lanes]
     lanes = np.repeat(np.arange(len(counts)), counts)
     by_layer = defaultdict(list)
     for number in np.unique(slices["label"]).tolist():
-        by_layer[timeline.labels[number].level, timeline.labels[number].group].append(number)
+        by_layer[timeline.styles[number].level, timeline.styles[number].group].append(number)
     for (level, group), numbers in sorted(by_layer.items()):
         chosen = np.isin(slices["label"], numbers)
         rows, (offset, height) = slices[chosen], _BANDS[level == STRIP]

@@ -25,7 +25,7 @@ Fitted = tuple[Sensor, EnergyCurve]
 
 
 class Curve(NamedTuple):
-    """Each step is the mean power between two edges, so the area under it is the energy."""
+    """A step curve of the mean power between edges, so that the area under it is the energy."""
 
     name: str
     colour: str
@@ -41,7 +41,7 @@ class Panel(NamedTuple):
 
 
 def power_panels(logs: RunLogs, span_ns: Span, most_steps: int) -> list[Panel]:
-    """One for hosts and one for accelerators."""
+    """A panel of curves for the hosts, and one for the accelerators."""
     panels = []
     for scope in SCOPES:
         curves = _curves(logs, scope, span_ns, most_steps)

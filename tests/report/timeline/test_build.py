@@ -8,8 +8,8 @@ from pyxphi.analysis.window import window_of
 from pyxphi.errors import InputError
 from pyxphi.report.timeline import packing
 from pyxphi.report.timeline.build import Limits, build_timeline, span_of
-from pyxphi.report.timeline.reduction import Census
-from pyxphi.report.timeline.slices import SLICE_FIELDS
+from pyxphi.report.timeline.lanes import SLICE_FIELDS
+from pyxphi.report.timeline.reduction import Histogram
 from tests.support.pages import steady_sensor, write_steps
 from tests.support.phases import power_log
 from tests.support.synthetic import write_rank
@@ -39,11 +39,11 @@ def test_bins_hold_each_regions_own_time(tmp_path):
     st.integers(1, 200),
     st.sampled_from([1, 10**7]),
 )
-def test_a_choice_never_keeps_more_than_it_may(spans, most, unit_ns):
+def test_a_selection_never_keeps_more_than_it_may(spans, most, unit_ns):
     slices = np.array([(s * unit_ns, (s + n) * unit_ns, 0, 0) for s, n in spans], SLICE_FIELDS)
-    census = Census((0, 1000 * unit_ns))
-    census.add(slices)
-    assert census.choose(most).keeps(slices).sum() <= most
+    histogram = Histogram((0, 1000 * unit_ns))
+    histogram.add(slices)
+    assert histogram.select(most).keeps(slices).sum() <= most
 
 
 def test_a_stretch_lacks_no_call_and_a_long_call_is_kept_anywhere(tmp_path):

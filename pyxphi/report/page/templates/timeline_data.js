@@ -15,7 +15,7 @@ async function unpackTimeline(text) {
   for (const lane of data.lanes) unpackLane(lane, data, take);
   for (const curve of data.panels.flatMap((panel) => panel.curves)) {
     curve.edges = accumulate(take("edges", curve.steps + 1), 0);
-    curve.watts = take("milliwatts", curve.steps).map((n) => (n ? unfold(n - 1) / 1000 : NaN));
+    curve.watts = take("milliwatts", curve.steps).map((n) => (n ? fromZigzag(n - 1) / 1000 : NaN));
   }
   return data;
 }
@@ -37,8 +37,8 @@ function columnReader(bytes, columns) {
   };
 }
 
-const unfold = (number) => (number % 2 ? -(number + 1) / 2 : number / 2);
-const accumulate = (folded, sum) => folded.map((number) => (sum += unfold(number)));
+const fromZigzag = (number) => (number % 2 ? -(number + 1) / 2 : number / 2);
+const accumulate = (encoded, sum) => encoded.map((number) => (sum += fromZigzag(number)));
 
 function unpackLane(lane, data, take) {
   let previous = 0;

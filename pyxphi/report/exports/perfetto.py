@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from pyxphi.analysis.logs import RunLogs
+from pyxphi.report.exports.power import PowerTrack, power_tracks
+from pyxphi.report.exports.sorting import MessageEnd, Slice, Trace, sorted_trace
 from pyxphi.report.output_file import replacing
-from pyxphi.report.trace_lanes import Label, Lane, MessageEnd, Slice, Trace, sorted_trace
-from pyxphi.report.trace_power import PowerTrack, power_tracks
+from pyxphi.report.slices import Label, Lane
 
 
 def write_perfetto(logs: RunLogs, path: Path) -> list[str]:
-    """Returns remarks on what the trace lacks."""
+    """Writes one JSON file, and returns remarks on what the trace lacks."""
     with replacing(path) as file, sorted_trace(logs) as trace:
         events = _Events(logs, trace)
         file.write('{"displayTimeUnit":"ns","traceEvents":[')
@@ -54,7 +55,7 @@ class _Events:
     def _lane(self, lane: Lane, items: Iterator[Slice | MessageEnd]) -> Iterator[str]:
         places: list[str] = []  # by level
         for item in items:
-            level = item.level if isinstance(item, Slice) else 0
+            level = item.level
             if level == len(places):
                 ids = {"pid": lane.rank + 1, "tid": next(self._ids)}
                 places.append(json.dumps(ids, separators=(",", ":"))[1:-1])
@@ -77,7 +78,7 @@ class _Events:
         return _complete(place, item.start_ns, item.end_ns, naming + arguments)
 
     def _power(self, track: PowerTrack, process: int) -> Iterator[str]:
-        """A counter track cannot be broken, so a lane beside it shows the gaps."""
+        """Gives a counter track, and a lane for its gaps, since such a track cannot be broken."""
         counter = f'"ph":"C","pid":{process},"name":{json.dumps(track.name)}'
         gap_lane = 0
         for (time_ns, watts), (end_ns, _) in itertools.pairwise(track.steps()):
@@ -105,5 +106,5 @@ def _complete(place: str, start_ns: int, end_ns: int, fields: str) -> str:
 
 
 def _us(time_ns: int) -> str:
-    """Exact, as a float would not be."""
+    """Writes a time in microseconds exactly, which a float would not."""
     return f"{time_ns // 1000}.{time_ns % 1000:03}"

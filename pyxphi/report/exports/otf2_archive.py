@@ -5,15 +5,17 @@ import functools
 import os
 import shutil
 from collections.abc import Iterator
+from ctypes import CFUNCTYPE, c_char_p, c_int, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.errors import InputError, PyxphiError
-from pyxphi.report.trace_lanes import NS_PER_S, Lane, MessageEnd, Slice, Trace, sorted_trace
-from pyxphi.report.trace_power import PowerTrack, power_tracks
+from pyxphi.analysis.mpi.setup import is_imported
+from pyxphi.errors import InputError
+from pyxphi.report.exports.otf2_mpi import COLLECTIVES, buffer_sizes, communicator_names
+from pyxphi.report.exports.power import PowerTrack, power_tracks
+from pyxphi.report.exports.sorting import NS_PER_S, MessageEnd, Slice, Trace, sorted_trace
+from pyxphi.report.slices import Lane
 from pyxphi.version import VERSION
 
 try:
@@ -24,51 +26,69 @@ except ImportError as error:
         f"the OTF2 export needs the otf2 package ({error}); install it with `pip install otf2`"
     ) from None
 
-_CHUNK_BYTES = 1 << 20
-_END_OF_FILE = b"\x02\x01"  # the anchor file has one more byte after it
+# OTF2 clears a whole chunk of events and one of definitions for each location, so they are small.
+_CHUNK_BYTES, _LARGEST_CHUNK_BYTES = 256 << 10, 16 << 20
+_ErrorCallback = CFUNCTYPE(c_int, c_void_p, c_char_p, c_uint64, c_char_p, c_int)
 _ROLES = {
     "copy": otf2.RegionRole.DATA_TRANSFER,
     "transfer": otf2.RegionRole.DATA_TRANSFER,
     "io": otf2.RegionRole.FILE_IO,
 }
-_COLLECTIVES_BY_ROLE = {
-    "BARRIER": "Barrier",
-    "COLL_ONE2ALL": "Bcast Scatter Scatterv",
-    "COLL_ALL2ONE": "Reduce Gather Gatherv",
-    "COLL_ALL2ALL": "Allreduce Allgather Allgatherv Alltoall Alltoallv Alltoallw Reduce_scatter "
-    "Reduce_scatter_block",
-    "COLL_OTHER": "Scan Exscan",
-}
-# By function: its region's role, and its operation.
-_COLLECTIVES = {
-    f"MPI_{name}{form}": (getattr(otf2.RegionRole, role), getattr(otf2.CollectiveOp, name.upper()))
-    for role, names in _COLLECTIVES_BY_ROLE.items()
-    for name in names.split()
-    for form in ("", "_c")
-}
 _NO_ROOT = 2**32 - 1
+
+
+class _Archive(otf2.writer.Writer):  # type: ignore[misc]
+    def __del__(self) -> None:
+        """Leaves an unfinished archive open, since closing it after an error fails again."""
 
 
 def write_otf2(logs: RunLogs, folder: Path) -> list[str]:
     """Writes `folder`/traces.otf2 and its companions. Returns remarks on what the trace lacks."""
-    options = {"timer_resolution": NS_PER_S, "chunk_size_events": _CHUNK_BYTES}
-    try:
-        with (
-            _new_folder(folder) as partial,
-            sorted_trace(logs) as trace,
-            otf2.writer.open(str(partial), **options) as archive,
-        ):
-            archive.creator = f"pyxphi {VERSION}"
-            archive.description = f"the program begins at {trace.shift_ns} ns"
-            _Writer(logs, trace, archive).write()
-    except (otf2.error.Error, _otf2.Error) as error:
-        raise PyxphiError(f"OTF2 could not write {folder}: {error}") from None
+    with _new_folder(folder) as partial, sorted_trace(logs) as trace, _caught_errors():
+        # A chunk must hold the longest definition: a name, or the group of all ranks.
+        names = (len(_text(label.name).encode()) for label in trace.labels)
+        longest_bytes = max(10 * logs.size, max(names, default=0))
+        archive = _Archive(
+            str(partial),
+            timer_resolution=NS_PER_S,
+            chunk_size_events=_CHUNK_BYTES,
+            chunk_size_definitions=min(max(_CHUNK_BYTES, 2 * longest_bytes), _LARGEST_CHUNK_BYTES),
+        )
+        archive.creator = f"pyxphi {VERSION}"
+        archive.description = f"the program begins at {trace.shift_ns} ns"
+        _Writer(logs, trace, archive).write()
+        archive.close()
     return trace.remarks
 
 
 @contextlib.contextmanager
+def _caught_errors() -> Iterator[None]:
+    """Raises the library's first error as an OSError.
+
+    Left alone, it prints each error several times, and reports success if a last write fails.
+    """
+    codes = []
+
+    def note(_data: int, _file: bytes, _line: int, function: bytes, code: int) -> int:
+        codes.append(code)
+        # A failed write is passed off as a success, or the library frees its buffer twice.
+        return 0 if function == b"otf2_file_posix_write" else code
+
+    register, callback = _otf2.Config.conf.lib.OTF2_Error_RegisterCallback, _ErrorCallback(note)
+    register(callback, None)
+    try:
+        yield
+    except _otf2.Error as error:
+        codes.append(error.code.value)
+    finally:
+        register(None, None)
+    if errors := [code for code in codes if code > 0]:  # the others are warnings
+        raise OSError(0, _otf2.Error_GetDescription(_otf2.ErrorCode(errors[0])))
+
+
+@contextlib.contextmanager
 def _new_folder(folder: Path) -> Iterator[Path]:
-    """The archive appears only when it is whole, and never replaces anything."""
+    """Gives a folder whose files move to `folder` once they are whole. It replaces nothing."""
     final = folder.resolve()
     partial = final.parent / f".{final.name}.{os.getpid()}.partial"
     try:
@@ -76,8 +96,6 @@ def _new_folder(folder: Path) -> Iterator[Path]:
             raise InputError(f"{folder} is in use; name a new or an empty folder for the archive")
         partial.mkdir(parents=True)
         yield partial
-        if not all(map(_is_whole, filter(Path.is_file, partial.rglob("*")))):
-            raise InputError(f"cannot write {folder}: its files were cut short; is the disk full?")
         final.mkdir(exist_ok=True)
         for part in sorted(partial.iterdir()):  # the anchor file comes last
             shutil.move(part, final)
@@ -87,16 +105,15 @@ def _new_folder(folder: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _is_whole(path: Path) -> bool:
-    """OTF2 reports success when its last write to a file fails."""
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - len(_END_OF_FILE) - 1, 0))
-        return _END_OF_FILE in file.read()
-
-
 def _text(name: str) -> str:
-    """OTF2's strings are C's."""
+    """Escapes what a C string in UTF-8 cannot hold."""
     return name.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def _close(events: Any) -> None:
+    """Writes out a location's events, which the package would keep in memory to the end."""
+    events.close()
+    events.close = lambda: None  # the archive closes it again
 
 
 class _Writer:
@@ -111,8 +128,10 @@ class _Writer:
             process = define.location_group(f"MPI Rank {number}", system_tree_parent=node)
             self._processes.append(process)
             self._main_threads.append(define.location("Master thread", group=process))
-        self._unwritten = set(range(logs.size))
-        self._regions = [self._region(*label) for label in trace.labels]
+        region = functools.cache(self._define_region)
+        self._regions = [region(it.name, it.category, it.remark) for it in trace.labels]
+        self._is_imported, self._lacking_a_size = is_imported(logs), set[str]()
+        self._communicator_names = communicator_names(logs, trace)
         self._bytes = define.attribute("bytes", type=otf2.Type.UINT64)
         self._communicator = functools.cache(self._define_communicator)
         locations = {"group_type": otf2.GroupType.COMM_LOCATIONS, "members": self._main_threads}
@@ -120,24 +139,21 @@ class _Writer:
 
     def write(self) -> None:
         for lane, items in self._trace.by_lane():
-            with contextlib.ExitStack() as writers:
-                self._write_lane(lane, items, writers)
-        for rank in self._unwritten:  # readers expect a file for every location
-            with self._events_of(self._main_threads[rank]):
-                pass
+            self._write_lane(lane, items)
+        for location in self._main_threads:  # readers expect a file even for one without events
+            _close(self._archive.event_writer_from_location(location))
         for track in power_tracks(self._logs, self._trace.shift_ns):
             self._write_power(track)
+        if names := ", ".join(sorted(self._lacking_a_size)):
+            self._trace.remarks.append(f"a size that the logs do not hold reads 0 in: {names}")
 
-    def _write_lane(
-        self, lane: Lane, items: Iterator[Slice | MessageEnd], writers: contextlib.ExitStack
-    ) -> None:
+    def _write_lane(self, lane: Lane, items: Iterator[Slice | MessageEnd]) -> None:
         levels: list[tuple[Any, list[Slice]]] = []  # each one's writer and open slices
         for item in items:
-            level = item.level if isinstance(item, Slice) else 0
-            if level == len(levels):
-                location = self._location(lane, level)
-                levels.append((writers.enter_context(self._events_of(location)), []))
-            events, open_slices = levels[level]
+            if item.level == len(levels):
+                location = self._location(lane, item.level)
+                levels.append((self._archive.event_writer_from_location(location), []))
+            events, open_slices = levels[item.level]
             if isinstance(item, Slice):
                 self._leave(lane, events, open_slices, item.start_ns)
                 attributes = {self._bytes: item.bytes} if item.bytes else None
@@ -152,6 +168,7 @@ class _Writer:
                 write(item.time_ns, place_of[item.peer], communicator, item.tag, item.bytes)
         for events, open_slices in levels:
             self._leave(lane, events, open_slices, 1 << 63)
+            _close(events)
 
     def _leave(self, lane: Lane, events: Any, open_slices: list[Slice], until_ns: int) -> None:
         while open_slices and open_slices[-1].end_ns <= until_ns:
@@ -161,15 +178,19 @@ class _Writer:
             events.leave(ended.end_ns, self._regions[ended.label])
 
     def _is_collective(self, item: Slice) -> bool:
-        return bool(item.communicator) and self._trace.labels[item.label].name in _COLLECTIVES
+        return bool(item.communicator) and self._trace.labels[item.label].name in COLLECTIVES
 
     def _end_collective(self, rank: int, events: Any, call: Slice) -> None:
-        role, operation = _COLLECTIVES[self._trace.labels[call.label].name]
+        name = self._trace.labels[call.label].name
+        operation = getattr(otf2.CollectiveOp, COLLECTIVES[name][1])
         communicator, place_of = self._communicator(call.communicator)
-        only_receives = role == otf2.RegionRole.COLL_ONE2ALL and call.root != rank
-        sizes = (0, call.bytes) if only_receives else (call.bytes, 0)
+        sent, received = buffer_sizes(call, rank, self._trace, self._is_imported)
+        if sent is None or received is None:
+            self._lacking_a_size.add(name)
         root = place_of.get(call.root, _NO_ROOT)
-        events.mpi_collective_end(call.end_ns, operation, communicator, root, *sizes)
+        events.mpi_collective_end(
+            call.end_ns, operation, communicator, root, sent or 0, received or 0
+        )
 
     def _write_power(self, track: PowerTrack) -> None:
         group = self._define.location_group(
@@ -178,26 +199,18 @@ class _Writer:
         name = _text(track.name)
         metric = self._define.metric(name, unit="W", metric_mode=otf2.MetricMode.ABSOLUTE_NEXT)
         location = self._define.location(name, type=otf2.LocationType.METRIC, group=group)
-        with self._events_of(location) as events:
-            for time_ns, watts in track.steps():
-                events.metric(time_ns, metric, watts)
-
-    @contextlib.contextmanager
-    def _events_of(self, location: Any) -> Iterator[Any]:
-        """The package keeps every writer's events in memory until its archive closes them all."""
         events = self._archive.event_writer_from_location(location)
-        yield events
-        events.close()
-        events.close = lambda: None
+        for time_ns, watts in track.steps():
+            events.metric(time_ns, metric, watts)
+        _close(events)
 
     def _location(self, lane: Lane, level: int) -> Any:
         process = self._processes[lane.rank]
         if (lane.kind, lane.number, level) == ("thread", 0, 0):
-            self._unwritten.remove(lane.rank)
             return self._main_threads[lane.rank]
         name = _text(f"{lane.name} (overlap {level})" if level else lane.name)
         # `create`, because the package takes two locations of one name for the same.
-        if lane.kind == "thread":
+        if lane.kind != "device":
             return self._define.locations.create(name, group=process)
         device = self._define.location_group(
             f"{_text(lane.device)} of rank {lane.rank}",
@@ -212,10 +225,10 @@ class _Writer:
     def _node(self, name: str) -> Any:
         return self._define.system_tree_node(_text(name), class_name="node", parent=self._machine)
 
-    def _region(self, name: str, category: str, remark: str) -> Any:
+    def _define_region(self, name: str, category: str, remark: str) -> Any:
         role = _ROLES.get(category, otf2.RegionRole.FUNCTION)
-        if category == "mpi" and name in _COLLECTIVES:
-            role, _ = _COLLECTIVES[name]
+        if category == "mpi" and name in COLLECTIVES:
+            role = getattr(otf2.RegionRole, COLLECTIVES[name][0])
         return self._define.regions.create(
             _text(name),
             description=f"{category}; {remark}" if remark else category,
@@ -224,12 +237,11 @@ class _Writer:
         )
 
     def _define_communicator(self, number: int) -> tuple[Any, dict[int, int]]:
-        """With each world rank's place in it. An intercommunicator has its two sides in one."""
+        """Defines a communicator, of both sides if it has two, and gives each rank's place."""
         known = self._trace.communicators[number]
-        everyone = list(range(self._logs.size))
-        both_sides = np.append(known.ranks, known.remote_ranks)
-        members = both_sides[both_sides >= 0].tolist() or everyone
-        name = f"communicator {number}"
+        both_sides = known.ranks.tolist() + known.remote_ranks.tolist()
+        members = [rank for rank in both_sides if rank >= 0] or list(range(self._logs.size))
+        name = self._communicator_names.get(number, f"communicator {number}")
         group = self._define.groups.create(
             name,
             group_type=otf2.GroupType.COMM_GROUP,

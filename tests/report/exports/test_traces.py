@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 from decimal import Decimal
 
 import otf2
@@ -16,9 +17,9 @@ from pyxphi.log.folder import log_path
 from pyxphi.log.schema import Column, Table
 from pyxphi.log.tables.power import Description
 from pyxphi.log.tables.regions import EVENT_OPEN
-from pyxphi.report.otf2_archive import write_otf2
-from pyxphi.report.perfetto import write_perfetto
-from pyxphi.report.trace_lanes import sorted_trace
+from pyxphi.report.exports.otf2_archive import write_otf2
+from pyxphi.report.exports.perfetto import write_perfetto
+from pyxphi.report.exports.sorting import sorted_trace
 from tests.support import mpi_logs
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run, write_script
 from tests.support.needs import need_program
@@ -167,7 +168,7 @@ def test_otf2_collectives_have_their_root_and_bytes_inside_their_calls(tmp_path)
     assert sorted(ends, key=lambda end: (end[-1], end[0])) == [
         ("MPI Rank 0", operation.BCAST, 1, 64, 0, ns(2)),
         ("MPI Rank 2", operation.BCAST, 1, 0, 64, ns(2)),
-        *((f"MPI Rank {rank}", operation.ALLREDUCE, no_root, 8, 0, ns(3)) for rank in range(3)),
+        *((f"MPI Rank {rank}", operation.ALLREDUCE, no_root, 8, 8, ns(3)) for rank in range(3)),
     ]
     order = [type(it).__name__ for at, it in events if at.group.name == "MPI Rank 0"]
     assert order == ["Enter", "MpiCollectiveBegin", "MpiCollectiveEnd", "Leave"] * 2
@@ -192,6 +193,24 @@ def test_an_empty_run_gives_valid_traces(tmp_path):
     assert otf2_events(tmp_path) == []
 
 
+def test_otf2_has_one_region_for_a_name_wherever_it_was_called(tmp_path):
+    write_rank(tmp_path, regions=[("a", 0, 3), ("b", 1, 2), ("b", 4, 5)])
+    entered = [event.region for _, event in of_type(otf2_events(tmp_path), otf2.events.Enter)]
+    assert entered[1] is entered[2]
+
+
+def test_otf2_takes_a_name_that_is_longer_than_its_smallest_chunk(tmp_path):
+    write_rank(tmp_path, regions=[("力" * 100_000, 0, 1)])
+    assert otf2_events(tmp_path)[0][1].region.name == "力" * 100_000
+
+
+def test_otf2_clears_little_memory_for_each_of_many_threads(tmp_path):
+    write_rank(tmp_path, regions=[("task", 0, 1, {"thread": number}) for number in range(300)])
+    assert len({location for location, _ in otf2_events(tmp_path)}) == 300
+    about = run("otf2-print", "-I", "--silent", tmp_path / "otf2" / "traces.otf2").stdout
+    assert re.findall(r"Chunk size \w+ +(\d+)", about) == ["262144"] * 2
+
+
 def test_otf2_replaces_nothing(device_run):
     before = sorted(device_run.iterdir())
     for taken in (device_run, log_path(device_run, 0)):
@@ -205,7 +224,7 @@ def test_an_archive_that_did_not_fit_is_an_error_and_is_removed(tmp_path):
     command = (*PYXPHI, "export", tmp_path / "run", "--format", "otf2", "-o", tmp_path / "out")
     # Under the limit, Python would leave cut .pyc files for later tests to trip over.
     limited = ("sh", "-c", 'ulimit -f 4; PYTHONDONTWRITEBYTECODE=1 "$@"', "sh")
-    assert "cut short" in run(*limited, *command, status=2).stderr
+    assert "too large" in run(*limited, *command, status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
