@@ -11,6 +11,8 @@ async function unpackTimeline(text) {
   data.labels = data.labels.map(([name, remark, level, group, parentGroup, isLeaf]) => (
     { name, remark, level, group, parentGroup, isLeaf }
   ));
+  const named = [data.labels, data.groups, data.lanes, ...data.panels.map((panel) => panel.curves)];
+  data.firstDifferences = firstDifferences(named.flat().map(({ name }) => name));
   data.binLength = (data.span[1] - data.span[0]) / data.bins;
   for (const lane of data.lanes) unpackLane(lane, data, take);
   for (const curve of data.panels.flatMap((panel) => panel.curves)) {

@@ -46,18 +46,24 @@ class Picture {
     return from + ((x - this.left) / (this.right - this.left)) * (to - from);
   }
 
-  shortened(text, width) {
-    const fits = (candidate) => this.context.measureText(candidate).width <= width;
-    if (fits(text)) return text;
-    const characters = Array.from(text).slice(0, Math.floor(width / 4));
-    while (characters.length && !fits(`${characters.join("")}…`)) characters.pop();
-    return characters.length > 6 ? `${characters.join("")}…` : "";
+  // The longest abbreviation that fits, or nothing if too little of the name would be left.
+  shortened(name, width) {
+    const fits = (text) => this.context.measureText(text).width <= width;
+    if (fits(name)) return name;
+    for (let count = Math.min(name.length - 1, Math.floor(width / 4)); count > 4; count--) {
+      const text = abbreviated(this.data, name, count);
+      if (fits(text)) return text;
+    }
+    return "";
   }
 
-  // Places the entries of a legend like words in a paragraph.
+  // Places the entries of a legend like words in a paragraph. Those that read alike are numbered.
   flow(entries, x, y) {
-    return entries.map((entry) => {
-      const text = this.shortened(entry.name, 280);
+    const room = Math.min(280, this.right - this.left - 44);
+    const texts = entries.map((entry) => this.shortened(entry.name, room));
+    return entries.map((entry, index) => {
+      const earlier = texts.slice(0, index).filter((other) => other === texts[index]).length;
+      const text = earlier ? `${texts[index]} (${earlier + 1})` : texts[index];
       const width = this.context.measureText(text).width + 36;
       if (x + width - 16 > this.right && x > this.left) [x, y] = [this.left, y + LINE_HEIGHT];
       x += width;

@@ -1,7 +1,8 @@
 // Zooming, panning and hovering. `pyxphi.timeline` gives the view once it is drawn.
 const SHORTEST_VIEW_NS = 20;
 const SAVED_PIXEL_RATIO = 3;
-const MOST_HOVER_LINES = 12;
+const [MOST_HOVER_LINES, LONGEST_HOVER_NAME] = [12, 200];
+const SCROLL_PAUSE_MS = 250;
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
@@ -65,9 +66,22 @@ class TimelineView {
 
   change(action) {
     action();
+    this.redraw();
+  }
+
+  redraw() {
     this.hideTip();
     if (!this.isDue) requestAnimationFrame(() => this.draw());
     this.isDue = true;
+  }
+
+  // The page keeps a key or a turn of the wheel that leaves the view as it is, and so scrolls.
+  changeOnEvent(event, action) {
+    const before = JSON.stringify(this.view);
+    action();
+    if (JSON.stringify(this.view) === before) return;
+    event.preventDefault();
+    this.redraw();
   }
 
   listen() {
@@ -93,16 +107,15 @@ class TimelineView {
       ArrowLeft: () => this.pan(-0.2), ArrowRight: () => this.pan(0.2),
       ArrowUp: () => this.pan(0, -laneStep()), ArrowDown: () => this.pan(0, laneStep()),
     };
-    this.canvas.onkeydown = (event) => {
-      if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
-      event.preventDefault();
-      this.change(keys[event.key]);
-    };
+    addEventListener("keydown", (event) => {
+      const isMeant = this.canvas.matches(":hover, :focus") && keys[event.key];
+      if (isMeant && !(event.ctrlKey || event.metaKey || event.altKey)) this.changeOnEvent(event, keys[event.key]);
+    });
     this.canvas.ondblclick = () => this.change(actions.reset);
-    this.canvas.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
+    this.listenToWheel();
     this.listenToPointer();
     new ResizeObserver(() => {
-      if (this.element.clientWidth !== this.picture.width) this.change(() => {});
+      if (this.element.clientWidth !== this.picture.width) this.redraw();
     }).observe(this.element);
   }
 
@@ -118,7 +131,7 @@ class TimelineView {
     this.canvas.onpointermove = (event) => {
       const { across, down } = this.place(event);
       if (grip) this.change(() => this.pan(grip.across - across, grip.down - down, grip.view));
-      else this.showTip(event.offsetX, event.offsetY);
+      else this.showTip(event);
     };
   }
 
@@ -127,20 +140,29 @@ class TimelineView {
     return { across: (offsetX - left) / (right - left), down: (offsetY - top) / lanesHeight };
   }
 
+  // A scroll of the page that carries the timeline under the pointer goes on. The wheel zooms again
+  // once the reader has stopped scrolling and moved the pointer.
+  listenToWheel() {
+    let scrolledAt = null;
+    addEventListener("wheel", (event) => {
+      if (!event.defaultPrevented) scrolledAt = event.timeStamp;
+      this.hideTip();
+    });
+    this.canvas.addEventListener("pointermove", (event) => {
+      if (event.timeStamp - scrolledAt > SCROLL_PAUSE_MS) scrolledAt = null;
+    });
+    this.canvas.addEventListener("wheel", (event) => {
+      if (scrolledAt === null || event.ctrlKey) this.changeOnEvent(event, () => this.onWheel(event));
+    }, { passive: false });
+  }
+
   onWheel(event) {
     const { across, down } = this.place(event);
     const pixels = (event.deltaY || event.deltaX) * (event.deltaMode ? 30 : 1);
     const factor = Math.exp(clamp(pixels, -300, 300) / 300);
-    const isWhole = this.view.to - this.view.from >= this.data.span[1] - this.data.span[0];
-    const isForLanes = event.shiftKey || across < 0;
-    const isFarthestOut = isForLanes ? this.view.laneCount === this.data.lanes.length : isWhole;
-    if (factor > 1 && isFarthestOut) return; // the page scrolls on
-    event.preventDefault();
-    this.change(() => {
-      if (isForLanes) this.zoomLanes(factor, clamp(down, 0, 1));
-      else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(event.deltaX / 1000);
-      else this.zoom(factor, clamp(across, 0, 1));
-    });
+    if (event.shiftKey || across < 0) this.zoomLanes(factor, clamp(down, 0, 1));
+    else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(event.deltaX / 1000);
+    else this.zoom(factor, clamp(across, 0, 1));
   }
 
   save() {
@@ -154,23 +176,24 @@ class TimelineView {
     this.tip.hidden = this.cursor.hidden = true;
   }
 
-  showTip(x, y) {
+  showTip({ offsetX: x, offsetY: y, clientX, clientY }) {
     const { picture, tip } = this;
     const isInside = x >= picture.left && x <= picture.right && y >= picture.top && y <= picture.bottom;
     if (!isInside) return this.hideTip();
     const [time, pixel] = [picture.time(x), picture.time(1) - picture.time(0)];
     const band = picture.bands.find(({ top, bottom }) => top <= y - picture.top && y - picture.top < bottom);
     const { lane } = band ?? {};
-    const owner = lane && `${lane.kind === "rank" ? "" : `${lane.name}, `}rank ${lane.rank} on ${lane.node}, `;
+    const owner = lane && `${lane.kind === "rank" ? "" : `${abbreviated(this.data, lane.name, 100)}, `}rank ${lane.rank} on ${lane.node}, `;
     const lines = [
       { name: `${owner ?? ""}at ${momentText(time, pixel)} s`, isTitle: true },
       ...(lane ? [...this.sliceLines(lane, time), ...this.binLines(lane, time)] : []),
       ...this.powerLines(time),
     ];
-    tip.replaceChildren(...lines.map(tipLine));
+    tip.replaceChildren(...lines.map((line) => tipLine(this.data, line)));
     tip.hidden = this.cursor.hidden = false;
-    const left = x + 16 + tip.offsetWidth > picture.width ? x - 16 - tip.offsetWidth : x + 16;
-    Object.assign(tip.style, { left: `${Math.max(left, 0)}px`, top: `${y + 14}px` });
+    const { clientWidth, clientHeight } = document.documentElement;
+    tip.style.left = besidePointer(clientX, tip.offsetWidth, clientWidth);
+    tip.style.top = besidePointer(clientY, tip.offsetHeight, clientHeight);
     const height = picture.bottom - picture.top;
     Object.assign(this.cursor.style, { left: `${x}px`, top: `${picture.top}px`, height: `${height}px` });
   }
@@ -213,12 +236,18 @@ class TimelineView {
   }
 }
 
-function tipLine({ name, value = "", colour, isTitle }) {
+// Where a box begins on one axis: after the pointer if it fits, or else before it, and on screen.
+function besidePointer(pointer, size, screenSize) {
+  const start = pointer + 16 + size > screenSize ? pointer - 16 - size : pointer + 16;
+  return `${Math.max(start, 0)}px`;
+}
+
+function tipLine(data, { name, value = "", colour, isTitle }) {
   const [line, swatch, figure] = ["div", "i", "span"].map((tag) => document.createElement(tag));
   line.className = isTitle ? "title" : "";
   swatch.style.background = colour ?? "";
   figure.textContent = value;
-  line.append(colour ? swatch : "", `${name} `, figure);
+  line.append(colour ? swatch : "", `${abbreviated(data, name, LONGEST_HOVER_NAME)} `, figure);
   return line;
 }
 
