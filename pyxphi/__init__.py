@@ -19,7 +19,7 @@ from pyxphi.version import VERSION as __version__  # noqa: N811
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-    from pyxphi.analysis.run import Run
+    from pyxphi.report.loaded_run import Run
 
 __all__ = [
     "DeviceCounters",
@@ -49,7 +49,7 @@ __all__ = [
 
 def load(folder: str | os.PathLike[str]) -> "Run":
     """Open a run for analysis, be it finished, killed or still running."""
-    from pyxphi.analysis.run import Run  # a thousand recording ranks need none of this
+    from pyxphi.report.loaded_run import Run  # a thousand recording ranks need none of this
 
     return Run(folder)
 
@@ -61,7 +61,7 @@ def figures(
     span_s: tuple[float, float] | None = None,
 ) -> "dict[str, Figure]":
     """The page's figures for Plotly, by name. `span_s` is the seconds that the timeline covers."""
-    from pyxphi.report.run_page.figures import run_figures
+    from pyxphi.report.plotly_figures import run_figures
 
     return run_figures(run, region, span_s)
 
@@ -70,7 +70,7 @@ def scaling_figures(
     runs: "Sequence[Run | str | os.PathLike[str]]", region: str | None = None, *, weak: bool = False
 ) -> "dict[str, Figure]":
     """The figures of `pyxphi compare --html`, by name. The first run is the reference."""
-    from pyxphi.report.run_page.figures import comparison_figures
+    from pyxphi.report.plotly_figures import comparison_figures
 
     return comparison_figures(runs, region, weak)
 

@@ -8,10 +8,10 @@ from dataclasses import fields
 import pytest
 
 import pyxphi
-from pyxphi.analysis.run import Run
 from pyxphi.cli import comd, main
 from pyxphi.cli.main import VERBS
 from pyxphi.recording.options import Options
+from pyxphi.report.loaded_run import Run
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run
 from tests.support.needs import PROJECT_ROOT, need_program
 

@@ -1,1 +1,1 @@
-"""Functions from logs to tables. They need no MPI, sensor or device."""
+"""From logs to typed results. It needs no MPI, sensor or device; `results.py` is the way in."""

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis import _loops
-from pyxphi.log.reader import RankLog
+from pyxphi.log.reader import RankLog, Rows
 from pyxphi.log.tables.clock import CLOCK_OFFSETS
 
 AlignmentMethod = Literal["one clock", "exchange", "first exchange", "wall clock"]
@@ -17,7 +17,7 @@ AlignmentMethod = Literal["one clock", "exchange", "first exchange", "wall clock
 
 @dataclass(frozen=True)
 class Clock:
-    """aligned = own + offset_ns + drift × (own − anchor_ns)."""
+    """Maps a rank's times to aligned ones: own + offset_ns + drift × (own − anchor_ns)."""
 
     offset_ns: int = 0
     drift: float = 0.0
@@ -37,30 +37,36 @@ class Alignment:
     clocks: list[Clock]
 
 
-def align_clocks(logs: Sequence[RankLog]) -> Alignment:
-    """One clock for each log, such that the first rank begins its program at 0."""
+def clock_offsets(log: RankLog) -> Rows:
+    """Reads what a rank's clock exchanges measured, if there were any."""
+    name = CLOCK_OFFSETS.name
+    return log.read(name) if log.has(name) else np.empty(0, CLOCK_OFFSETS.fields)
+
+
+def align_clocks(logs: Sequence[tuple[RankLog, Rows]]) -> Alignment:
+    """Returns a clock for each log and its offsets, such that the first rank begins at 0."""
     alignment = _relative_clocks(logs)
     origin_ns = min(
         clock.align(int(log.attrs()["begin_ns"]))
-        for clock, log in zip(alignment.clocks, logs, strict=True)
+        for clock, (log, _) in zip(alignment.clocks, logs, strict=True)
     )
     clocks = [replace(clock, offset_ns=clock.offset_ns - origin_ns) for clock in alignment.clocks]
     return replace(alignment, clocks=clocks)
 
 
-def _relative_clocks(logs: Sequence[RankLog]) -> Alignment:
+def _relative_clocks(logs: Sequence[tuple[RankLog, Rows]]) -> Alignment:
     # Ranks that read the same clock get the same correction, so their order stays exact.
-    domains = [log.attrs("clock").get("domain", "") for log in logs]
-    offsets: dict[str, Any] = {}
-    witnesses: dict[str, RankLog] = {}
-    for domain, log in zip(domains, logs, strict=True):
-        witnesses.setdefault(domain, log)
-        if log.length(CLOCK_OFFSETS.name) > len(offsets.get(domain, ())):
-            offsets[domain] = log.read(CLOCK_OFFSETS.name)
-    if len(offsets) < len(witnesses):
-        clocks = [_wall_clock(witnesses[domain]) for domain in domains]
-        return Alignment("wall clock", 0 if len(witnesses) == 1 else None, clocks)
-    if len(witnesses) == 1:
+    domains = [log.attrs("clock").get("domain", "") for log, _ in logs]
+    offsets: dict[str, Rows] = {}
+    first_logs: dict[str, RankLog] = {}
+    for domain, (log, own) in zip(domains, logs, strict=True):
+        first_logs.setdefault(domain, log)
+        if len(own) > len(offsets.get(domain, ())):
+            offsets[domain] = own
+    if len(offsets) < len(first_logs):
+        clocks = [_wall_clock(first_logs[domain]) for domain in domains]
+        return Alignment("wall clock", 0 if len(first_logs) == 1 else None, clocks)
+    if len(first_logs) == 1:
         return Alignment("one clock", 0, [Clock()] * len(logs))
     has_drift = all(len(rows) > 1 for rows in offsets.values())
     return Alignment(
@@ -74,7 +80,7 @@ def _wall_clock(log: RankLog) -> Clock:
     return Clock(int(log.attrs("clock").get("wall_minus_monotonic_ns", 0)))
 
 
-def _measured_clock(offsets: Any) -> Clock:
+def _measured_clock(offsets: Rows) -> Clock:
     (first_ns, first_offset_ns, _), (last_ns, last_offset_ns, _) = offsets[[0, -1]].tolist()
     drift = (last_offset_ns - first_offset_ns) / (last_ns - first_ns) if last_ns > first_ns else 0
     return Clock(first_offset_ns, drift, first_ns)

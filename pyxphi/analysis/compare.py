@@ -1,178 +1,228 @@
 """Scaling metrics and differences across runs. The first run is the reference."""
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
-from pyxphi.analysis.breakdown import breakdown_of
 from pyxphi.analysis.counters.useful import useful_counts
-from pyxphi.analysis.energy.summary import window_totals
-from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
+from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
+from pyxphi.analysis.logs import Map, RunLogs, map_here, on_readable_ranks, open_run
+from pyxphi.analysis.notes import Code, Note, note
 from pyxphi.analysis.overview import caveats
-from pyxphi.analysis.pop.efficiencies import FROM_REPLAY, FROM_USEFUL_TIME, explanation, pop
-from pyxphi.analysis.pop.hybrid import ratio
-from pyxphi.analysis.profile import flat_profile
-from pyxphi.analysis.window import Window, window_of
-from pyxphi.errors import InputError, UnavailableError
+from pyxphi.analysis.pop.efficiencies import Pop
+from pyxphi.analysis.profile import Region
+from pyxphi.analysis.results import Results
+from pyxphi.errors import InputError
 
-Entry = dict[str, Any]
-
-_OF_THREADS = ("hybrid_parallel_efficiency", "openmp_parallel_efficiency", "useful_total_s")
-_COUNTS = ("instructions", "cycles", "ipc", "frequency_ghz")
-# Each is the reference's figure over this run's, or the inverse; some grow with the problem.
-_SCALINGS = {
-    "speedup": ("runtime_s", True),
-    "computational_scaling": ("useful_total_s", True),
-    "instruction_scaling": ("instructions", True),
-    "ipc_scaling": ("ipc", False),
-    "frequency_scaling": ("frequency_ghz", False),
-}
 _SETTINGS = (
     *("command", "imported_from", "metadata", "options", "environment", "cpu", "system"),
     *("mpi_library", "python_version", "package_versions", "pyxphi_version"),
 )
+_ALONE = Unavailable("there is no other run", "name two runs or more")
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What is compared of one run. In one that did not finish, the amounts are partial."""
+
+    runtime_s: Figure
+    hybrid_parallel_efficiency: Figure
+    openmp_parallel_efficiency: Figure
+    useful_total_s: Figure
+    instructions: Figure
+    cycles: Figure
+    ipc: Figure
+    frequency_ghz: Figure
+    energy_j: Figure
+
+
+@dataclass(frozen=True)
+class MeasuredRun:
+    folder: str
+    ranks: int
+    ranks_read: int
+    nodes: int
+    threads: int
+    complete: bool
+    why_unfinished: Unavailable | None
+    energy_source: str | None
+    energy_covers: str | None
+    energy_sensors: list[str]  # the kinds that are counted
+    measures: Measures
+    pop: Pop
+    regions: Mapping[str, Region]
+    notes: list[Note]
+    settings: Mapping[str, object]  # how it was made, with nested values under dotted names
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """One run against the reference."""
+
+    speedup: Figure
+    computational_scaling: Figure
+    instruction_scaling: Figure
+    ipc_scaling: Figure
+    frequency_scaling: Figure
+    global_efficiency: Figure
+    energy_ratio: Figure
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scaling: Literal["strong", "weak"]  # in weak scaling, the problem grows with the threads
+    region: str | None
+    runs: list[tuple[MeasuredRun, Scaling]]
+    differences: Mapping[str, list[object]]  # the settings that differ, with each run's value
 
 
 def compare(
-    folders: Sequence[str | os.PathLike[str]], region: str | None = None, weak: bool = False
-) -> Entry:
-    """What `compare --json` prints. With `weak`, the problem grows with the number of threads."""
-
-    def measure(logs: RunLogs) -> Entry:
-        return _measure(logs, window_of(logs, region))
-
-    runs, settings = [], []
+    folders: Sequence[str | os.PathLike[str]],
+    region: str | None = None,
+    weak: bool = False,
+    map_: Map = map_here,
+) -> Comparison:
+    runs = []
     for folder in folders:  # one at a time, because a run's MPI calls can be large
-        logs = open_run(folder)
+        logs = open_run(folder, map_)
         try:
-            runs.append({"folder": os.fspath(folder), **on_readable_ranks(logs, measure)})
+            runs.append(on_readable_ranks(logs, partial(_measure, os.fspath(folder), region)))
         except InputError as error:
             raise InputError(f"in {os.fspath(folder)}, {error}") from None
-        settings.append(_settings_of(logs))
-    for run in runs:
-        _add_scaling(run, runs[0], weak, is_alone=len(runs) == 1)
-    names = dict.fromkeys(name for own in settings for name in own)
-    values = {name: [own.get(name) for own in settings] for name in names}
-    return {
-        "scaling": "weak" if weak else "strong",
-        "region": region,
-        "runs": runs,
-        "differences": {
-            name: row for name, row in values.items() if any(each != row[0] for each in row)
-        },
-    }
+    names = dict.fromkeys(name for run in runs for name in run.settings)
+    values = {name: [run.settings.get(name) for run in runs] for name in names}
+    return Comparison(
+        "weak" if weak else "strong",
+        region,
+        [(run, _scaling(run, runs[0], weak, is_alone=len(runs) == 1)) for run in runs],
+        {name: row for name, row in values.items() if any(each != row[0] for each in row)},
+    )
 
 
-def _measure(logs: RunLogs, window: Window) -> Entry:
-    figures, energy = pop(logs, window), window_totals(logs, window)
-    hybrid = figures["hybrid"] or {}
-    tree = hybrid.get("multiplicative", {})
-    efficiency = None if "hybrid" in figures["unavailable"] else figures["parallel_efficiency"]
-    run: Entry = {
-        "ranks": logs.size,
-        "nodes": len(logs.nodes),
-        "threads": hybrid.get("threads", logs.size),
-        "complete": logs.complete,
-        **{name: figures[name] for name in ("runtime_s", *FROM_USEFUL_TIME, *FROM_REPLAY)},
-        "hybrid_parallel_efficiency": tree.get("parallel_efficiency", efficiency),
-        "openmp_parallel_efficiency": tree.get("openmp_parallel_efficiency", efficiency and 1.0),
-        "useful_total_s": hybrid.get("useful_total_s", sum(figures["useful_s"] or ())),
-        **dict.fromkeys(_COUNTS),
-        "energy_j": energy["total_j"],
-        "energy_source": energy["source"],
-        "regions": _regions(logs, window),
-        "estimated": [],
-        "unavailable": dict(figures["unavailable"]),
-        "notes": [*caveats(logs), *figures["notes"]],
-    }
-    if energy["total_j"] is None:
-        run["unavailable"]["energy_j"] = {key: energy[key] for key in ("reason", "remedy")}
-    if why := run["unavailable"].get("parallel_efficiency") or run["unavailable"].get("hybrid"):
-        run["useful_total_s"] = None
-        run["unavailable"] |= dict.fromkeys((*_OF_THREADS, *_COUNTS), why)
+def _measure(folder: str, region: str | None, logs: RunLogs) -> MeasuredRun:
+    results = Results(logs, region)
+    pop, energy = results.pop, results.energy_totals
+    unfinished = _why_unfinished(folder, results)
+    whole = Value(1, Quality.MEASURED if unfinished is None else Quality.PARTIAL)
+    if isinstance(pop.hybrid, Unavailable) or not pop.parallel_efficiency:
+        why = pop.hybrid if isinstance(pop.hybrid, Unavailable) else pop.parallel_efficiency
+        hybrid = openmp = useful_s = instructions = cycles = why
     else:
-        _add_counts(run, logs, window)
-    return run
-
-
-def _add_counts(run: Entry, logs: RunLogs, window: Window) -> None:
-    try:
-        counts = useful_counts(breakdown_of(logs, window), window)
-    except UnavailableError as error:
-        run["unavailable"] |= dict.fromkeys(_COUNTS, explanation(error))
-        return
-    run["instructions"], run["cycles"] = round(counts.instructions), round(counts.cycles)
-    run["ipc"] = counts.instructions / counts.cycles
-    run["frequency_ghz"] = counts.cycles / run["useful_total_s"] / 1e9
-    if counts.estimated:
-        run["estimated"] = list(_COUNTS)
-        run["notes"].append(
-            "Instructions and cycles are estimates, and so are the factors that follow from them."
+        hybrid, openmp, useful_s = (
+            pop.parallel_efficiency,
+            Value(1.0),
+            Value(sum(pop.useful_s or ())),
         )
+        if pop.hybrid:
+            tree, useful_s = pop.hybrid.multiplicative, Value(pop.hybrid.useful_total_s)
+            hybrid, openmp = tree.parallel_efficiency, tree.openmp_parallel_efficiency
+        instructions, cycles = useful_counts(results.run, results.breakdown, results.counts_by_rank)
+    estimates = [note(Code.COUNTS_ESTIMATED)] if cycles.quality & Quality.ESTIMATED else []
+    return MeasuredRun(
+        folder=folder,
+        ranks=logs.size,
+        ranks_read=len(logs.ranks),
+        nodes=len(logs.nodes),
+        threads=pop.hybrid.threads if pop.hybrid else logs.size,
+        complete=logs.complete,
+        why_unfinished=unfinished,
+        energy_source=energy.source,
+        energy_covers=energy.covers,
+        energy_sensors=energy.sensor_kinds,
+        measures=Measures(
+            runtime_s=whole * pop.runtime_s,
+            hybrid_parallel_efficiency=hybrid,
+            openmp_parallel_efficiency=openmp,
+            useful_total_s=whole * useful_s,
+            instructions=whole * instructions,
+            cycles=whole * cycles,
+            ipc=instructions / cycles,
+            frequency_ghz=cycles / useful_s / 1e9,
+            energy_j=whole * energy.total_j,
+        ),
+        pop=pop,
+        regions=results.regions,
+        notes=[*caveats(logs), *energy.lacks, *pop.notes, *estimates],
+        settings=_settings_of(logs),
+    )
 
 
-def _regions(logs: RunLogs, window: Window) -> Entry:
-    return {
-        region.name: {
-            "calls": region.calls,
-            "mean_s": region.total_ns / len(logs.ranks) / 1e9,
-            "max_s": int(region.total_ns_by_rank.max()) / 1e9,
-            "self_mean_s": region.self_ns / len(logs.ranks) / 1e9,
-        }
-        for region in flat_profile(logs, window)
-    }
-
-
-def _add_scaling(run: Entry, reference: Entry, weak: bool, is_alone: bool) -> None:
-    growth = run["threads"] / reference["threads"] if weak else 1
-    for name, (figure, less_is_better) in _SCALINGS.items():
-        why = _why_not_comparable(run, reference, figure, is_alone)
-        if why:
-            run[name], run["unavailable"][name] = None, why
-        elif less_is_better:
-            run[name] = growth * reference[figure] / run[figure]
-        else:
-            run[name] = run[figure] / reference[figure]
-    efficiency = run["hybrid_parallel_efficiency"]
-    scaling = 1 if is_alone else run["computational_scaling"]
-    run["global_efficiency"] = None if None in (efficiency, scaling) else efficiency * scaling
-    if run["global_efficiency"] is None:
-        why = run["unavailable"].get("hybrid_parallel_efficiency")
-        run["unavailable"]["global_efficiency"] = why or run["unavailable"]["computational_scaling"]
-    why = _why_not_comparable(run, reference, "energy_j", is_alone)
-    if not why and run["energy_source"] != reference["energy_source"]:
-        why = _why("one energy is measured and the other modelled", "compare runs of one machine")
-    run["energy_ratio"] = None if why else ratio(run["energy_j"], growth * reference["energy_j"])
-    if why:
-        run["unavailable"]["energy_ratio"] = why
-
-
-def _why(reason: str, remedy: str) -> dict[str, str]:
-    return {"reason": reason, "remedy": remedy}
-
-
-def _why_not_comparable(
-    run: Entry, reference: Entry, figure: str, is_alone: bool
-) -> dict[str, str] | None:
-    if is_alone:
-        return _why("there is no other run", "name two runs or more")
-    for each in (reference, run):
-        if not each["complete"]:
-            return _why(f"{each['folder']} was cut short or lacks logs", "repeat that run")
-        if not each[figure]:
-            nothing = _why(
-                f"{each['folder']} has no {figure} in the window", "choose another --region"
-            )
-            why: dict[str, str] = each["unavailable"].get(figure, nothing)
-            return why
+def _why_unfinished(folder: str, results: Results) -> Unavailable | None:
+    """Says why a run's window holds less than the whole of its work, if it does."""
+    logs = results.logs
+    if logs.running:
+        return Unavailable(f"{folder} is still running", "compare it when it has ended")
+    if not logs.complete:
+        return Unavailable(f"{folder} was cut short or lacks logs", "repeat that run")
+    if logs.failures:
+        return Unavailable(f"the program failed in {folder}", "repeat that run")
+    if results.region is not None and results.overview.dropped_events:
+        return Unavailable(
+            f"{folder} dropped regions, so its window is too short", "repeat that run"
+        )
     return None
 
 
-def _settings_of(logs: RunLogs) -> Entry:
-    """How the run was made, with nested values under dotted names."""
+def _scaling(run: MeasuredRun, reference: MeasuredRun, weak: bool, is_alone: bool) -> Scaling:
+    growth = run.threads / reference.threads if weak else 1
+
+    def relative(name: str, pick: Callable[[Measures], Figure]) -> Figure:
+        """Returns this run's figure over the reference's."""
+        if is_alone:
+            return _ALONE
+        below, above = (_comparable(each, name, pick(each.measures)) for each in (reference, run))
+        return below and above / below
+
+    scaled = Value(growth)
+    computational = scaled / relative("useful_total_s", lambda it: it.useful_total_s)
+    energy_ratio = relative("energy_j", lambda it: it.energy_j) / growth
+    return Scaling(
+        speedup=scaled / relative("runtime_s", lambda it: it.runtime_s),
+        computational_scaling=computational,
+        instruction_scaling=scaled / relative("instructions", lambda it: it.instructions),
+        ipc_scaling=relative("ipc", lambda it: it.ipc),
+        frequency_scaling=relative("frequency_ghz", lambda it: it.frequency_ghz),
+        global_efficiency=run.measures.hybrid_parallel_efficiency
+        * (1 if is_alone else computational),
+        energy_ratio=energy_ratio and _of_like_sensors(energy_ratio, run, reference),
+    )
+
+
+def _comparable(run: MeasuredRun, name: str, figure: Figure) -> Figure:
+    """Returns a figure if it is whole, since a ratio of a part would pass for a saving."""
+    if run.why_unfinished is not None:
+        return run.why_unfinished
+    if figure.quality & Quality.PARTIAL:
+        return Unavailable(f"the {name} of {run.folder} is partial", "see its notes, and repeat it")
+    if figure.value == 0:
+        return Unavailable(f"{run.folder} has no {name} in the window", "choose another --region")
+    return figure
+
+
+def _of_like_sensors(energy_ratio: Figure, run: MeasuredRun, reference: MeasuredRun) -> Figure:
+    if run.energy_source != reference.energy_source:
+        reason = "one energy is measured and the other modelled"
+        return Unavailable(reason, "compare runs of one machine")
+    if (run.energy_covers, run.energy_sensors) != (
+        reference.energy_covers,
+        reference.energy_sensors,
+    ):
+        first, second = (
+            f"{it.folder} has {it.energy_covers} ({', '.join(it.energy_sensors)})"
+            for it in (reference, run)
+        )
+        return Unavailable(
+            f"the sensors differ: {first}, and {second}", "record with the same --power"
+        )
+    return energy_ratio
+
+
+def _settings_of(logs: RunLogs) -> dict[str, object]:
     log = logs.ranks[0].log
     attributes = {"metadata": dict(log.attrs("metadata")), **log.attrs()}
-    settings: Entry = {}
+    settings: dict[str, object] = {}
     for name in _SETTINGS:
         if isinstance(value := attributes.get(name), dict):
             settings |= {f"{name}.{key}": inner for key, inner in value.items()}

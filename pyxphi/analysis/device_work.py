@@ -37,7 +37,7 @@ class DeviceTrack:
 
 
 def device_tracks(rank: AlignedRank) -> dict[int, DeviceTrack]:
-    """By the `track` column. It may list devices that were never used."""
+    """Returns a rank's tracks by the `track` column. It may list devices that were never used."""
     tracks = {}
     for note in rank.log.notes(TRACKS):
         device = note["device"]
@@ -52,7 +52,7 @@ def device_tracks(rank: AlignedRank) -> dict[int, DeviceTrack]:
 
 
 def site_names(rank: AlignedRank) -> dict[int, str]:
-    """By the `site` column: the OpenMP constructs that ran outside any offload."""
+    """Names the OpenMP constructs that ran outside any offload, by the `site` column."""
     return _openmp_names(rank, "site")
 
 
@@ -89,7 +89,7 @@ def is_untimed_kernel(rows: Rows) -> NDArray[np.bool_]:
 
 
 def intervals_are_whole(rank: AlignedRank) -> bool:
-    """False where some kernel has no interval, so that a device was busier than the log shows."""
+    """Tells whether every kernel has an interval. If not, a device was busier than it seems."""
     if rank.log.dropped_rows(DEVICE_WORK.name):
         return False
     return not any(is_untimed_kernel(rows).any() for rows in rank.log.batches(DEVICE_WORK.name))
@@ -127,11 +127,8 @@ def _innermost_paths(rank: AlignedRank, times_ns: NDArray[np.int64]) -> NDArray[
 def _batches_near(rank: AlignedRank, first_ns: int, last_ns: int) -> Iterator[Rows]:
     """Those batches of the rank's events that reach into a stretch of time."""
 
-    def index() -> list[tuple[int, int, int]]:
-        return [(len(e), int(e["start_ns"].min()), int(e["end_ns"].max())) for e in rank.events()]
-
     row = 0
-    for count, start_ns, end_ns in rank.cached("event batches", index):
+    for count, start_ns, end_ns in rank.event_batches:
         if start_ns <= last_ns and end_ns >= first_ns:
             yield rank.read(EVENTS.name, row, row + count)
         row += count

@@ -86,7 +86,7 @@ _BY_ZERO = Unavailable("it is a ratio to a figure that is 0")
 
 
 def _as_figure(number: Figure | float) -> Figure:
-    return number if isinstance(number, Value | Unavailable) else Value(number)
+    return number if isinstance(number, (Value, Unavailable)) else Value(float(number))
 
 
 def total(terms: Iterable[Figure], if_empty: Figure = ZERO) -> Figure:

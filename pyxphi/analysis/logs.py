@@ -1,124 +1,128 @@
 """A run's logs on one time axis."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from pyxphi.analysis.clocks import Alignment, Clock, align_clocks
+from pyxphi.analysis.clocks import Alignment, align_clocks, clock_offsets
+from pyxphi.analysis.mpi.setup import Setup, common_setup, rank_setup
+from pyxphi.analysis.rank import AlignedRank as AlignedRank
 from pyxphi.errors import LogError
 from pyxphi.log.folder import log_path, present_ranks
 from pyxphi.log.reader import DamagedLogError, RankLog, Rows, open_rank
-from pyxphi.log.tables.regions import EVENTS
+from pyxphi.log.recovery import was_running
+from pyxphi.log.schema import Table
 
 _MOST_NAMED_FILES = 10
 _Result = TypeVar("_Result")
 
 
-@dataclass(eq=False)
-class _Caching:
-    cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+class Map(Protocol):
+    """Works like the built-in `map`, but may call the function in other processes.
 
-    def cached(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
-        if key not in self.cache:
-            self.cache[key] = compute()
-        result: _Result = self.cache[key]
-        return result
+    So the function must change nothing, and it, its items and its results must pickle.
+    """
 
-
-@dataclass(eq=False)
-class AlignedRank(_Caching):
-    log: RankLog
-    number: int
-    clock: Clock
-
-    @property
-    def node(self) -> str:
-        return str(self.log.attrs()["node"])
-
-    @property
-    def begin_ns(self) -> int:
-        return self.align(int(self.log.attrs()["begin_ns"]))
-
-    @property
-    def end_ns(self) -> int:
-        return self.align(int(self.log.attrs()["end_ns"]))
-
-    def align(self, time_ns: int) -> int:
-        return self.clock.align(time_ns)
-
-    def events(self) -> Iterator[Rows]:
-        return self.batches(EVENTS.name)
-
-    def batches(self, table: str) -> Iterator[Rows]:
-        for rows in self.log.batches(table):
-            yield self._aligned(table, rows)
-
-    def read(self, table: str, start: int = 0, stop: int | None = None) -> Rows:
-        return self._aligned(table, self.log.read(table, start, stop))
-
-    def _aligned(self, table: str, rows: Rows) -> Rows:
-        for column in self.log.schemas[table].time_columns:
-            self.clock.align_in_place(rows[column])
-        return rows
+    def __call__(
+        self, function: Callable[..., _Result], /, *items: Iterable[Any]
+    ) -> Iterator[_Result]: ...
 
 
-@dataclass(eq=False)
-class RunLogs(_Caching):
+def map_here(function: Callable[..., _Result], /, *items: Iterable[Any]) -> Iterator[_Result]:
+    return map(function, *items)
+
+
+@dataclass(frozen=True, eq=False)
+class RunLogs:
     folder: Path
     ranks: list[AlignedRank]  # those that could be read
     size: int  # the ranks that ran
     alignment: Alignment
-    problems: list[str]  # names each file that is missing or damaged
+    problems: list[str]  # the error of each file that is missing or damaged
+    map: Map  # does all work that is per rank or per node
 
-    @property
-    def nodes(self) -> list[str]:
-        return list(dict.fromkeys(rank.node for rank in self.ranks))
+    def map_reading(self, *tables: Table) -> Map:
+        """Returns the `map` for work on some tables. Without rows, it is not worth sending away."""
+        has_rows = any(rank.log.length(table.name) for table in tables for rank in self.ranks)
+        return self.map if has_rows else map_here
 
-    @property
+    @cached_property
+    def nodes(self) -> dict[str, list[AlignedRank]]:
+        by_node = defaultdict(list)
+        for rank in self.ranks:
+            by_node[rank.node].append(rank)
+        return dict(by_node)
+
+    @cached_property
     def complete(self) -> bool:
-        """Every rank's log is there, and none was cut short."""
-        return len(self.ranks) == self.size and all(
-            rank.log.attrs().get("complete") for rank in self.ranks
-        )
+        """Whether every rank's log is there, and none was cut short."""
+        return len(self.ranks) == self.size and all(rank.is_complete for rank in self.ranks)
+
+    @cached_property
+    def running(self) -> set[int]:
+        """The ranks that were still recording when their logs were opened."""
+        return {rank.number for rank in self.ranks if was_running(rank.log)}
+
+    @cached_property
+    def failures(self) -> dict[str, list[int]]:
+        """The ranks on which the program ended with an error, by that error."""
+        by_failure = defaultdict(list)
+        for rank in self.ranks:
+            if failure := rank.log.attrs().get("failure"):
+                by_failure[failure].append(rank.number)
+        return dict(by_failure)
+
+    @cached_property
+    def dropped_rows(self) -> dict[str, int]:
+        """The rows that were lost, for each table that lost any."""
+        dropped: Counter[str] = Counter()
+        for rank in self.ranks:
+            for table in rank.log.schemas:
+                dropped[table] += rank.log.dropped_rows(table)
+        return dict(sorted((+dropped).items()))
+
+    @cached_property
+    def setup(self) -> Setup:
+        if not any(rank_setup(self.ranks[0])):  # then the others need not be read
+            return Setup([], [])
+        return common_setup(list(self.map(rank_setup, self.ranks)))
 
     def without(self, damage: DamagedLogError) -> "RunLogs":
-        """The run less a file whose damage came to light while it was being read."""
-        logs = {
-            rank.number: rank.log for rank in self.ranks if rank.log.path.stem != damage.path.stem
-        }
-        if len(logs) == len(self.ranks):
+        """Returns the run less a file whose damage came to light while it was being read."""
+        kept = [rank for rank in self.ranks if rank.log.path.stem != damage.path.stem]
+        if len(kept) == len(self.ranks):
             raise damage
-        return _assemble(self.folder, logs, self.size, [*self.problems, str(damage)])
+        logs = {rank.number: (rank.log, clock_offsets(rank.log)) for rank in kept}
+        return _assemble(self.folder, logs, self.size, [*self.problems, str(damage)], self.map)
 
 
-def open_run(folder: str | os.PathLike[str]) -> RunLogs:
-    """Ranks that cannot be read are named in `problems`; LogError if none can."""
+def open_run(folder: str | os.PathLike[str], map_: Map = map_here) -> RunLogs:
+    """Opens every rank's log. Those that cannot be read are named in `problems`."""
     folder = Path(folder).absolute()
     present = present_ranks(folder)
-    logs: dict[int, RankLog] = {}
-    problems = []
-    for number in present:
-        try:
-            logs[number] = open_rank(folder, number)
-        except DamagedLogError as error:
-            problems.append(str(error))
-    problems += _remove_strangers(logs)
-    size = max((int(log.attrs()["size"]) for log in logs.values()), default=0)
+    opened = dict(zip(present, map_(partial(_open_or_say_why, folder), present), strict=True))
+    problems = [each for each in opened.values() if isinstance(each, str)]
+    logs = {number: each for number, each in opened.items() if not isinstance(each, str)}
+    for number, problem in _strangers({number: log for number, (log, _) in logs.items()}):
+        problems.append(problem)
+        del logs[number]
+    size = max((int(log.attrs()["size"]) for log, _ in logs.values()), default=0)
     problems += _missing_files(folder, sorted(set(range(size)).difference(present)))
-    for number, log in logs.items():
+    for number, (log, _) in logs.items():
         if ring_folder := log.attrs().get("unreachable_ring_folder"):
             node = log.attrs()["node"]
             problems.append(f"rank {number}'s newest rows are on {node}, in {ring_folder}")
-        elif log.path != log_path(folder, number) and not log_path(folder, number).exists():
+        elif log.path.suffix != ".h5" and not log_path(folder, number).exists():
             problems.append(f"{log_path(folder, number).name} is missing; its journal was read")
-    return _assemble(folder, logs, size, problems)
+    return _assemble(folder, logs, size, problems, map_)
 
 
 def on_readable_ranks(logs: RunLogs, analyse: Callable[[RunLogs], _Result]) -> _Result:
-    """Damage deep inside a file shows only when it is read; then start again without that file."""
+    """Runs an analysis, and starts it again without any file that turns out to be damaged."""
     while True:
         try:
             return analyse(logs)
@@ -126,21 +130,23 @@ def on_readable_ranks(logs: RunLogs, analyse: Callable[[RunLogs], _Result]) -> _
             logs = logs.without(damage)
 
 
-def _remove_strangers(logs: dict[int, RankLog]) -> list[str]:
-    """Files that were copied in from another run or rank would give plausible, wrong sums."""
+def _open_or_say_why(folder: Path, number: int) -> tuple[RankLog, Rows] | str:
+    try:
+        log = open_rank(folder, number)
+        return log, clock_offsets(log)
+    except DamagedLogError as error:
+        return str(error)
+
+
+def _strangers(logs: dict[int, RankLog]) -> Iterator[tuple[int, str]]:
+    """Yields the files of other runs or ranks, which would give plausible, wrong sums."""
     run_ids = Counter(log.attrs().get("run_id") for log in logs.values() if "rank" in log.attrs())
     run_id = run_ids.most_common(1)[0][0] if run_ids else None
-    problems = []
-    for number, log in list(logs.items()):
-        attributes = log.attrs()
-        if "rank" not in attributes:
-            problems.append(f"{log.path.name} ended before anything was recorded")
-        elif attributes["rank"] != number or attributes.get("run_id") != run_id:
-            problems.append(f"{log.path.name} belongs to another run or rank")
-        else:
-            continue
-        del logs[number]
-    return problems
+    for number, log in logs.items():
+        if "rank" not in log.attrs():
+            yield number, f"{log.path.name} ended before anything was recorded"
+        elif log.attrs()["rank"] != number or log.attrs().get("run_id") != run_id:
+            yield number, f"{log.path.name} belongs to another run or rank"
 
 
 def _missing_files(folder: Path, numbers: Sequence[int]) -> list[str]:
@@ -150,12 +156,14 @@ def _missing_files(folder: Path, numbers: Sequence[int]) -> list[str]:
     return problems
 
 
-def _assemble(folder: Path, logs: dict[int, RankLog], size: int, problems: list[str]) -> RunLogs:
+def _assemble(
+    folder: Path, logs: dict[int, tuple[RankLog, Rows]], size: int, problems: list[str], map_: Map
+) -> RunLogs:
     if not logs:
         raise LogError(f"no log in {folder} can be read: {'; '.join(problems[:_MOST_NAMED_FILES])}")
     alignment = align_clocks(list(logs.values()))
     ranks = [
         AlignedRank(log, number, clock)
-        for (number, log), clock in zip(logs.items(), alignment.clocks, strict=True)
+        for (number, (log, _)), clock in zip(logs.items(), alignment.clocks, strict=True)
     ]
-    return RunLogs(folder, ranks, size, alignment, problems)
+    return RunLogs(folder, ranks, size, alignment, problems, map_)

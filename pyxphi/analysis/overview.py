@@ -1,128 +1,120 @@
 """What a run was, and what a reader must know before trusting its figures."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
+from pyxphi.analysis.arrays import NS_PER_S
+from pyxphi.analysis.figure import Figure, Unavailable, Value
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.profile import NS_PER_S, flat_profile
-from pyxphi.analysis.window import Window, window_of
+from pyxphi.analysis.notes import Code, Note, note
+from pyxphi.analysis.window import RunInWindow
 from pyxphi.log.tables.regions import EVENTS, PAUSES
 
-_MOST_LISTED_RANKS = 8
-RATE_REGION = "loop"
+LOOP = "loop"  # the region over which a program's `atom_steps` are counted
+
+_NO_ATOM_STEPS = Unavailable(
+    f"the run has no metadata atom_steps with a finished region {LOOP!r}",
+    "this figure is for CoMD and programs like it",
+)
 
 
-def dropped_rows(logs: RunLogs) -> dict[str, int]:
-    """By table, summed over ranks; only tables that lost something."""
-    dropped: dict[str, int] = {}
-    for rank in logs.ranks:
-        for table in rank.log.tables():
-            if count := rank.log.dropped_rows(table):
-                dropped[table] = dropped.get(table, 0) + count
-    return dropped
+@dataclass(frozen=True)
+class Overview:
+    """docs/report.md explains the fields."""
+
+    ranks: int
+    ranks_read: int
+    nodes: int
+    region: str | None
+    window_s: float
+    mpi_setup_s: float
+    complete: bool
+    still_running: bool
+    dropped_events: int
+    dropped_rows: Mapping[str, int]
+    caveats: list[Note]
+    metadata: Mapping[str, object]
+    atom_steps: Figure
+    atoms_per_us: Figure
+    instrumenting_cost_s: float | None
 
 
-def user_metadata(logs: RunLogs) -> dict[str, Any]:
-    """Where ranks differ, the lowest rank's value."""
-    merged: dict[str, Any] = {}
+def overview_of(run: RunInWindow) -> Overview:
+    logs, metadata = run.logs, user_metadata(run.logs)
+    loop_us = _loop_us(run)
+    steps = metadata.get("atom_steps")
+    is_known = loop_us and isinstance(steps, int | float) and steps > 0
+    atom_steps = Value(steps) if isinstance(steps, int | float) and is_known else _NO_ATOM_STEPS
+    return Overview(
+        ranks=logs.size,
+        ranks_read=len(logs.ranks),
+        nodes=len(logs.nodes),
+        region=run.window.region,
+        window_s=run.window.length_s,
+        mpi_setup_s=sum(end_ns - start_ns for start_ns, end_ns in logs.setup.spans) / NS_PER_S,
+        complete=logs.complete,
+        still_running=bool(logs.running),
+        dropped_events=logs.dropped_rows.get(EVENTS.name, 0),
+        dropped_rows=logs.dropped_rows,
+        caveats=list(caveats(logs)),
+        metadata=metadata,
+        atom_steps=atom_steps,
+        atoms_per_us=atom_steps / loop_us,
+        instrumenting_cost_s=_instrumenting_cost_s(run),
+    )
+
+
+def user_metadata(logs: RunLogs) -> dict[str, object]:
+    """Returns what the program gave to `pyxphi.metadata`; where ranks differ, the lowest rank's."""
+    merged: dict[str, object] = {}
     for rank in reversed(logs.ranks):
         merged.update(rank.log.attrs("metadata"))
     return merged
 
 
-def atoms_per_us(logs: RunLogs) -> float | None:
-    """For a run that declares `atom_steps` and finishes its `loop` region on every rank."""
-    atom_steps = user_metadata(logs).get("atom_steps")
-    if not isinstance(atom_steps, int | float) or not logs.complete or _failures(logs):
+def _loop_us(run: RunInWindow) -> float:
+    """Returns the mean rank's time in the main loop, or 0 unless all ranks finished it."""
+    if not run.logs.complete or run.logs.failures:
+        return 0.0
+    is_loop, total_ns = run.paths.named(LOOP) & ~run.paths.recursive, 0
+    for rank in run.ranks if is_loop.any() else ():
+        own = is_loop[run.merged_path_of[rank.number]]
+        if rank.program_times.open_calls[own].any():
+            return 0.0
+        total_ns += int(rank.program_times.total_ns[own].sum())
+    return total_ns / len(run.ranks) / 1000
+
+
+def _instrumenting_cost_s(run: RunInWindow) -> float | None:
+    """Returns the calls of all ranks times what an empty region cost on the machine that ran."""
+    costs_ns = [rank.log.attrs().get("region_cost_ns") for rank in run.ranks]
+    known_ns = [float(cost_ns) for cost_ns in costs_ns if cost_ns is not None]
+    if len(known_ns) < len(costs_ns):
         return None
-    for region in flat_profile(logs, window_of(logs)):
-        if region.name == RATE_REGION and region.total_ns and not region.open_calls:
-            return atom_steps / (float(region.total_ns_by_rank.mean()) / 1000)
-    return None
+    calls = sum(int(rank.times.calls.sum()) for rank in run.ranks)
+    return calls * sum(known_ns) / len(known_ns) / NS_PER_S
 
 
-def instrumenting_cost_s(logs: RunLogs, window: Window) -> float | None:
-    """Calls, summed over ranks, times what an empty region cost on the machine that ran."""
-    costs_ns = [rank.log.attrs().get("region_cost_ns") for rank in logs.ranks]
-    if None in costs_ns:
-        return None
-    calls = sum(region.calls for region in flat_profile(logs, window))
-    return calls * sum(map(float, costs_ns)) / len(costs_ns) / NS_PER_S  # type: ignore[arg-type]
-
-
-def caveats(logs: RunLogs) -> list[str]:
-    """Whole sentences, the gravest first."""
-    found = [f"{problem}." for problem in logs.problems]
+def caveats(logs: RunLogs) -> Iterator[Note]:
+    """Yields what casts doubt on all of a run's figures, the gravest first."""
+    yield from (note(Code.BAD_FILE, problem=problem) for problem in logs.problems)
     if len(logs.ranks) < logs.size:
-        found.append(f"The figures cover {len(logs.ranks)} of {logs.size} ranks.")
-    if cut := [rank.number for rank in logs.ranks if not rank.log.attrs().get("complete")]:
-        found.append(
-            f"The run was killed or is still running ({list_ranks(cut)}); open regions are "
-            "counted up to the last known moment."
-        )
-    found += [
-        f"The program failed on {list_ranks(ranks)}: {failure}."
-        for failure, ranks in _failures(logs).items()
-    ]
+        yield note(Code.RANKS_MISSING, read=len(logs.ranks), size=logs.size)
+    unfinished = {rank.number for rank in logs.ranks if not rank.is_complete}
+    if killed := unfinished - logs.running:
+        yield note(Code.KILLED, ranks=sorted(killed))
+    if logs.running:
+        yield note(Code.STILL_RUNNING, ranks=sorted(logs.running))
+    for failure, ranks in logs.failures.items():
+        yield note(Code.FAILED, ranks=ranks, failure=failure)
     if problem := logs.ranks[0].log.attrs().get("launch_problem"):
-        found.append(f"Wrong launcher: {problem}.")
-    found += [
-        f"{count:,} {'regions' if table == EVENTS.name else f'rows of /{table}'} were dropped, "
-        "so figures that rest on them are too low."
-        for table, count in dropped_rows(logs).items()
-    ]
+        yield note(Code.WRONG_LAUNCHER, problem=problem)
+    for table, count in logs.dropped_rows.items():
+        code = Code.REGIONS_DROPPED if table == EVENTS.name else Code.ROWS_DROPPED
+        yield note(code, count=count, table=table)
     if any(rank.log.length(PAUSES.name) for rank in logs.ranks):
-        found.append("Recording was paused; regions that began meanwhile are left out.")
+        yield note(Code.PAUSED)
     if logs.alignment.error_ns is None:
-        found.append("Nodes are aligned by their wall clocks, with no known error bound.")
+        yield note(Code.WALL_CLOCKS)
     elif logs.alignment.method == "first exchange":
-        found.append("Clocks were compared only at the start, so their drift is not corrected.")
-    return found
-
-
-def list_ranks(numbers: list[int]) -> str:
-    if len(numbers) > _MOST_LISTED_RANKS:
-        return f"{len(numbers)} ranks"
-    return f"rank{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
-
-
-def _failures(logs: RunLogs) -> dict[str, list[int]]:
-    failures: dict[str, list[int]] = {}
-    for rank in logs.ranks:
-        if failure := rank.log.attrs().get("failure"):
-            failures.setdefault(failure, []).append(rank.number)
-    return failures
-
-
-def provenance(logs: RunLogs) -> dict[str, str]:
-    """How the run was made, in words. What differs between ranks is listed."""
-
-    def distinct(attribute: str) -> str:
-        values = dict.fromkeys(str(rank.log.attrs().get(attribute, "")) for rank in logs.ranks)
-        listed = [value for value in values if value]
-        more = len(listed) - _MOST_LISTED_RANKS
-        return ", ".join(listed[:_MOST_LISTED_RANKS]) + (f" and {more} more" if more > 0 else "")
-
-    def pairs(values: dict[str, Any]) -> str:
-        return ", ".join(
-            f"{key}={value}" for key, value in values.items() if value not in (None, [])
-        )
-
-    first, alignment = logs.ranks[0].log.attrs(), logs.alignment
-    error = f", within {alignment.error_ns / 1000:.3g} µs" if alignment.error_ns else ""
-    facts = {
-        "command": distinct("command"),
-        "folder": first.get("working_folder", ""),
-        "started": first.get("started", ""),
-        "nodes": distinct("node"),
-        "CPU": distinct("cpu"),
-        "system": distinct("system"),
-        "MPI": distinct("mpi_library"),
-        "pyxphi": distinct("pyxphi_version"),
-        "Python": distinct("python_version"),
-        "packages": pairs(first.get("package_versions", {})),
-        "alignment": alignment.method + error,
-        "options": pairs(first.get("options", {})),
-        "environment": pairs(first.get("environment", {})),
-        "metadata": pairs(user_metadata(logs)),
-    }
-    return {name: text for name, text in facts.items() if text}
+        yield note(Code.DRIFT_UNCORRECTED)

@@ -1,141 +1,134 @@
-"""Time by region: the flat profile and the butterfly."""
+"""Time by region, by pair of caller and callee, and as a tree."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pyxphi.analysis import _loops
-from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.window import Window, window_of
-from pyxphi.log.contents import ROOT_PATH, CallPaths, reading
+from pyxphi.analysis.arrays import NS_PER_S
+from pyxphi.analysis.window import RankInWindow, RunInWindow, spans_of
 from pyxphi.log.tables.regions import KINDS, NO_PATH
 
-NS_PER_S = 1e9
+OUTSIDE_REGIONS = "(outside all regions)"
+
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class PathTimes:
-    """Arrays indexed by path. Times are clipped to the window."""
+class Times:
+    """Calls and time, summed over ranks, and how the ranks' totals spread.
 
-    calls: NDArray[np.int64]  # those that overlap the window
-    open_calls: NDArray[np.int64]
-    total_ns: NDArray[np.int64]
-    self_ns: NDArray[np.int64]
+    A recursive call, which is one inside another of the same name, adds nothing to `total_s`.
+    """
+
+    calls: int
+    recursive_calls: int
+    open_calls: int
+    total_s: float
+    self_s: float
+    rank_min_s: float
+    rank_mean_s: float
+    rank_max_s: float
 
 
-@dataclass
-class RegionTimes:
-    """Summed over ranks. A call inside another of the same name adds to `calls` and `self_ns`."""
-
-    name: str
-    total_ns_by_rank: NDArray[np.int64]  # in the order of `logs.ranks`
-    calls: int = 0
-    recursive_calls: int = 0
-    open_calls: int = 0
-    self_ns: int = 0
-    is_offload: bool = False
-    self_ns_by_kind: dict[str, int] = field(default_factory=lambda: defaultdict(int))
-
-    @property
-    def total_ns(self) -> int:
-        return int(self.total_ns_by_rank.sum())
+@dataclass(frozen=True)
+class Region(Times):
+    self_s_by_kind: Mapping[str, float]
 
     @property
     def kind(self) -> str:
-        """The kind under which most of its own time falls."""
-        return max(self.self_ns_by_kind, key=self.self_ns_by_kind.__getitem__)
+        """The kind under which most of its self time falls."""
+        return max(self.self_s_by_kind, key=self.self_s_by_kind.__getitem__)
 
 
-@dataclass
-class CallEdge:
-    """What `callee` did when `caller` called it; `caller` is None at the top."""
-
-    caller: str | None
+class CallEdge(NamedTuple):
+    caller: str | None  # None at the top
     callee: str
-    calls: int = 0
-    recursive_calls: int = 0
-    total_ns: int = 0
-    self_ns: int = 0
 
 
-def path_times(rank: AlignedRank, window: Window) -> PathTimes:
-    return _path_times_in_each(rank, [window])[0]
+@dataclass(frozen=True)
+class Branch:
+    """A region under one chain of callers."""
+
+    name: str
+    parent: int | None  # its key in `RegionTree.branches`
+    times: Times
+    paths: list[int]  # in `RunInWindow.paths`: several where calls recurse or differ in kind
 
 
-def merged_paths(logs: RunLogs) -> tuple[CallPaths, dict[int, NDArray[np.int64]]]:
-    """The calling tree of all ranks together, and by rank, where each of its paths is in that."""
-    node_of = {ROOT_PATH: 0}
-    node_of_path = {}
-    for rank in logs.ranks:
-        nodes = [0]
-        for row in rank.log.paths.rows[1:]:
-            nodes.append(node_of.setdefault(row._replace(parent=nodes[row.parent]), len(node_of)))
-        node_of_path[rank.number] = np.array(nodes, np.int64)
-    return CallPaths(list(node_of)), node_of_path
+@dataclass(frozen=True)
+class RegionTree:
+    branches: Mapping[int, Branch]
+    outside: Times  # the part of the window in which no thread of a rank was in any region
 
 
-def flat_profile(logs: RunLogs, window: Window) -> list[RegionTimes]:
-    """The regions that ran within the window, the largest self time first."""
-    return logs.cached(("flat profile", window), lambda: _sum_by_name(logs, window))
+def flat_profile(run: RunInWindow) -> dict[str, Region]:
+    """Returns the regions that ran within the window, the largest self time first."""
+    by_kind: dict[str, dict[str, float]] = defaultdict(dict)
+    names_and_kinds = zip(run.paths.name, run.paths.kind.tolist(), strict=True)
+    for (name, kind), times in sorted(_grouped(run, names_and_kinds).items()):
+        by_kind[name][KINDS[kind]] = times.self_s
+    regions = sorted(_grouped(run, run.paths.name).items(), key=lambda it: (-it[1].self_s, it[0]))
+    return {name: Region(**vars(times), self_s_by_kind=by_kind[name]) for name, times in regions}
 
 
-def _sum_by_name(logs: RunLogs, window: Window) -> list[RegionTimes]:
-    regions: dict[str, RegionTimes] = {}
-    for index, rank in enumerate(logs.ranks):
-        # A region's energy needs the whole program's times too, and one pass gives both.
-        paths, times = rank.log.paths, _path_times_in_each(rank, [window, window_of(logs)])[0]
-        for path in np.flatnonzero(times.calls | times.total_ns):
-            name, calls = paths.name[path], int(times.calls[path])
-            if name not in regions:
-                regions[name] = RegionTimes(name, np.zeros(len(logs.ranks), np.int64))
-            region = regions[name]
-            region.calls += calls
-            region.open_calls += int(times.open_calls[path])
-            region.self_ns += int(times.self_ns[path])
-            region.self_ns_by_kind[KINDS[paths.kind[path]]] += int(times.self_ns[path])
-            region.is_offload |= bool(paths.offload[path])
-            if paths.recursive[path]:
-                region.recursive_calls += calls
-            else:
-                region.total_ns_by_rank[index] += times.total_ns[path]
-    return sorted(regions.values(), key=lambda region: -region.self_ns)
+def call_edges(run: RunInWindow) -> dict[CallEdge, Times]:
+    """Returns what each region did when each other called it, the largest total first."""
+    names = run.paths.name
+    edges = (
+        CallEdge(None if row.parent == NO_PATH else names[row.parent], row.name)
+        for row in run.paths.rows
+    )
+    return dict(sorted(_grouped(run, edges).items(), key=lambda item: -item[1].total_s))
 
 
-def butterfly(logs: RunLogs, window: Window) -> list[CallEdge]:
-    """Recursive calls are counted apart, and their time lies in the outermost call's total."""
-    edges: dict[tuple[str | None, str], CallEdge] = {}
-    for rank in logs.ranks:
-        paths, times = rank.log.paths, path_times(rank, window)
-        for path in np.flatnonzero(times.calls | times.total_ns):
-            parent = paths.parent[path]
-            key = (None if parent == NO_PATH else paths.name[parent], paths.name[path])
-            edge = edges.setdefault(key, CallEdge(*key))
-            edge.self_ns += int(times.self_ns[path])
-            if paths.recursive[path]:
-                edge.recursive_calls += int(times.calls[path])
-            else:
-                edge.calls += int(times.calls[path])
-                edge.total_ns += int(times.total_ns[path])
-    return sorted(edges.values(), key=lambda edge: -edge.total_ns)
+def region_tree(run: RunInWindow) -> RegionTree:
+    """Returns the calling tree, in which a recursive call is folded into the outermost one."""
+    paths, branch_of = run.paths, [NO_PATH]
+    first_paths: dict[tuple[int, str], int] = {}
+    members = defaultdict(list)
+    for path, row in enumerate(paths.rows[1:], start=1):
+        caller = row.parent
+        while paths.recursive[path] and paths.name[caller] != row.name:
+            caller = paths.rows[caller].parent
+        key = branch_of[caller], row.name
+        branch_of.append(key[0] if paths.recursive[path] else first_paths.setdefault(key, path))
+        members[branch_of[path]].append(path)
+    branches = {
+        key: Branch(paths.name[key], branch_of[paths.parent[key]] or None, times, members[key])
+        for key, times in _grouped(run, branch_of).items()
+    }
+    has_threads = any(len(rank.log.threads) > 1 for rank in run.ranks)
+    outside_s = list((run.logs.map if has_threads else map)(_outside_s, run.ranks))
+    total_s = sum(outside_s)
+    spread_s = min(outside_s), total_s / len(outside_s), max(outside_s)
+    return RegionTree(branches, Times(0, 0, 0, total_s, total_s, *spread_s))
 
 
-def _path_times_in_each(rank: AlignedRank, windows: list[Window]) -> list[PathTimes]:
-    known: dict[Window, PathTimes] = rank.cached("path times", dict)
-    paths = rank.log.paths
-    wanted = {each: np.zeros((len(paths), 3), np.int64) for each in windows if each not in known}
-    with reading(rank.log.path):
-        for events in rank.events() if wanted else ():
-            for window, sums in wanted.items():
-                _loops.add_path_sums(events, window, sums)
-    known |= {window: _times_of(paths, sums) for window, sums in wanted.items()}
-    return [known[window] for window in windows]
+def _outside_s(rank: RankInWindow) -> float:
+    is_top = rank.log.paths.depth == 0
+    inside_ns = int(rank.times.total_ns[is_top].sum())
+    if len(rank.log.threads) > 1:  # their regions may overlap
+        inside_ns = (spans_of(rank, is_top) & rank.window).length_ns
+    return max(rank.window.length_ns - inside_ns, 0) / NS_PER_S
 
 
-def _times_of(paths: CallPaths, sums: NDArray[np.int64]) -> PathTimes:
-    calls, open_calls, total_ns = sums.T.copy()
-    children_ns = np.zeros_like(total_ns)
-    np.add.at(children_ns, paths.parent, total_ns)
-    # Negative only where a parent's rows were dropped, which the run's summary shows.
-    return PathTimes(calls, open_calls, total_ns, np.maximum(total_ns - children_ns, 0))
+def _grouped(run: RunInWindow, keys: Iterable[_Key]) -> dict[_Key, Times]:
+    """Merges the ranks' paths that have the same key. There is a key for each of `run.paths`."""
+    numbers: dict[_Key, int] = {}
+    group_of = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    sums = np.zeros((5, len(numbers)), np.int64)
+    least_ns, most_ns = np.full(len(numbers), np.inf), np.zeros(len(numbers))
+    for rank in run.ranks:
+        paths, times = run.merged_path_of[rank.number], rank.times
+        recursive, groups = run.paths.recursive[paths], group_of[paths]
+        calls = times.calls, times.calls * recursive, times.open_calls
+        columns = *calls, times.total_ns * ~recursive, times.self_ns
+        own = np.array([np.bincount(groups, column, len(numbers)) for column in columns])
+        sums += own.astype(np.int64)
+        least_ns, most_ns = np.minimum(least_ns, own[3]), np.maximum(most_ns, own[3])
+    seconds = np.array([*sums[3:], least_ns, sums[3] / len(run.ranks), most_ns]) / NS_PER_S
+    rows = zip(numbers, sums[:3].T.tolist(), seconds.T.tolist(), strict=True)
+    return {key: Times(*calls, *times_s) for key, calls, times_s in rows if any(calls + times_s)}

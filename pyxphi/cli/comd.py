@@ -117,9 +117,9 @@ def _print_summary(folder: Path, rank_count: int) -> None:
     if rank_count > _MOST_RANKS_SUMMARISED:
         print(f"For the summary: pyxphi report {shlex.quote(str(folder))}")
         return
-    from pyxphi.report.text import print_report
+    from pyxphi.cli.report import print_summary
 
     try:
-        print_report(folder)
+        print_summary(folder)
     except PyxphiError as error:  # a lost log is no reason to fail a run that went well
         warn_once("comd-summary", f"there is no summary: {error}")

@@ -41,6 +41,9 @@ def run_command(command: Callable[[Sequence[str]], int], arguments: Sequence[str
         else:
             time.sleep(_HEAD_START_S)
         return error.exit_status
+    except MemoryError:
+        say("error: out of memory; use a node with more, or analyse less with --region or --show")
+        return 1
     except BrokenPipeError:
         # Python would otherwise complain again when it flushes standard output at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

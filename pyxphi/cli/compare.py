@@ -1,12 +1,19 @@
 """`pyxphi compare`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from pyxphi.analysis.compare import compare
+from pyxphi.analysis.logs import Map
+from pyxphi.cli.progress import showing_progress
+from pyxphi.cli.spreading import run_spread
+from pyxphi.report import json_shapes  # noqa: F401  (it registers them)
+from pyxphi.report.comparison import comparison_document
 from pyxphi.report.json_text import json_text
 from pyxphi.report.output_file import replacing
-from pyxphi.report.progress import showing_progress
+from pyxphi.report.renderers.page import page_of
+from pyxphi.report.renderers.terminal import print_document
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,19 +31,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with showing_progress():
-        comparison = compare(arguments.folders, arguments.region, arguments.weak)
-    if arguments.html is not None:
-        from pyxphi.report.run_page.comparison import comparison_page  # Plotly is slow to import
+    return run_spread(partial(_compare, arguments))
 
+
+def _compare(arguments: argparse.Namespace, map_: Map) -> int:
+    with showing_progress():
+        comparison = compare(arguments.folders, arguments.region, arguments.weak, map_)
+    if arguments.html is not None:
         with replacing(arguments.html) as file:
-            file.write(comparison_page(comparison))
+            file.write(page_of(comparison_document(comparison)))
     if arguments.json:
         print(json_text(comparison))
-    if arguments.json or arguments.html is not None:
-        return 0
-    from pyxphi.report.comparison import comparison_blocks  # rich is slow to import
-    from pyxphi.report.terminal import print_blocks
-
-    print_blocks(comparison_blocks(comparison))
+    elif arguments.html is None:
+        print_document(comparison_document(comparison))
     return 0

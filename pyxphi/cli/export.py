@@ -5,10 +5,11 @@ from pathlib import Path
 
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.overview import caveats
+from pyxphi.cli.progress import showing_progress
 from pyxphi.notices import say
 from pyxphi.report.escaping import terminal_text
 from pyxphi.report.exports import FORMATS
-from pyxphi.report.progress import showing_progress
+from pyxphi.report.sentences import sentences
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     def export(logs: RunLogs) -> list[str]:
         remarks = FORMATS[arguments.format](logs, arguments.output)
-        return remarks + [f"warning: {caveat}" for caveat in caveats(logs)]
+        return remarks + [f"warning: {caveat}" for caveat in sentences(caveats(logs))]
 
     with showing_progress() as now:
         now(f"writing {arguments.output}")

@@ -3,41 +3,30 @@
 import argparse
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from pyxphi.analysis.energy.summary import energy_summary
-from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
-from pyxphi.analysis.offloads import offloads
-from pyxphi.analysis.pop.efficiencies import pop
+from pyxphi.analysis.logs import Map, RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.procedure import given
-from pyxphi.analysis.profile import flat_profile
-from pyxphi.analysis.summary import summarise
-from pyxphi.analysis.window import Window, window_of
+from pyxphi.cli.progress import showing_progress
+from pyxphi.cli.spreading import run_spread
 from pyxphi.errors import InputError
 from pyxphi.notices import say
+from pyxphi.report import json_shapes  # noqa: F401  (it registers them)
 from pyxphi.report.json_text import json_text
 from pyxphi.report.output_file import replacing
-from pyxphi.report.progress import showing_progress
-from pyxphi.report.sections import SECTIONS
+from pyxphi.report.renderers import page, terminal
+from pyxphi.report.section import Report
+from pyxphi.report.sections import SECTIONS, full_document, short_document
 from pyxphi.report.timeline.build import span_of
 
 # Each keeps its result, so running them ahead costs nothing and tells how far the work is.
-_LONG_ANALYSES: dict[str, Callable[[RunLogs, Window], object]] = {
-    "timing the regions": flat_profile,
-    "summing the offloads": offloads,
-    "replaying the MPI calls": pop,
-    "attributing the energy": energy_summary,
+_LONG_ANALYSES: dict[str, Callable[[Report], object]] = {
+    "timing the regions": lambda report: report.regions,
+    "summing the offloads": lambda report: report.offloads,
+    "replaying the MPI calls": lambda report: report.pop,
+    "attributing the energy": lambda report: report.energy,
 }
-
-
-@dataclass
-class _Report:
-    problems: list[str]
-    summary: dict[str, Any] = field(default_factory=dict)
-    page: str = ""
-    blocks: list[Any] = field(default_factory=list)  # for the terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,52 +61,58 @@ def run(arguments: argparse.Namespace) -> int:
     facts = given.parse_assignments(arguments.given)
     if arguments.span and arguments.html is None:
         raise InputError("--span narrows the page's timeline; give --html FILE too")
+    return run_spread(partial(_report, arguments, facts))
+
+
+def _report(arguments: argparse.Namespace, facts: dict[str, float], map_: Map) -> int:
+    def analyse(logs: RunLogs) -> tuple[str, str, list[str]]:
+        report = Report(logs, arguments.region, facts, arguments.span)
+        return *_texts(report, arguments, now), logs.problems
+
     with contextlib.ExitStack() as stack:
         # Opened first, so that a path that cannot be written does not cost the whole analysis.
         page_file = arguments.html and stack.enter_context(replacing(arguments.html))
         with showing_progress() as now:
             now("opening the logs")
-            report = on_readable_ranks(
-                open_run(arguments.folder),
-                lambda logs: _analyse(given.give(logs, facts), arguments, now),
-            )
+            text, html, problems = on_readable_ranks(open_run(arguments.folder, map_), analyse)
         if page_file:
-            page_file.write(report.page)
-    if page_file and not report.blocks and not arguments.json:
+            page_file.write(html)
+    if not text:
         say(f"wrote {arguments.html}")
-    if report.blocks:
-        from pyxphi.report.terminal import print_blocks
-
-        print_blocks(report.blocks)
-        return 0
-    if arguments.json:
-        print(json_text(report.summary))
-    for problem in report.problems:
+    terminal.write(text)
+    for problem in (
+        problems if arguments.json or not text else ()
+    ):  # else they are among the caveats
         say(f"warning: {problem}")
     return 0
 
 
-def _analyse(logs: RunLogs, arguments: argparse.Namespace, now: Callable[[str], None]) -> _Report:
-    report, window = _Report(logs.problems), window_of(logs, arguments.region)
-    has_summary = arguments.json or arguments.html is not None
-    span_ns = span_of(window, arguments.span)
-    if has_summary or not arguments.show:
+def _texts(
+    report: Report, arguments: argparse.Namespace, now: Callable[[str], None]
+) -> tuple[str, str]:
+    """Returns what to print, and the page."""
+    span_of(report.run.window, arguments.span)  # refuses a bad one before the long work
+    if arguments.json or arguments.html or not arguments.show:
         for number, (work, analysis) in enumerate(_LONG_ANALYSES.items(), start=1):
             now(f"{work} (step {number} of {len(_LONG_ANALYSES)})")
-            analysis(logs, window)
+            analysis(report)
     now("putting the report together")
-    if has_summary:
-        report.summary = summarise(logs, window)
-    if arguments.html is not None:
-        from pyxphi.report.run_page.page import run_page  # Plotly is slow to import
+    if arguments.json:
+        text = json_text(report) + "\n"
+    elif arguments.show:
+        text = terminal.text_of(full_document(report, arguments.show))
+    else:
+        text = "" if arguments.html else terminal.text_of(short_document(report))
+    now("drawing the page")
+    return text, page.page_of(full_document(report)) if arguments.html else ""
 
-        now("drawing the page")
-        report.page = run_page(logs, window, report.summary, span_ns)
-    if not arguments.json and (arguments.show or not has_summary):
-        from pyxphi.report.text import report_blocks  # --json does without rich
 
-        report.blocks = report_blocks(logs, arguments.region, arguments.show)
-    return report
+def print_summary(folder: Path) -> None:
+    """Prints the default report from this process alone."""
+    document = on_readable_ranks(
+        open_run(folder), lambda logs: terminal.text_of(short_document(Report(logs)))
+    )
+    terminal.write(document)
 
 
 def _span(words: str) -> tuple[float, float]:

@@ -4,14 +4,18 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from pyxphi.analysis.sweep import OBJECTIVES, SweepResults
 from pyxphi.errors import InputError, PyxphiError, UnavailableError
 from pyxphi.experiment.controls.cpu_frequency import restore_abandoned
 from pyxphi.experiment.execution.processes import interruptible_once
 from pyxphi.experiment.folder import SweepFolder
 from pyxphi.experiment.plan.definition import LAUNCHERS, Plan
 from pyxphi.experiment.plan.toml_file import SETTINGS, checked, load_plan
+from pyxphi.experiment.presentation.document import results_document
+from pyxphi.experiment.presentation.files import write_results
+from pyxphi.experiment.presentation.preview import preview_document
+from pyxphi.experiment.presentation.progress import shown_progress
 from pyxphi.experiment.preview import preview
+from pyxphi.experiment.records import OBJECTIVES, SweepResults
 from pyxphi.experiment.results import summarise
 from pyxphi.experiment.runner import run_sweep
 from pyxphi.experiment.search.schedule import schedule_for
@@ -20,10 +24,6 @@ from pyxphi.recording.launcher import current_launch
 from pyxphi.recording.options import flag_name
 from pyxphi.report.json_text import json_text
 from pyxphi.report.renderers.terminal import print_document
-from pyxphi.report.sweep.document import results_document
-from pyxphi.report.sweep.files import write_results
-from pyxphi.report.sweep.preview import preview_document
-from pyxphi.report.sweep.progress import shown_progress
 
 _OVERRIDES = ("launcher", "objective", "budget", "max_slowdown_percent")
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from pyxphi.analysis.sweep import Execution, Timing
 from pyxphi.errors import InputError
 from pyxphi.experiment.plan.definition import Plan
+from pyxphi.experiment.records import Execution, Timing
 from pyxphi.experiment.storage import (
     read_json,
     read_record,

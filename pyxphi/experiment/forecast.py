@@ -4,8 +4,8 @@ import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from pyxphi.analysis.sweep import Execution
 from pyxphi.experiment.plan.definition import Plan, Step, key
+from pyxphi.experiment.records import Execution
 
 
 def duration_range_s(plan: Plan, count: int, done: Sequence[Execution]) -> tuple[float, float]:

@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
-from pyxphi.analysis.sweep import Execution, PlannedCommand, Preview
 from pyxphi.experiment.execution.launchers import choose_launcher, sbatch_words
 from pyxphi.experiment.execution.task import execution_task
 from pyxphi.experiment.forecast import duration_range_s, run_time_s
 from pyxphi.experiment.plan.definition import Plan, Step
+from pyxphi.experiment.records import Execution, PlannedCommand, Preview
 from pyxphi.experiment.search.schedule import Schedule
 
 

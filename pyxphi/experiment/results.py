@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pyxphi.analysis.sweep import Code, Execution, Notice, SweepResults
 from pyxphi.experiment.plan.definition import HOST_FREQUENCY, Plan, combinations, key
+from pyxphi.experiment.records import Code, Execution, Notice, SweepResults
 from pyxphi.experiment.search.optima import Comparison, combined_source
 from pyxphi.experiment.search.schedule import by_static, schedule_for
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from pyxphi.analysis.sweep import Execution, Values
 from pyxphi.errors import InputError
 from pyxphi.experiment.execution import preflight
 from pyxphi.experiment.execution.launchers import abandon, choose_launcher, launch
@@ -21,6 +20,7 @@ from pyxphi.experiment.execution.task import (
 from pyxphi.experiment.folder import SweepFolder
 from pyxphi.experiment.forecast import Pace
 from pyxphi.experiment.plan.definition import Plan, Step
+from pyxphi.experiment.records import Execution, Values
 from pyxphi.experiment.search.schedule import Schedule
 from pyxphi.experiment.storage import last_lines
 from pyxphi.report.wording import counted

@@ -25,7 +25,10 @@ class DamagedLogError(LogError):
 
     def __init__(self, path: Path, cause: object) -> None:
         super().__init__(f"{path.name} is damaged or unreadable ({cause})")
-        self.path = path
+        self.path, self._cause = path, str(cause)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DamagedLogError, (self.path, self._cause)
 
 
 @contextlib.contextmanager
@@ -103,6 +106,25 @@ class CallPaths:
 
     def named(self, name: str) -> NDArray[np.bool_]:
         return np.array([False, *(own == name for own in self.name[1:])])
+
+    def inside(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Marks the chosen paths, and all that lie inside one of them."""
+        marked = [False, *chosen[1:].tolist()]
+        for path, row in enumerate(self.rows) if chosen.any() else ():
+            marked[path] |= marked[row.parent]
+        return np.array(marked)
+
+    def around(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Marks the chosen paths, and all that hold one of them."""
+        marked = chosen.tolist()
+        for path in range(len(self) - 1, NO_PATH, -1) if chosen.any() else ():
+            marked[self.rows[path].parent] |= marked[path]
+        return np.array(marked)
+
+    def outermost(self, chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Marks those of the chosen paths that lie inside no other."""
+        inside = self.inside(chosen)
+        return np.asarray(inside & ~inside[self.parent])
 
 
 class RankLog(ABC):

@@ -1,5 +1,6 @@
 """Reads a journal as it stands: closed, killed or still being written."""
 
+import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +22,7 @@ class JournalLog(RankLog):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.opened_s = time.time()
         with reading(path):
             notes = read_notes(path)
             self.schemas = notes.schemas
@@ -33,7 +35,7 @@ class JournalLog(RankLog):
             self._dropped: dict[str, int] = {}
             self._open_events = np.empty(0, EVENTS.fields)
             self._cut_ns: int | None = None
-            self._heartbeat_ns = 0
+            self.heartbeat_ns = 0
             if self.has_rings:
                 self._take_snapshot()
             # Read again, since rows in the snapshot may be on paths that were named meanwhile.
@@ -82,7 +84,7 @@ class JournalLog(RankLog):
         first_area = read_at(self.rows.rings_path, 0, self._header["frames_end"])
         later_head = self.rows.header(self.places[names[0]]).head if names else 0
         self._count_rows(names[1:])
-        (self._heartbeat_ns,) = HEARTBEAT.unpack_from(first_area)
+        (self.heartbeat_ns,) = HEARTBEAT.unpack_from(first_area)
         if self._header["ticks_are_cycles"]:
             self.rows.calibration = self.read(CLOCK_CALIBRATION.name).tobytes()
         if EVENTS.name in self.places:
@@ -138,7 +140,7 @@ class JournalLog(RankLog):
             describe("/", unreachable_ring_folder=str(self.ring_folder))
 
     def _last_known_ns(self) -> int:
-        moments = [self._heartbeat_ns, self.attrs().get("begin_ns", 0)]
+        moments = [self.heartbeat_ns, self.attrs().get("begin_ns", 0)]
         moments += self._open_events["start_ns"].tolist()
         if self._lengths.get(EVENTS.name):
             last_row = self._lengths[EVENTS.name] - 1

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pyxphi.errors import LogError
-from pyxphi.log.contents import BATCH_ROWS, reading
+from pyxphi.log.contents import BATCH_ROWS, RankLog, reading
 from pyxphi.log.folder import journal_path, log_path
 from pyxphi.log.journal_files import remove_journal
 from pyxphi.log.journal_format import CHUNKS_FILE, HEARTBEAT, NOTES_FILE, RINGS_FILE
@@ -59,6 +59,16 @@ def running_ranks(folder: Path, ranks: Sequence[int]) -> list[int]:
         for rank, journal in journals.items()
         if _is_locked(journal) or _heartbeat(journal) != heartbeats[rank]
     ]
+
+
+def was_running(log: RankLog) -> bool:
+    """Tells whether a rank was still recording when its log was opened, or had been killed."""
+    if not isinstance(log, JournalLog) or log.attrs()["complete"]:
+        return False
+    if _is_locked(log.path):
+        return True
+    time.sleep(min(max(log.opened_s + _THREE_HEARTBEATS_S - time.time(), 0), _THREE_HEARTBEATS_S))
+    return log.has_rings and _heartbeat(log.path) != HEARTBEAT.pack(log.heartbeat_ns)
 
 
 def _copy_table(journal: JournalLog, name: str, writer: LogWriter) -> None:

@@ -1,1 +1,1 @@
-"""Presentation of analysed runs: text, pages and exports."""
+"""Presents results: as text, a page, JSON, DataFrames or another tool's format."""

@@ -12,6 +12,7 @@ from pyxphi.report.tables import Table
 @dataclass(frozen=True)
 class Heading:
     text: str
+    is_for_pictures: bool = False  # a medium that draws none leaves it out
 
 
 @dataclass(frozen=True)

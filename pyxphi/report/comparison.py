@@ -1,102 +1,138 @@
-"""The terminal output of `pyxphi compare`: a column for each run."""
+"""A comparison of runs as a document, with a column for each run."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from rich.console import RenderableType
+from pyxphi.analysis.compare import Comparison, MeasuredRun, Scaling
+from pyxphi.analysis.figure import Value
+from pyxphi.report.blocks import Block, Chapter, Document, Facts, Text
+from pyxphi.report.charts.scaling import scaling_pictures
+from pyxphi.report.sections.pop import Tree, mpi_tree
+from pyxphi.report.sentences import sentences
+from pyxphi.report.tables import Column, Entry, Label, Table, efficiencies, numbers, texts
+from pyxphi.report.wording import NO_REGIONS
 
-from pyxphi.report.sections.pop import MPI_TREE
-from pyxphi.report.terminal import heading, line, reason_lines, table
-from pyxphi.report.wording import figure, left_out, percent
-
-Run = Mapping[str, Any]
-Row = tuple[str, str, Callable[[Any], str]]  # a label, the figure's key, and its format
-
-_RUNS_ABREAST = 5
-_MOST_REGIONS = 12
-_SIZE_ROWS: Sequence[Row] = (
-    ("Ranks", "ranks", str),
-    ("Runtime, s", "runtime_s", figure),
-    ("Speed-up", "speedup", figure),
-)
-_SCALING_ROWS: Sequence[Row] = (
-    ("  Computational scaling", "computational_scaling", percent),
-    ("    Instructions", "instruction_scaling", percent),
-    ("    IPC", "ipc_scaling", percent),
-    ("    Frequency", "frequency_scaling", percent),
-)
+_MOST_REGIONS, _LONGEST_HEADING = 30, 16
+_IN_JSON = "compare --json"
 
 
-def comparison_blocks(comparison: Mapping[str, Any]) -> Iterator[RenderableType]:
-    runs, rows = comparison["runs"], figure_rows(comparison["runs"])
-    region = "" if comparison["region"] is None else f" of region {comparison['region']}"
-    yield line(f"{comparison['scaling'].capitalize()} scaling{region}, against run 1", "bold")
-    for number, run in enumerate(runs, start=1):
-        yield line(f"run {number}: {run['folder']}")
-    cells = [[label, *(show(run[key]) for run in runs)] for label, key, show in rows]
-    yield from _tables("efficiencies in %", cells)
-    yield from reason_lines(
-        run["unavailable"][key] for _, key, _ in rows for run in runs if key in run["unavailable"]
+def comparison_document(comparison: Comparison) -> Document:
+    runs = [run for run, _ in comparison.runs]
+    headings = names = _short_names(runs)
+    if len(set(names)) < len(names) or max(map(len, names)) > _LONGEST_HEADING:
+        headings = [f"run {number}" for number in range(1, len(runs) + 1)]
+    folders = Facts([(heading, run.folder) for heading, run in zip(headings, runs, strict=True)])
+    pictures = scaling_pictures(comparison, names)
+    chapters = [
+        Chapter("runs", "Runs", [folders, _totals(comparison, headings), *pictures]),
+        Chapter("pop", "POP efficiencies", [_efficiencies(comparison, headings)]),
+        Chapter("regions", "Self time by region, in s per rank", [*_regions(runs, headings)]),
+        Chapter(
+            "differences", "What differs in how the runs were made", [_differences(comparison)]
+        ),
+    ]
+    caveats = [
+        f"{heading}: {text}"
+        for heading, run in zip(headings, runs, strict=True)
+        for text in sentences(run.notes)
+    ]
+    region = "" if comparison.region is None else f" of region {comparison.region}"
+    title = f"{comparison.scaling.capitalize()} scaling{region}"
+    return Document(title, f"against {headings[0]}", caveats, chapters)
+
+
+def _short_names(runs: Sequence[MeasuredRun]) -> list[str]:
+    """Returns the folders' last parts, or as many as tell them apart."""
+    folders = [Path(run.folder).absolute().parts for run in runs]
+    for length in range(1, max(map(len, folders))):
+        names = ["/".join(parts[-length:]) for parts in folders]
+        if len(set(names)) == len(set(folders)):
+            return names
+    return [run.folder for run in runs]
+
+
+def _totals(comparison: Comparison, headings: Sequence[str]) -> Table:
+    is_weak = comparison.scaling == "weak"
+    has_energy = any(run.measures.energy_j for run, _ in comparison.runs)
+
+    def column(run: MeasuredRun, scaling: Scaling) -> dict[str, Entry]:
+        energy: dict[str, Entry] = {
+            "Energy, J": run.measures.energy_j,
+            "Energy is": run.energy_source,
+            "Scaled energy ratio" if is_weak else "Energy ratio": scaling.energy_ratio,
+        }
+        return {
+            "Nodes": str(run.nodes),
+            "Ranks": str(run.ranks),
+            "Threads in all": str(run.threads),
+            "Runtime, s": run.measures.runtime_s,
+            "Scaled speed-up" if is_weak else "Speed-up": scaling.speedup,
+            **(energy if has_energy else {}),
+        }
+
+    columns = [column(*run) for run in comparison.runs]
+    rows = [[label, *(each[label] for each in columns)] for label in columns[0]]
+    return Table(
+        "runs", [Column(""), *map(numbers, headings)], rows, is_ordered=True, is_by_row=True
     )
-    for number, run in enumerate(runs, start=1):
-        yield from (line(f"run {number}: {note}") for note in run["notes"])
-    yield from _regions(runs)
-    yield from _differences(comparison["differences"])
 
 
-def figure_rows(runs: Sequence[Run]) -> list[Row]:
-    rows = list(_SIZE_ROWS)
-    sources = {run["energy_source"] for run in runs if run["energy_j"] is not None}
-    if sources:
-        label = " (modelled)" if "modelled" in sources else ""
-        rows += [(f"Energy, J{label}", "energy_j", figure)]
-        rows += [(f"Energy ratio{label}", "energy_ratio", figure)]
-    rows.append(("Global efficiency", "global_efficiency", percent))
-    mpi_rows: list[Row] = [(f"  {label}", key, percent) for label, key in MPI_TREE]
-    if any(run["threads"] > run["ranks"] for run in runs):
-        rows.insert(1, ("Threads in all", "threads", str))
-        mpi_rows[0] = ("  MPI parallel efficiency", "parallel_efficiency", percent)
-        mpi_rows.append(("  OpenMP parallel efficiency", "openmp_parallel_efficiency", percent))
-    return [*rows, *mpi_rows, *_SCALING_ROWS]
+def _efficiencies(comparison: Comparison, headings: Sequence[str]) -> Table:
+    has_threads = any(run.threads > run.ranks for run, _ in comparison.runs)
+
+    def tree(run: MeasuredRun, scaling: Scaling) -> Tree:
+        (_, name, figure), *factors = mpi_tree(run.pop, depth=1)
+        return [
+            (0, "Global efficiency", scaling.global_efficiency),
+            *((1, "MPI parallel efficiency" if has_threads else name, figure), *factors),
+            *[(1, "OpenMP parallel efficiency", run.measures.openmp_parallel_efficiency)]
+            * has_threads,
+            (1, "Computational scaling", scaling.computational_scaling),
+            (2, "Instructions", scaling.instruction_scaling),
+            (2, "IPC", scaling.ipc_scaling),
+            (2, "Frequency", scaling.frequency_scaling),
+        ]
+
+    rows: list[list[Entry]] = [
+        [Label(row[0][1], row[0][0]), *(figure for *_, figure in row)]
+        for row in zip(*(tree(*run) for run in comparison.runs), strict=True)
+    ]
+    columns = [Column("efficiency, %"), *map(efficiencies, headings)]
+    return Table("pop", columns, rows, rest_in=_IN_JSON, is_ordered=True, is_by_row=True)
 
 
-def _tables(title: str, cells: Sequence[Sequence[str]]) -> Iterator[RenderableType]:
-    """Each row is a label and then a cell for each run."""
-    count = len(cells[0]) - 1
-    for first in range(1, count + 1, _RUNS_ABREAST):
-        chosen = range(first, min(first + _RUNS_ABREAST, count + 1))
-        yield ""
-        yield table(
-            (title, *(f"run {number}" for number in chosen)),
-            ([row[0], *(row[number] for number in chosen)] for row in cells),
-        )
-
-
-def _regions(runs: Sequence[Run]) -> Iterator[RenderableType]:
-    names = dict.fromkeys(name for run in runs for name in run["regions"])
+def _regions(runs: Sequence[MeasuredRun], headings: Sequence[str]) -> Iterator[Block]:
     times_s = {
-        name: [run["regions"].get(name, {}).get("self_mean_s") for run in runs] for name in names
+        name: [_self_s(run, name) for run in runs]
+        for name in dict.fromkeys(name for run in runs for name in run.regions)
     }
 
     def change_s(name: str) -> float:
-        seconds: list[float] = [each or 0 for each in times_s[name]]
-        return max(seconds) - min(seconds)
+        values = [it.value if it else 0 for it in times_s[name]]
+        return max(values) - min(values)
 
-    cells = [
-        [name, *("-" if seconds is None else figure(seconds) for seconds in times_s[name])]
-        for name in sorted(names, key=change_s, reverse=True)[:_MOST_REGIONS]
+    rows: list[list[Entry]] = [
+        [name, *times_s[name]] for name in sorted(times_s, key=change_s, reverse=True)
     ]
-    if cells:
-        yield from _tables("own s per rank", cells)
-    yield from map(line, left_out(len(names) - len(cells), "regions", "compare --json"))
+    columns = [Column("region"), *(numbers(it) for it in headings)]
+    yield (
+        Table("regions", columns, rows, _MOST_REGIONS, _IN_JSON)
+        if rows
+        else Text(NO_REGIONS, "absent")
+    )
 
 
-def _differences(differences: Mapping[str, Sequence[Any]]) -> Iterator[RenderableType]:
-    if differences:
-        yield heading("What differs in how the runs were made")
-        rows = (
-            [name if number == 1 else "", str(number), "-" if value is None else str(value)]
-            for name, values in differences.items()
-            for number, value in enumerate(values, start=1)
-        )
-        yield table(("setting", "run", "value"), rows, text_columns=3)
+def _self_s(run: MeasuredRun, name: str) -> Value | None:
+    if name not in run.regions:
+        return None
+    return Value(run.regions[name].self_s / run.ranks_read, run.measures.runtime_s.quality)
+
+
+def _differences(comparison: Comparison) -> Block:
+    rows: list[list[Entry]] = [
+        [name if number == 1 else "", str(number), None if value is None else str(value)]
+        for name, values in comparison.differences.items()
+        for number, value in enumerate(values, start=1)
+    ]
+    table = Table("differences", texts("setting", "run", "value"), rows, None, _IN_JSON, True)
+    return table if rows else Text("Nothing that the logs show.", "absent")

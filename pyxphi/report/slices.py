@@ -8,11 +8,10 @@ import numpy as np
 
 from pyxphi.analysis.device_work import device_intervals, device_tracks, site_names
 from pyxphi.analysis.logs import AlignedRank
-from pyxphi.analysis.mpi.messages import Catalogue
-from pyxphi.analysis.offloads import TIMING_WORDS
+from pyxphi.analysis.mpi.trace import Catalogue
 from pyxphi.log.reader import Rows
 from pyxphi.log.tables.mpi import MPI_THREADS, NO_PEER, Action
-from pyxphi.log.tables.offload import Activity, Timing
+from pyxphi.log.tables.offload import TIMING_WORDS, Activity, Timing
 from pyxphi.log.tables.regions import EVENT_CONTINUES, EVENT_OPEN, NO_PATH
 
 _DIRECTIONS = {Activity.TO_DEVICE: "to device", Activity.FROM_DEVICE: "from device"}

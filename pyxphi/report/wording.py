@@ -1,14 +1,12 @@
 """How numbers, lists and reasons are written, in the terminal and on the pages alike."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
 
 from pyxphi.analysis.figure import Figure, Quality, Unavailable
 
 UNAVAILABLE = "n/a"
 NO_REGIONS = "Mark some code with pyxphi.region, or record with --functions."
-NO_OFFLOADS = "Mark the calls that use a device with pyxphi.offload."
+ONE_RANK = "This run has one rank; start several with mpirun."
 
 
 def significant(value: float | None, digits: int = 4) -> str:
@@ -25,7 +23,7 @@ def percent(fraction: float | None) -> str:
 
 
 def with_prefix(value: float) -> str:
-    """Three significant digits and an SI prefix, such as 35.0M."""
+    """Writes three significant digits and an SI prefix, such as 35.0M."""
     for prefix in ("", "k", "M", "G", "T"):
         if value < 999.5:
             return significant(value, 3) + prefix
@@ -37,18 +35,13 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
-def some(names: Sequence[str], most: int = 4) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + f" and {more:,} more" * (more > 0)
-
-
 def left_out(count: int, things: str, where: str = "report --json") -> list[str]:
-    """A sentence, unless nothing was left out."""
+    """Returns a sentence on what was left out, or none."""
     return [f"{count:,} more {things} are in {where}."] if count > 0 else []
 
 
 def shortened(text: str, longest: int = 200) -> str:
-    """Cut in the middle, since qualified names differ at either end."""
+    """Cuts a text in the middle, since qualified names differ at either end."""
     if len(text) <= longest:
         return text
     return f"{text[: longest // 2]}…{text[len(text) - (longest - 1) // 2 :]}"
@@ -69,17 +62,21 @@ def with_unit(figure: Figure, unit: str, digits: int = 4) -> str:
     return f"{about}{significant(figure.value, digits)} {unit}{quality_label(figure.quality)}"
 
 
-def explanation(why: Unavailable | Mapping[str, Any]) -> str:
-    """Joins a reason and its remedy."""
-    parts = (
-        (why.reason, why.remedy) if isinstance(why, Unavailable) else (why["reason"], why["remedy"])
-    )
-    return "; ".join(filter(None, parts))
+def explanation(why: Unavailable) -> str:
+    return "; ".join(filter(None, (why.reason, why.remedy)))
+
+
+def region_label(name: str, open_calls: int) -> str:
+    return f"{name} (open)" if open_calls else name
+
+
+def duration_text(time_ns: float) -> str:
+    for unit_ns, unit in ((1e9, "s"), (1e6, "ms"), (1e3, "µs")):
+        if time_ns >= unit_ns:
+            return f"{significant(time_ns / unit_ns)} {unit}"
+    return f"{significant(time_ns)} ns"
 
 
 def sentence(why: Unavailable) -> str:
     text = explanation(why)
     return f"{text[0].upper()}{text[1:]}."
-
-
-figure = significant

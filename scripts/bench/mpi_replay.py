@@ -18,9 +18,7 @@ import h5py
 import numpy as np
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi.trace import trace_of
-from pyxphi.analysis.pop.efficiencies import pop
-from pyxphi.analysis.window import window_of
+from pyxphi.analysis.results import Results
 from pyxphi.log.contents import Description
 from pyxphi.log.folder import log_path
 from pyxphi.log.tables.mpi import MPI_CALLS, MPI_COMMUNICATORS, Action
@@ -87,10 +85,10 @@ def timed(function, *arguments):
 
 
 def analyse(folder):
-    logs = open_run(folder)
-    matching_s, _ = timed(trace_of, logs)
-    rest_s, figures = timed(pop, logs, window_of(logs))
-    assert figures["unavailable"] == {}, figures["unavailable"]
+    results = Results(open_run(folder))
+    matching_s, _ = timed(lambda: results.trace)
+    rest_s, figures = timed(lambda: results.pop)
+    assert figures.ideal_runtime_s, figures.ideal_runtime_s
     return matching_s, rest_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 
 

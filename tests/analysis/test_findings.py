@@ -1,13 +1,10 @@
 import pytest
 
 import pyxphi
-from pyxphi.analysis.findings import findings
-from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.cli.main import main
 from pyxphi.errors import InputError, UnavailableError
 from pyxphi.log.tables.offload import DEVICE_WORK, TRACKS, Activity, Timing
 from tests.support.mpi_logs import (
-    analysed,
     collective,
     exchange,
     startup,
@@ -17,11 +14,12 @@ from tests.support.mpi_logs import (
     write_imbalance,
     write_programs,
 )
+from tests.support.results import analysed
 from tests.support.synthetic import ns, write_rank
 
 
 def texts(folder):
-    return [finding["text"] for finding in analysed(findings, folder)]
+    return [finding["text"] for finding in analysed("findings", folder)]
 
 
 def device_log(device, *work):
@@ -52,7 +50,7 @@ def write_devices(folder):
 
 
 def test_imbalance_names_the_rank_and_the_region(tmp_path):
-    (finding,) = analysed(findings, write_imbalance(tmp_path))
+    (finding,) = analysed("findings", write_imbalance(tmp_path))
     assert finding["text"] == "Load balance 62 %: rank 3 spends 1.6 times the mean in force"
     assert finding["loss"] == 3 / 8
 
@@ -74,7 +72,7 @@ def test_at_most_five_with_the_largest_first(tmp_path):
     each.append(device_log("B", (Activity.KERNEL, 0, 1)))
     each[0]["tables"] |= team_rows((2, 6, (4, 1)))
     write_programs(tmp_path, [[collective(8, 10)], [collective(5, 10)]], 10, each=each)
-    losses = [finding["loss"] for finding in analysed(findings, tmp_path)]
+    losses = [finding["loss"] for finding in analysed("findings", tmp_path)]
     assert len(losses) == 5
     assert losses == sorted(losses, reverse=True)
     assert losses[0] == pytest.approx(0.4)
@@ -86,7 +84,7 @@ def test_one_rank_loses_only_to_input_and_output(tmp_path):
 
 
 def test_the_device_tree_merges_ranks_that_share_a_device(tmp_path):
-    tree = analysed(pop, write_devices(tmp_path))["devices"]
+    tree = analysed("pop", write_devices(tmp_path))["devices"]
     assert [(each["kernel_s"], each["exposed_transfer_s"]) for each in tree.pop("devices")] == [
         (6, 2),
         (3, 0),

@@ -3,11 +3,10 @@ import pytest
 import pyxphi
 from pyxphi.analysis.device_work import device_tracks, intervals_are_whole
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.offloads import offload_rows, rank_offloads
-from pyxphi.analysis.window import window_of
 from pyxphi.log.tables.offload import DEVICE_WORK, Missing, Timing
 from tests.support.launch import PYXPHI, run
 from tests.support.recorded_offloads import intervals_of, offloads_of, rank_of, why_not
+from tests.support.results import analysed
 from tests.support.synthetic import write_rank
 from tests.support.synthetic_devices import (
     FROM_DEVICE,
@@ -40,7 +39,7 @@ def test_figures_are_summed_over_ranks(tmp_path):
     assert contract(k) == (4, 4, 22, 1.5, 2**54 + 2, 16)
     assert (k["devices"], k["unavailable"]) == (["gpu", "other"], {})
     logs = open_run(tmp_path)
-    rows = offload_rows(logs, window_of(logs))
+    rows = pyxphi.load(tmp_path).offloads().to_dict("records")
     assert [(row["rank"], row["device_s"]) for row in rows] == [(0, 11), (1, 11)]
     assert [track.device_key for track in device_tracks(logs.ranks[0]).values()] == [
         "GPU-0",
@@ -66,9 +65,7 @@ def test_nested_and_recursive_offloads_count_once(tmp_path):
     write_rank_with_devices(tmp_path, regions=regions, work=[(KERNEL, 3, 3, 5), (KERNEL, 7, 7, 8)])
     figures = offloads_of(tmp_path)
     assert (contract(figures["a"])[:3], contract(figures["b"])[:3]) == ((2, 8, 3), (1, 4, 2))
-    logs = open_run(tmp_path)
-    total = rank_offloads(logs.ranks[0], window_of(logs)).total
-    assert contract(total.figures())[:3] == (3, 8, 3)
+    assert contract(analysed("offloads", tmp_path)["by_rank"][0]["total"])[:3] == (3, 8, 3)
 
 
 @pytest.mark.parametrize(("code", "said"), [(Missing.BACKLOG, "too many"), (999, "newer pyxphi")])

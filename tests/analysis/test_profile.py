@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 import pyxphi
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.spans import union
-from pyxphi.analysis.window import Window, window_of
+from pyxphi.analysis.window import Window
 from pyxphi.log.contents import BATCH_ROWS, ROOT_PATH, PathRow
 from pyxphi.log.tables.clock import CLOCK_OFFSETS
 from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS
+from tests.support.results import window_of
 from tests.support.synthetic import ns, write_rank
 
 

@@ -3,13 +3,10 @@ import math
 import pytest
 
 import pyxphi
-from pyxphi.analysis.counters.figures import counter_figures
-from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.roofline import roofline
-from pyxphi.analysis.window import window_of
+from pyxphi.cli import main
 from pyxphi.log.tables.regions import WORK
-from pyxphi.report.text import print_report
 from tests.support.counts import synthetic_counts
+from tests.support.results import analysed
 from tests.support.synthetic import events_and_paths, ns, write_rank
 from tests.support.synthetic_devices import KERNEL, write_rank_with_devices
 
@@ -32,11 +29,6 @@ def write(folder, regions, rank=0, size=1, node="a", ceilings=CEILINGS, **counts
     write_rank(folder, rank, size=size, node=node, regions=regions, **logged)
 
 
-def analysed(folder, analysis=roofline, region=None):
-    logs = open_run(folder)
-    return analysis(logs, window_of(logs, region))
-
-
 def test_rates_are_the_jobs_over_the_slowest_rank_under_the_roof_of_all_nodes(tmp_path):
     for rank, node in enumerate("aab"):
         regions = [
@@ -44,7 +36,7 @@ def test_rates_are_the_jobs_over_the_slowest_rank_under_the_roof_of_all_nodes(tm
             ("gemm", 3, 4, {"work": (50e9, 1e9)}),
         ]
         write(tmp_path, regions, rank, 3, node, ceilings=None if rank == 1 else CEILINGS)
-    result = analysed(tmp_path)
+    result = analysed("roofline", tmp_path)
     assert (result["ceilings"]["cpus"], result["ceilings"]["bytes_per_s"]) == (4, 20e9)
     assert not result["ceilings"]["disturbed"]
     stream, gemm = result["regions"]["stream"], result["regions"]["gemm"]
@@ -58,7 +50,7 @@ def test_rates_are_the_jobs_over_the_slowest_rank_under_the_roof_of_all_nodes(tm
 def test_a_node_without_ceilings_leaves_no_roof(tmp_path):
     for rank, ceilings in enumerate((CEILINGS, None)):
         write(tmp_path, [("k", 0, 1, {"work": (4, 2)})], rank, 2, f"node{rank}", ceilings)
-    result = analysed(tmp_path)
+    result = analysed("roofline", tmp_path)
     assert (result["ceilings"], result["remedy"]) == (None, "record with --roofline")
     assert result["regions"]["k"]["share_of_roof"] is None
     assert result["regions"]["k"]["flops_per_byte"] == 2
@@ -66,7 +58,7 @@ def test_a_node_without_ceilings_leaves_no_roof(tmp_path):
 
 def test_a_roof_that_was_measured_on_busy_cpus_says_so(tmp_path):
     write(tmp_path, [("k", 0, 1)], ceilings={**CEILINGS, "all_cpus": {**RATES, "cpu_share": 0.5}})
-    assert analysed(tmp_path)["ceilings"]["disturbed"]
+    assert analysed("roofline", tmp_path)["ceilings"]["disturbed"]
 
 
 def test_threads_at_once_and_calls_without_work_add_no_time(tmp_path):
@@ -77,7 +69,7 @@ def test_threads_at_once_and_calls_without_work_add_no_time(tmp_path):
         ("some", 5, 9),
     ]
     write(tmp_path, regions)
-    points = analysed(tmp_path)["regions"]
+    points = analysed("roofline", tmp_path)["regions"]
     assert (points["threads"]["flops_per_s"], points["threads"]["bytes"]) == (4, None)
     assert points["some"]["flops_per_s"] == 7
 
@@ -92,7 +84,7 @@ def test_a_gpu_kernel_has_its_devices_time_and_not_the_hosts_roof(tmp_path):
         tables=work,
         attrs={"ceilings": CEILINGS},
     )
-    point = analysed(tmp_path)["regions"]["launch"]
+    point = analysed("roofline", tmp_path)["regions"]["launch"]
     assert (point["flops_per_s"], point["share_of_roof"]) == (4e12, None)
     assert "device" in point["reason"]
 
@@ -114,10 +106,10 @@ COUNTS = {
 
 def test_work_and_derived_figures_from_counters(tmp_path, capsys):
     write(tmp_path, [("[red]k\x1b", 0, 2)], host=[("[red]k\x1b", 0, 2, COUNTS)])
-    (point,) = analysed(tmp_path)["regions"].values()
+    (point,) = analysed("roofline", tmp_path)["regions"].values()
     assert (point["flops_source"], point["bytes_source"]) == ("counted", "estimated from counters")
     assert (point["flops_per_byte"], point["share_of_roof"]) == (0.75, 0.4)
-    (figures,) = analysed(tmp_path, counter_figures)["regions"].values()
+    (figures,) = analysed("counters", tmp_path)["regions"].values()
     assert figures["host"] == {
         "instructions_per_cycle": 1.5,
         "frequency_ghz": 2,
@@ -133,7 +125,7 @@ def test_work_and_derived_figures_from_counters(tmp_path, capsys):
     }
     frame = pyxphi.load(tmp_path).counters().set_index("name")
     assert list(frame.loc["cache-misses", ["value", "estimated"]]) == [125e6, True]
-    print_report(tmp_path, show=["counters", "roofline"])
+    assert main(["report", str(tmp_path), "--show", "counters,roofline"]) == 0
     text = capsys.readouterr().out
     assert "[red]k\\x1b" in text
     assert "~125,000,000" in text

@@ -1,16 +1,24 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from pyxphi.analysis.compare import compare
+import pyxphi
+from pyxphi.analysis import compare as comparing
 from pyxphi.cli.main import main
 from pyxphi.log.folder import log_path
 from pyxphi.log.tables.counters import HOST
+from pyxphi.log.tables.power import Description
+from pyxphi.report import json_shapes  # noqa: F401  (it registers them)
+from pyxphi.report.json_text import plain
+from pyxphi.sensors.sensor import file_sensor
 from tests.support.counts import synthetic_counts
 from tests.support.mpi_logs import collective, write_hybrid, write_imbalance, write_programs
 from tests.support.needs import need_shared_file
-from tests.support.synthetic import ns
+from tests.support.pages import steady_sensor
+from tests.support.phases import power_log
+from tests.support.synthetic import ns, write_rank
 
 PUBLISHED_PERCENTAGES = {
     "Parallel efficiency": "parallel_efficiency",
@@ -22,6 +30,10 @@ PUBLISHED_PERCENTAGES = {
     "Instruction scalability": "instruction_scaling",
     "Frequency scalability": "frequency_scaling",
 }
+
+
+def compare(*arguments, **options):
+    return plain(comparing.compare(*arguments, **options))
 
 
 def test_epoch_traces_give_the_published_table(tmp_path, capsys):
@@ -148,3 +160,72 @@ def test_a_missing_region_names_the_run(tmp_path, capfd):
     folders = write_even(tmp_path / "has", 1, 1), write_imbalance(tmp_path / "lacks")
     assert main(["compare", *map(str, folders), "--region", "work"]) == 2
     assert f"in {folders[1]}, the run has no region 'work'" in capfd.readouterr().err
+
+
+def write_metered(folder, *sensors, end_s=4, root=()):
+    power = power_log(list(sensors))
+    power["attrs"]["/"] = dict(root)
+    write_rank(folder, regions=[("work", 0, end_s)], **power)
+    return folder
+
+
+def words_of(capsys, *arguments):
+    assert main(["compare", *map(str, arguments)]) == 0
+    return " ".join(capsys.readouterr().out.split())
+
+
+def test_a_run_whose_meter_died_is_partial_and_has_no_energy_ratio(tmp_path, capsys):
+    whole = write_metered(tmp_path / "whole", steady_sensor(100, 4))
+    died = write_metered(tmp_path / "died", steady_sensor(100, 0.7))
+    for folders, ratios in (((whole, died), [1, None]), ((died, whole), [None, None])):
+        assert [run["energy_ratio"] for run in compare(folders)["runs"]] == ratios
+    run = compare([whole, died])["runs"][1]
+    assert (run["partial"], run["speedup"]) == (["energy_j"], 1)
+    assert "partial" in run["unavailable"]["energy_ratio"]["reason"]
+    text = words_of(capsys, whole, died)
+    assert "Energy, J 400.0 79.00 (partial)" in text
+    assert "died: The totals lack package-0" in text
+    with pytest.warns(UserWarning, match="totals lack"):
+        chart = pyxphi.scaling_figures([whole, died])["energy"]
+    assert chart.data[0].y == (pytest.approx(400), None)
+
+
+@pytest.mark.parametrize(
+    ("others", "is_comparable"),
+    [
+        ([{"name": "package-1"}], True),  # a machine with two sockets
+        ([{"name": "dram", "covers": "memory"}], False),
+        ([{"name": "card", "scope": "accelerator"}], False),
+    ],
+)
+def test_energies_of_different_hardware_have_no_ratio(tmp_path, others, is_comparable):
+    package = steady_sensor(100, 4)
+    more = write_metered(tmp_path / "b", package, *(replace(package, **it) for it in others))
+    run = compare([write_metered(tmp_path / "a", package), more])["runs"][1]
+    assert run["energy_ratio"] == (pytest.approx(2) if is_comparable else None)
+    assert is_comparable or "sensors differ" in run["unavailable"]["energy_ratio"]["reason"]
+
+
+def test_a_run_that_raised_is_left_out_as_a_killed_one_is(tmp_path, capsys):
+    whole = write_metered(tmp_path / "whole", steady_sensor(100, 4))
+    failure = {"failure": "ValueError"}
+    raised = write_metered(tmp_path / "raised", steady_sensor(100, 1), end_s=1, root=failure)
+    run = compare([whole, raised])["runs"][1]
+    for name in ("speedup", "energy_ratio", "computational_scaling", "global_efficiency"):
+        assert run[name] is None
+        assert "failed" in run["unavailable"][name]["reason"]
+    assert "Runtime, s 4.000 1.000 (partial)" in words_of(capsys, whole, raised)
+    with pytest.warns(UserWarning, match="failed"):
+        assert pyxphi.scaling_figures([whole, raised])["runtime"].data[0].y == (4, None)
+
+
+def test_each_energy_is_labelled_for_itself_and_weak_scaling_says_so(tmp_path, capsys):
+    described = Description("model", "model", "host", "cpu_time", ("cpu_ns",), 1e-9, "", idle_w=50)
+    table = file_sensor(described).table
+    readings = [(time_ns, 0, 0, 0) for time_ns in range(-(10**8), 41 * 10**8, 10**7)]
+    attrs = {table.name: described.as_attributes()}
+    write_rank(tmp_path / "model", end_s=4, tables={table: readings}, attrs=attrs)
+    meter = write_metered(tmp_path / "meter", steady_sensor(100, 4))
+    text = words_of(capsys, meter, tmp_path / "model", "--weak")
+    assert "Scaled speed-up 1.000 1.000 Energy, J 400.0 200.0 (modelled)" in text
+    assert "Energy is measured modelled Scaled energy ratio 1.000 n/a" in text

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from pyxphi.analysis.figure import Quality
-from pyxphi.analysis.sweep import Code, Notice
 from pyxphi.experiment.plan.definition import Plan
+from pyxphi.experiment.records import Code, Notice
 from pyxphi.experiment.results import summarise
 from tests.support.sweeps import executions_of
 

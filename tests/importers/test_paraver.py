@@ -1,18 +1,14 @@
 import gzip
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi.activity import mpi_activity
-from pyxphi.analysis.mpi.messages import matched_messages
-from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.errors import InputError
 from pyxphi.importers.paraver import trace
 from pyxphi.importers.paraver.convert import import_trace
-from tests.support.mpi_logs import analysed
+from tests.support.results import analysed, messages_of
 
 # Task 1 posts two receives and waits for them. Task 2 sends with one tag on two communicators,
 # so that the second message meets the first receive.
@@ -70,10 +66,10 @@ def imported(folder, text, name="trace.prv"):
 
 def test_messages_keep_the_partners_that_the_trace_gives_them(tmp_path):
     run = imported(tmp_path, NON_BLOCKING)
-    messages = np.concatenate(list(matched_messages(open_run(run))))
+    messages = messages_of(open_run(run))
     columns = ["bytes", "send_start_ns", "post_ns", "receive_start_ns"]
     assert messages[columns].tolist() == [(8, 40, 20, 30), (16, 55, 10, 30)]
-    figures = analysed(pop, run)
+    figures = analysed("pop", run)
     assert figures["useful_s"] == pytest.approx([48e-9, 54e-9], rel=1e-9, abs=0)
     assert figures["ideal_runtime_s"] == pytest.approx(70e-9, rel=1e-9, abs=0)
 
@@ -85,13 +81,13 @@ def test_names_come_from_the_files_beside_the_trace(tmp_path):
         "EVENT_TYPE\n0 60000019 User function\nVALUES\n7 sol..ver [solve_it]\n"
     )
     logs = open_run(imported(tmp_path, gzip.compress(NON_BLOCKING.encode()), "a.b.prv.gz"))
-    assert logs.nodes == ["alpha", "beta"]
+    assert list(logs.nodes) == ["alpha", "beta"]
     assert logs.ranks[0].log.paths.name[1:] == ["solve_it"]
-    assert "MPI_Waitsome" in analysed(mpi_activity, logs.folder)["functions"]
+    assert "MPI_Waitsome" in analysed("mpi", logs.folder)["functions"]
 
 
 def test_openmp_threads_give_the_hybrid_metrics(tmp_path):
-    figures = analysed(pop, imported(tmp_path, HYBRID))
+    figures = analysed("pop", imported(tmp_path, HYBRID))
     assert (figures["runtime_s"], figures["ideal_runtime_s"]) == pytest.approx((10e-6, 8e-6))
     assert figures["hybrid"]["multiplicative"]["load_balance"] == pytest.approx(5 / 8)
     assert figures["hybrid"]["additive"]["serial_region_efficiency"] == pytest.approx(9 / 10)
@@ -99,17 +95,17 @@ def test_openmp_threads_give_the_hybrid_metrics(tmp_path):
 
 def test_threads_without_parallel_regions_give_only_what_needs_none(tmp_path):
     text = HYBRID.replace("60000001", "12345")
-    hybrid = analysed(pop, imported(tmp_path, text))["hybrid"]
+    hybrid = analysed("pop", imported(tmp_path, text))["hybrid"]
     assert hybrid["multiplicative"]["parallel_efficiency"] == pytest.approx(1 / 2)
     assert hybrid["additive"] is hybrid["multiplicative"]["serial_region_efficiency"] is None
 
 
 def test_line_ends_marks_and_chunk_sizes_change_nothing(tmp_path, monkeypatch):
-    expected = analysed(pop, imported(tmp_path, NON_BLOCKING))
+    expected = analysed("pop", imported(tmp_path, NON_BLOCKING))
     monkeypatch.setattr(trace, "_CHUNK_BYTES", 50)
     (tmp_path / "saved").mkdir()
     saved = "\ufeff" + NON_BLOCKING.replace("\n", " \r\n\r\n").rstrip()
-    assert analysed(pop, imported(tmp_path / "saved", saved)) == expected
+    assert analysed("pop", imported(tmp_path / "saved", saved)) == expected
 
 
 @pytest.mark.parametrize(
@@ -160,6 +156,6 @@ def test_a_damaged_trace_is_refused_or_analysed(tmp_path_factory, data):
         )
     except InputError:
         return
-    figures = analysed(pop, run)
+    figures = analysed("pop", run)
     assert 0 <= figures["parallel_efficiency"] <= figures["communication_efficiency"] <= 1
     assert (figures["serialisation_efficiency"] or 0) <= 1

@@ -2,12 +2,12 @@ import os
 
 import pytest
 
-from pyxphi.analysis.roofline import roofline
 from pyxphi.counters.ceilings import last_level_cache_bytes, measure_ceilings
 from pyxphi.errors import UnavailableError
 from pyxphi.recording.ceilings import ranks_on_node
 from tests.support.counting import record
 from tests.support.launch import mpirun
+from tests.support.results import analysed
 
 
 @pytest.mark.multirank
@@ -23,7 +23,7 @@ def test_one_rank_of_a_node_measures_before_any_program_begins(tmp_path):
     result, logs, window = record(tmp_path, source, "--roofline", env=env, launcher=mpirun(3))
     assert sum("all_cpus" in rank.log.attrs("ceilings") for rank in logs.ranks) == 1
     assert result.stdout.count(str(os.sched_getaffinity(0))) == 3
-    found = roofline(logs, window)
+    found = analysed("roofline", logs, window.region)
     assert found["ceilings"]["cpus"] == len(os.sched_getaffinity(0))
     # No CPU does 256 operations in a cycle at 5 GHz, and no core draws 200 GB/s from memory.
     assert 1e8 < found["ceilings"]["one_cpu_flops_per_s"] < 1.3e12

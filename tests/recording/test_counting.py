@@ -5,11 +5,10 @@ import signal
 
 import pytest
 
-from pyxphi.analysis.counters.by_region import region_counter_fields
-from pyxphi.analysis.counters.figures import counter_figures
 from pyxphi.counters import papi
 from pyxphi.errors import UnavailableError
 from pyxphi.log.tables.counters import PROCESS
+from pyxphi.report.json_text import plain
 from tests.support.counting import (
     library,
     need_libpfm,
@@ -21,6 +20,7 @@ from tests.support.counting import (
 )
 from tests.support.launch import PYTHON, mpirun, report_json, run
 from tests.support.needs import PROJECT_ROOT, need
+from tests.support.results import analysed, results_of
 
 FAULTS, CLOCK = "perf::PAGE-FAULTS", "perf::TASK-CLOCK"
 NO_PMU = {"PYXPHI_LIBPAPI": "absent.so", "PYXPHI_LIBPFM": "absent.so"}
@@ -47,7 +47,7 @@ def need_papi():
 
 
 def fields(logs, window):
-    return region_counter_fields(logs, window, logs.ranks[0].log.paths.name[1:])
+    return plain(results_of(logs, window.region))["regions"]
 
 
 def counts(logs, window, event):
@@ -165,7 +165,7 @@ def test_an_event_that_cannot_be_counted_is_reported_once_and_is_null(tmp_path):
     assert [result.stderr.count(name) for name in ("PAPI_NO_SUCH", "nonsense")] == [1, 1]
     expected = {"PAPI_NO_SUCH": None, FAULTS: pytest.approx(12000, abs=300), "nonsense": None}
     assert fields(logs, window)["touch"]["counters"] == expected
-    process = counter_figures(logs, window)["process"]
+    process = analysed("counters", logs, window.region)["process"]
     assert process["nonsense"] is None
     assert process[FAULTS] >= 12000
 
@@ -196,7 +196,7 @@ def test_older_papis_and_their_other_components(tmp_path, version):
     env = {"PYXPHI_LIBPAPI": library("other_papi", f"-DVERSION={version}")}
     _, logs, window = record(tmp_path, TOUCH, "--counters", f"net:::rx,{FAULTS}", env=env)
     assert fields(logs, window)["touch"]["counters"] == {"net:::rx": 7, FAULTS: about(4000)}
-    assert counter_figures(logs, window)["process"]["net:::rx"] is None
+    assert analysed("counters", logs, window.region)["process"]["net:::rx"] is None
 
 
 @only_x86
@@ -216,7 +216,7 @@ def test_more_events_than_counters_are_scaled_and_marked(tmp_path):
     assert touch["counters"]["MEM_LOAD_UOPS_RETIRED:L3_MISS"] == about(4000)
     assert touch["counters"]["MEM_UOPS_RETIRED:ALL_STORES"] == about(4000)
     assert touch["estimated_counters"] == [name for name in touch["counters"] if name != FAULTS]
-    figures = counter_figures(logs, window)["regions"]["touch"]["host"]
+    figures = analysed("counters", logs, window.region)["regions"]["touch"]["host"]
     assert figures["accesses_per_cache_line"] == pytest.approx(2, rel=0.01)
     assert "accesses_per_cache_line" in figures["estimated"]
 

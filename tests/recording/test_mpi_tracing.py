@@ -6,14 +6,11 @@ import numpy as np
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi.activity import mpi_activity
-from pyxphi.analysis.mpi.messages import function_names, matched_messages, mpi_calls
-from pyxphi.analysis.mpi.trace import trace_of
-from pyxphi.analysis.pop.efficiencies import pop
-from pyxphi.log.tables.mpi import Action
+from pyxphi.analysis.mpi.trace import function_names, trace_of
+from pyxphi.log.tables.mpi import MPI_CALLS, Action
 from pyxphi.recording import mpi_tracing
 from tests.support.launch import PYTHON, PYXPHI, is_open_mpi, mpirun, run, write_script
-from tests.support.mpi_logs import analysed
+from tests.support.results import analysed, messages_of
 
 pytestmark = pytest.mark.multirank
 
@@ -28,13 +25,10 @@ def record(folder, ranks, script, *arguments, status=0):
     return run(*mpirun(ranks), *command, env=QUIET, status=status)
 
 
-def messages_of(logs):
-    return np.concatenate(list(matched_messages(logs)))
-
-
 def calls_of(rank):
-    rows, names = np.concatenate(list(mpi_calls(rank))), function_names(rank)
-    return [(names[row["function"]], int(row["bytes"])) for row in rows]
+    rows, names = rank.read(MPI_CALLS.name), function_names(rank)
+    calls = [(names[row["function"]], int(row["bytes"])) for row in rows[rows["continues"] == 0]]
+    return [call for call in calls if call[0].startswith("MPI_")]
 
 
 def test_every_point_to_point_form_is_matched(tmp_path):
@@ -57,7 +51,7 @@ def test_every_point_to_point_form_is_matched(tmp_path):
     assert np.all(messages["send_start_ns"] <= messages["receive_end_ns"])
     faults = trace_of(logs).graph.faults
     assert faults == dict.fromkeys(faults, 0)
-    assert analysed(pop, logs.folder)["unavailable"] == {}
+    assert analysed("pop", logs.folder)["unavailable"] == {}
 
 
 def test_every_collective_has_its_bytes_and_meets(tmp_path):
@@ -67,7 +61,7 @@ def test_every_collective_has_its_bytes_and_meets(tmp_path):
         calls = calls_of(logs.ranks[number])
         assert [list(call) for call in calls if call[1] and call[0] != "MPI_Wait"] == expected
         assert {"MPI_Put", "MPI_Win_fence", "MPI_File_write_at_all"} <= {name for name, _ in calls}
-    assert analysed(pop, logs.folder)["unavailable"] == {}
+    assert analysed("pop", logs.folder)["unavailable"] == {}
 
 
 def test_a_recording_that_begins_late_knows_earlier_communicators_and_requests(tmp_path):
@@ -115,7 +109,7 @@ def test_too_late_is_said_once_and_declared_regions_take_over(tmp_path):
     """
     result = run(*mpirun(2), PYTHON, write_script(tmp_path, source), tmp_path / "run", env=QUIET)
     assert result.stderr.count("import pyxphi first") == 1
-    figures = analysed(pop, tmp_path / "run")
+    figures = analysed("pop", tmp_path / "run")
     assert figures["source"] == "declared regions"
     assert 0.5 <= figures["load_balance"] < 0.9
     assert figures["serialisation_efficiency"] is None
@@ -149,11 +143,12 @@ def test_threads_spins_and_failed_calls(tmp_path):
     record(tmp_path, 2, source)
     logs = open_run(tmp_path / "run")
     assert Counter(messages_of(logs)[["tag", "bytes"]].tolist()) == {(n, n): 100 for n in (1, 2, 3)}
-    assert analysed(mpi_activity, logs.folder)["functions"]["MPI_Iprobe"]["calls"] == 10000
+    assert analysed("mpi", logs.folder)["functions"]["MPI_Iprobe"]["calls"] == 10000
     actions = logs.ranks[0].log.read("mpi/calls")["action"]
     assert np.count_nonzero(actions == Action.FAILED) == 1
     assert (
-        "several threads" in analysed(pop, logs.folder)["unavailable"]["ideal_runtime_s"]["reason"]
+        "several threads"
+        in analysed("pop", logs.folder)["unavailable"]["ideal_runtime_s"]["reason"]
     )
 
 
@@ -230,7 +225,7 @@ def test_a_pool_of_futures_runs_and_is_traced(tmp_path):
             print(sum(executor.map(abs, range(-50, 0))))
     """
     assert record(tmp_path, 3, source).stdout == "1275\n"
-    traffic = analysed(mpi_activity, tmp_path / "run")["traffic"]
+    traffic = analysed("mpi", tmp_path / "run")["traffic"]
     pairs = zip(traffic["sender"], traffic["messages"], strict=True)
     assert sum(count for sender, count in pairs if sender == 0) >= 50
-    assert "threads" in analysed(pop, tmp_path / "run")["unavailable"]["load_balance"]["reason"]
+    assert "threads" in analysed("pop", tmp_path / "run")["unavailable"]["load_balance"]["reason"]

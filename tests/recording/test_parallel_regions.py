@@ -4,9 +4,8 @@ import pytest
 
 import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.recording.parallel_regions import parallel_region
-from tests.support.mpi_logs import analysed
+from tests.support.results import analysed
 
 
 def test_reported_threads_reach_the_hybrid_metrics(tmp_path):
@@ -14,7 +13,7 @@ def test_reported_threads_reach_the_hybrid_metrics(tmp_path):
     with pyxphi.record(tmp_path / "run", power="off"):
         time.sleep(0.02)
         parallel_region(iter([0.02, 0.01, 0.005]), elapsed_s=0.02)
-    figures = analysed(pop, tmp_path / "run")
+    figures = analysed("pop", tmp_path / "run")
     assert figures["hybrid"]["threads"] == 3
     assert figures["hybrid"]["useful_total_s"] == pytest.approx(figures["useful_s"][0] + 0.015)
 

@@ -6,11 +6,9 @@ from pathlib import Path
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi.activity import mpi_activity
-from pyxphi.analysis.pop.efficiencies import pop
 from tests.support.launch import PYXPHI, is_open_mpi, mpirun, run, write_script
-from tests.support.mpi_logs import analysed
 from tests.support.needs import need, need_program
+from tests.support.results import analysed
 
 QUIET = {"PYXPHI_POWER": "off"}
 STUBS = """
@@ -43,7 +41,7 @@ def record(folder, source, *arguments, launcher=()):
 
 
 def calls_in(folder):
-    functions = analysed(mpi_activity, folder / "run")["functions"]
+    functions = analysed("mpi", folder / "run")["functions"]
     return {name: (own["calls"], own["bytes"]) for name, own in functions.items()}
 
 
@@ -115,7 +113,7 @@ def test_an_unknown_mpi_is_named_and_the_program_runs_on(tmp_path):
     )
     assert result.stdout == "77\n"
     assert result.stderr.count("cannot trace the MPI library 'Odd 1'") == 1
-    figures = analysed(pop, tmp_path / "run")
+    figures = analysed("pop", tmp_path / "run")
     assert "Odd 1" in figures["unavailable"]["transfer_efficiency"]["reason"]
 
 

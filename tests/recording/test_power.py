@@ -10,12 +10,12 @@ import pytest
 
 import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import window_of
 from pyxphi.recording.options import resolve_options
 from pyxphi.sensors.live import Meter
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run, started, write_script
 from tests.support.needs import PROJECT_ROOT, need
 from tests.support.power import by_name, counted, energy_of, wait_until, window_s
+from tests.support.results import window_of
 from tests.support.simulated_node import Cray, Phi, Rapl, simulated_node
 from tests.support.sysfs_tree import rapl_zone, write
 

@@ -6,11 +6,10 @@ import signal
 
 import pytest
 
-from pyxphi.analysis.hot_lines import sampled_profile
-from pyxphi.analysis.window import window_of
 from tests.support.counting import need_perf, record, simulated_pmu, write_program
 from tests.support.launch import PYTHON, PYXPHI, mpirun, report_json, run
 from tests.support.needs import need_program
+from tests.support.results import analysed
 
 HOT_LINES = """
     import json, os, threading, time
@@ -68,7 +67,7 @@ def test_known_hot_lines_in_python_and_c(tmp_path, driver):
     result, logs, _ = record(tmp_path, HOT_LINES, "--sample", env=env)
     (tmp_path / "program.py").unlink()  # the report has only the log
     assert (logs.ranks[0].log.attrs("samples")["driven_by"], result.stderr) == (driver, "")
-    profile, truth = sampled_profile(logs, window_of(logs, "hot")), json.loads(result.stdout)
+    profile, truth = analysed("samples", logs, "hot"), json.loads(result.stdout)
     assert {name: share_of(profile, name) for name in truth} == pytest.approx(truth, abs=0.05)
     for function, name in (("größe", "first Python line"), ("second_loop", "second C line")):
         assert total_share(profile, function) == pytest.approx(truth[name], abs=0.05)
@@ -85,7 +84,7 @@ def test_without_debug_information_the_python_line_takes_the_time(tmp_path):
             native.first_loop(30_000_000, 1)  # the call
     """
     _, logs, _ = record(tmp_path, source, "--sample", debug_flag="-g0")
-    profile = sampled_profile(logs, window_of(logs, "hot"))
+    profile = analysed("samples", logs, "hot")
     assert share_of(profile, "the call") > 0.9
     assert profile["functions"][0]["function"] == "first_loop"
 
@@ -98,7 +97,7 @@ def test_sampling_on_an_event_follows_the_event_and_not_the_clock(tmp_path):
         spin(0.3); faults()
     """
     _, logs, _ = record(tmp_path, source, "--sample-event", "cache-misses", env=simulated_pmu())
-    profile = sampled_profile(logs, window_of(logs, "hot"))
+    profile = analysed("samples", logs, "hot")
     assert (profile["event"], profile["cpu_s"]) == ("cache-misses", None)
     assert total_share(profile, "faults") > 0.95
     assert profile["count"] == pytest.approx(40_000, rel=0.25)
@@ -114,7 +113,7 @@ def test_ranks_add_up_and_an_unknown_event_falls_back_to_the_clock(tmp_path):
     """
     result, logs, window = record(tmp_path, source, "--sample-event", "x", launcher=mpirun(2))
     assert result.stderr.count("on the CPU clock instead of 'x'") == 1
-    profile = sampled_profile(logs, window)
+    profile = analysed("samples", logs, window.region)
     cpu_s = [total_share(profile, name) * profile["cpu_s"] for name in ("first", "second")]
     assert cpu_s[0] / sum(cpu_s) == pytest.approx(0.75, abs=0.07)
 
@@ -132,10 +131,10 @@ def test_python_lines_survive_a_kill_and_pauses_and_children_are_left_out(tmp_pa
     os.kill(os.getpid(), 9)
     """
     _, logs, window = record(tmp_path, source, "--sample", status=-signal.SIGKILL)
-    profile = sampled_profile(logs, window)
+    profile = analysed("samples", logs, window.region)
     assert total_share(profile, "kept") > 0.6
     assert total_share(profile, "left_out") == 0
-    assert "cut short" in profile["caveats"][0]
+    assert "ends before native symbols" in profile["caveats"][0]
 
 
 def test_the_program_is_unharmed_at_the_highest_rate(tmp_path):
@@ -154,7 +153,7 @@ def test_the_program_is_unharmed_at_the_highest_rate(tmp_path):
     """
     result, logs, window = record(tmp_path, source, "--sample", "--sample-hz", "10000")
     assert "Error" not in result.stderr
-    assert total_share(sampled_profile(logs, window), "deep") > 0
+    assert total_share(analysed("samples", logs, window.region), "deep") > 0
 
 
 def test_a_programs_own_signal_handler_is_left_alone(tmp_path):

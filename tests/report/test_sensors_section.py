@@ -33,5 +33,5 @@ def test_a_modelled_and_partial_total_says_both(tmp_path):
     )
     assert "The totals lack phi for up to 1 s" in text
     details = run(*PYXPHI, "report", tmp_path, "--show", "sensors").stdout
-    assert "node0 phi failed reads 0.500 1.500 no" in " ".join(details.split())
+    assert "phi node0 failed reads 0.500 1.500 no" in " ".join(details.split())
     assert report_json(tmp_path)["energy"]["complete"] is False

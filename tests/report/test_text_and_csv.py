@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from pyxphi.cli import main
-from pyxphi.report.wording import figure, with_prefix
+from pyxphi.report.wording import significant, with_prefix
 from tests.support.pages import steady_sensor
 from tests.support.phases import power_log
 from tests.support.synthetic import write_rank
@@ -60,7 +60,7 @@ def test_time_and_energy_share_a_table_that_keeps_the_hot_spot(deep_run, capsys)
     text = " ".join(capsys.readouterr().out.split())
     assert "Energy: 1200 J (measured); it covers CPU packages" in text
     assert "(16 of 41) region calls s % time host J" in text
-    assert " hot 1 8.000 80.0 960.0 ± " in text
+    assert " … hot 1 8.000 80.0 960.0 ± " in text
     assert " level0 1 8.000 80.0 960.0 ± " in text
 
 
@@ -85,7 +85,7 @@ def test_wide_figures_push_out_columns_and_are_never_cut(tmp_path, capsys):
     assert main(["report", str(tmp_path)]) == 0
     lines = capsys.readouterr().out.splitlines()
     (row,) = (line for line in lines if line.startswith("neighbour_search"))
-    assert (row.count("23,456,780 ± "), len(row) <= 80) == (2, True)
+    assert ("46,913,560 ± " in row, len(row) <= 80) == (True, True)
 
 
 def test_the_loops_rates_are_not_shown_for_another_region(tmp_path, capsys):
@@ -98,5 +98,9 @@ def test_the_loops_rates_are_not_shown_for_another_region(tmp_path, capsys):
 
 
 def test_a_figure_that_rounds_up_gains_no_exponent():
-    assert [figure(9999.6), figure(99.7, 2), figure(0.99996)] == ["10,000", "100", "1.000"]
+    assert [significant(9999.6), significant(99.7, 2), significant(0.99996)] == [
+        "10,000",
+        "100",
+        "1.000",
+    ]
     assert [with_prefix(999.6), with_prefix(35e6)] == ["1.00k", "35.0M"]

@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 
-from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import window_of
 from tests.support.phases import (
     Sensor,
     power_log,
@@ -14,6 +12,7 @@ from tests.support.phases import (
     watch,
     write_run,
 )
+from tests.support.results import analysed
 
 RAPL = Sensor(1, noise=0.005)
 CARD = Sensor(50, 50, noise=0, whole_watts=True)
@@ -21,7 +20,7 @@ CARD = Sensor(50, 50, noise=0, whole_watts=True)
 
 def energy_of(folder, region=None):
     logs = open_run(folder)
-    return energy_summary(logs, window_of(logs, region))
+    return analysed("energy", logs, region)
 
 
 def on(energy, scope="host"):

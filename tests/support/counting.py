@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import window_of
 from pyxphi.counters import perf
 from pyxphi.counters.perf_names import GENERIC_EVENTS
 from pyxphi.errors import UnavailableError
 from tests.support.launch import PYXPHI, run, write_script
 from tests.support.needs import PROJECT_ROOT, need, need_program
+from tests.support.results import window_of
 
 SOURCES = PROJECT_ROOT / "tests" / "counters"
 only_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="libpfm4 has no x86 tables")

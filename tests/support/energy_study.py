@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyxphi.analysis.energy.summary import energy_summary
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import window_of
 from tests.support.phases import SENSORS, Loop, run_loop, watch, write_run
+from tests.support.results import analysed
 
 # How each kind of program differs from one rank with 20 % jitter and a steady power per phase.
 PROGRAMS = {
@@ -68,7 +67,7 @@ def study_case(folder, program_kind, seed, sensors=tuple(SENSORS), seconds=30.0)
     write_run(folder, program, all_series)
 
     logs = open_run(folder)
-    entries = {each["name"]: each for each in energy_summary(logs, window_of(logs))["sensors"]}
+    entries = {each["name"]: each for each in analysed("energy", logs)["sensors"]}
     outcomes = []
     for name, series in zip(sensors, all_series, strict=True):
         by_means_j = energy_by_means_j(program, series)

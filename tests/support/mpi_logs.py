@@ -1,7 +1,5 @@
 """Hand-made MPI traces. A call is a list of rows, and a program is a list of calls."""
 
-from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import window_of
 from pyxphi.log.tables.mpi import MPI_CALLS, MPI_COMMUNICATORS, NO_PEER, PARALLEL_REGIONS, Action
 from tests.support.synthetic import ns, write_rank
 
@@ -72,11 +70,6 @@ def write_programs(folder, programs, end_s, communicators=(), each=None, **share
         attrs["mpi"] = {"functions": functions, **attrs.get("mpi", {})}
         write_rank(folder, rank, size=len(programs), tables=tables, attrs=attrs, **own)
     return folder
-
-
-def analysed(analysis, folder, region=None):
-    logs = open_run(folder)
-    return analysis(logs, window_of(logs, region))
 
 
 def write_imbalance(folder, unit_s=1):

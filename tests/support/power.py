@@ -8,8 +8,8 @@ import pytest
 
 import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import window_of
 from pyxphi.sensors.sampling import Sampling
+from tests.support.results import window_of
 
 _PERIOD_MS = 4
 

@@ -4,13 +4,11 @@ import numpy as np
 
 from pyxphi.analysis.device_work import device_intervals
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.offloads import offloads
-from pyxphi.analysis.window import window_of
+from tests.support.results import analysed
 
 
 def offloads_of(folder, region=None):
-    logs = open_run(folder)
-    return offloads(logs, window_of(logs, region))
+    return analysed("offloads", folder, region)["by_name"]
 
 
 def rank_of(folder):

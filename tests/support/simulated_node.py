@@ -109,11 +109,11 @@ class Node:
     def window_energy_j(self, channel, folder):
         """The truth for a run on this machine, whose aligned clock is only shifted from ours."""
         from pyxphi.analysis.logs import open_run  # the simulated hardware starts without numpy
-        from pyxphi.analysis.window import window_of
+        from pyxphi.analysis.window import whole_program
 
         logs = open_run(folder)
         shift_ns = logs.ranks[0].log.attrs()["begin_ns"] - logs.ranks[0].begin_ns
-        window = window_of(logs)
+        window = whole_program(logs)
         pieces_ns = zip(window.starts_ns + shift_ns, window.ends_ns + shift_ns, strict=True)
         return sum(self.energy_j(channel, *piece_ns) for piece_ns in pieces_ns)
 

@@ -4,7 +4,7 @@ import json
 import time
 from pathlib import Path
 
-from pyxphi.analysis.sweep import Execution
+from pyxphi.experiment.records import Execution
 from tests.support.launch import PYXPHI, run
 
 NO_WAITING = {"idle_before_s": 0, "idle_after_s": 0, "cooldown_s": 0}

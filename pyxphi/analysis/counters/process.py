@@ -11,52 +11,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyxphi.analysis.counters.by_region import Count, Floats, add_counts, event_set
-from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.analysis.arrays import Floats
+from pyxphi.analysis.counters.events import NOT_COUNTED, event_set
+from pyxphi.analysis.figure import Figure, Quality, Value, total
+from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.spans import Spans
-from pyxphi.analysis.window import Window
+from pyxphi.analysis.window import RankInWindow
 from pyxphi.log.reader import Rows
 from pyxphi.log.tables.counters import PROCESS, CountedEvent, Role
 
 # A result is an estimate once this share of it comes from scaling or from splitting samples.
-_DOUBTFUL_SHARE = 0.01
+_ESTIMATED_SHARE = 0.01
 # Steps that all hold nearly the same mixture cannot tell the two rates apart.
 _LEAST_SINGULAR_RATIO = 0.05
 
 
 def process_count(
     rank: AlignedRank, role: Role, stretches: Spans, less: Spans | None = None
-) -> Count | None:
-    """What the process counted during `stretches`, but for their part `less`.
+) -> Figure:
+    """Returns what the process counted during `stretches`, but for their part `less`.
 
     What `less` leaves out counts at a very different rate, so it is never split by time alone.
     """
-    counts = _event_counts(rank, stretches, less)
-    return add_counts(
-        [
-            count and Count(count.value * weight, count.estimated)
-            for event, weight in event_set(rank).weights(role).items()
-            for count in [counts[event]]
-        ]
-    )
+    counts, weights = _event_counts(rank, stretches, less), event_set(rank).weights(role)
+    return total((counts[event] * weight for event, weight in weights.items()), NOT_COUNTED)
 
 
-def process_event_counts(logs: RunLogs, window: Window) -> dict[str, Count | None]:
-    """Each event during the window, summed over ranks; nothing if no process was sampled."""
-    if not any(rank.log.has(PROCESS.name) for rank in logs.ranks):
-        return {}
-    by_rank = []
-    for rank in logs.ranks:
-        # The process counts nothing for the run before it begins or after it ends.
-        alive = Spans.covering([rank.begin_ns], [rank.end_ns]) & window
-        names = [event.name for event in event_set(rank).events]
-        by_rank.append(dict(zip(names, _event_counts(rank, alive, None), strict=True)))
-    names = list(dict.fromkeys(name for counts in by_rank for name in counts))
-    return {name: add_counts([counts.get(name) for counts in by_rank]) for name in names}
+def event_counts(rank: RankInWindow) -> dict[str, Figure]:
+    """Returns what the process counted of each event while it ran within the window."""
+    alive = Spans.covering([rank.begin_ns], [rank.end_ns]) & rank.window
+    names = [event.name for event in event_set(rank).events]
+    return dict(zip(names, _event_counts(rank, alive, None), strict=True))
 
 
 class _Steps(NamedTuple):
-    """From each sample of one event to the next."""
+    """The steps from each sample of one event to the next."""
 
     times_ns: Floats  # two columns: inside and outside
     counts: Floats
@@ -99,21 +88,21 @@ class _Sums:
         self.running_ns += share @ steps.running_ns
         self.split_count += np.minimum(share, 1 - share) @ np.abs(steps.counts)
 
-    def total(self, event: CountedEvent, length_ns: int, needs_rates: bool) -> Count | None:
+    def total(self, event: CountedEvent, length_ns: int, needs_rates: bool) -> Figure:
         if event.reason or not self.steps or (length_ns and not self.inside_ns):
-            return None
-        is_split = self.split_count > _DOUBTFUL_SHARE * self.count
+            return NOT_COUNTED
+        is_split = self.split_count > _ESTIMATED_SHARE * self.count
         if self.enabled_ns > 0 >= self.running_ns:
-            return None
+            return NOT_COUNTED
         if is_split and needs_rates and self.rates() is None:
-            return None
+            return NOT_COUNTED
         scale = max(1.0, self.enabled_ns / max(self.running_ns, 1.0))
         scale *= max(1.0, length_ns / max(self.inside_ns, 1.0))
-        is_estimate = is_split or scale > 1 + _DOUBTFUL_SHARE or event.scaled_by_backend
-        return Count(float(max(self.count, 0.0) * scale), bool(is_estimate))
+        is_estimate = is_split or scale > 1 + _ESTIMATED_SHARE or event.scaled_by_backend
+        return Value(float(max(self.count, 0.0) * scale), Quality.ESTIMATED * bool(is_estimate))
 
 
-def _event_counts(rank: AlignedRank, stretches: Spans, less: Spans | None) -> list[Count | None]:
+def _event_counts(rank: AlignedRank, stretches: Spans, less: Spans | None) -> list[Figure]:
     events = event_set(rank).events
     sums = [_Sums() for _ in events]
     for take in (_Sums.fit, _Sums.split):
@@ -127,7 +116,7 @@ def _event_counts(rank: AlignedRank, stretches: Spans, less: Spans | None) -> li
 
 
 def _samples_by_event(rank: AlignedRank, event_count: int) -> Iterator[tuple[int, Rows]]:
-    """A batch at a time, each beginning with the event's last sample of the batch before."""
+    """Yields an event's samples in batches, each of which begins with the last one's end."""
     last = [np.empty(0, PROCESS.fields)] * event_count
     for rows in rank.batches(PROCESS.name):
         for event in range(event_count):

@@ -1,15 +1,16 @@
 """Instructions and cycles over useful time alone. A rank that waits in MPI spins, and counts."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from pyxphi.analysis.breakdown import Breakdown, RankTime, scope_of
-from pyxphi.analysis.counters.by_region import event_set, path_counts
+from pyxphi.analysis.counters.by_region import PathCounts, RankCounts
 from pyxphi.analysis.counters.process import process_count
-from pyxphi.analysis.profile import path_times
-from pyxphi.analysis.window import Window
-from pyxphi.errors import UnavailableError
+from pyxphi.analysis.figure import ZERO, Figure, Quality, Unavailable, Value, total
+from pyxphi.analysis.mpi.breakdown import Breakdown, RankTime
+from pyxphi.analysis.mpi.call_time import CallTime, LoadedCalls
+from pyxphi.analysis.window import RankInWindow, RunInWindow
 from pyxphi.log.tables.counters import Role
 from pyxphi.log.tables.mpi import MPI_GROUP
 from pyxphi.log.tables.regions import NO_PATH
@@ -18,85 +19,83 @@ _LEAST_COVERAGE = 0.95
 _MOST_IMPURITY = 0.01
 _ROLES: tuple[Role, ...] = ("instructions", "cycles")
 
-
-class UsefulCounts(NamedTuple):
-    instructions: float
-    cycles: float
-    estimated: bool = False
+Counts = Sequence[Figure] | Unavailable  # one for each of `_ROLES`
 
 
-def useful_counts(parts: Breakdown, window: Window) -> UsefulCounts:
-    """Summed over ranks."""
-    by_rank = [_rank_counts(parts, time, window) for time in parts.ranks if time.useful_ns]
-    instructions, cycles, estimates = np.sum([UsefulCounts(0, 0), *by_rank], axis=0).tolist()
-    if not (instructions > 0 and cycles > 0):
-        raise UnavailableError("the counters read zero", "see `pyxphi doctor`")
-    return UsefulCounts(instructions, cycles, estimates > 0)
+def useful_counts(
+    run: RunInWindow, parts: Breakdown, counts: Sequence[RankCounts]
+) -> tuple[Figure, Figure]:
+    """Returns the instructions and the cycles, summed over ranks."""
+    of_rank = partial(_rank_counts, run.logs.size, parts.why_untraced is None)
+    on_host = (each.paths["host"] for each in counts)
+    by_rank = list(run.logs.map(of_rank, run.ranks, parts.ranks, on_host))
+    instructions, cycles = (
+        total(own if isinstance(own, Unavailable) else own[n] for own in by_rank) for n in (0, 1)
+    )
+    if not (instructions and cycles):
+        return instructions, cycles
+    if not (instructions.value > 0 and cycles.value > 0):
+        why = Unavailable("the counters read zero", "see `pyxphi doctor`")
+        return why, why
+    quality = instructions.quality | cycles.quality
+    return Value(round(instructions.value), quality), Value(round(cycles.value), quality)
 
 
-def _rank_counts(parts: Breakdown, time: RankTime, window: Window) -> UsefulCounts:
-    if (imported := time.rank.log.attrs(MPI_GROUP).get("useful_counts")) is not None:
-        return _imported_counts(imported, window)
-    if not all(event_set(time.rank).weights(role) for role in _ROLES):
-        raise UnavailableError(
+def _rank_counts(
+    world_size: int, is_traced: bool, rank: RankInWindow, time: RankTime, counts: PathCounts
+) -> Counts:
+    if not time.useful_ns.value:
+        return ZERO, ZERO
+    if (imported := rank.log.attrs(MPI_GROUP).get("useful_counts")) is not None:
+        return _imported_counts(imported, rank.window.region)
+    if not all(map(counts.counted.weights, _ROLES)):
+        return Unavailable(
             "instructions and cycles were not counted",
             "record with --counters PAPI_TOT_INS,PAPI_TOT_CYC",
         )
     if time.team.threads > 1:
-        raise UnavailableError(
+        return Unavailable(
             "the counts include threads that spin while they wait", "compare runs with one thread"
         )
-    counts = _counts_of_regions(time, window) or _counts_of_process(parts, time, window)
-    if counts is None:
-        raise UnavailableError(
-            f"the counts of rank {time.rank.number} cannot tell its work from its spinning in MPI",
-            "put the work in regions that make no MPI call, and count there with --counters",
-        )
-    return counts
+    if in_regions := _counts_of_regions(rank, time, counts, time.useful_ns.value):
+        return in_regions
+    if is_traced:  # an unchanged program has the periodic readings too
+        in_calls = CallTime(rank, world_size, LoadedCalls()).spans
+        if all(sampled := [process_count(rank, role, rank.scope, in_calls) for role in _ROLES]):
+            return sampled
+    return Unavailable(
+        f"the counts of rank {rank.number} cannot tell its work from its spinning in MPI",
+        "put the work in regions that make no MPI call, and count there with --counters",
+    )
 
 
-def _imported_counts(counts: dict[str, int], window: Window) -> UsefulCounts:
+def _imported_counts(counts: Mapping[str, int], region: str | None) -> Counts:
     if not all(role in counts for role in _ROLES):
-        raise UnavailableError(
+        return Unavailable(
             "the trace has no instructions and cycles", "trace with PAPI_TOT_INS and PAPI_TOT_CYC"
         )
-    if window.region is not None:
-        raise UnavailableError(
-            "a trace's counts are imported for the whole run", "leave --region out"
-        )
-    return UsefulCounts(counts["instructions"], counts["cycles"])
+    if region is not None:
+        return Unavailable("a trace's counts are imported for the whole run", "leave --region out")
+    return [Value(counts[role]) for role in _ROLES]
 
 
-def _counts_of_regions(time: RankTime, window: Window) -> UsefulCounts | None:
+def _counts_of_regions(
+    rank: RankInWindow, time: RankTime, counts: PathCounts, all_useful_ns: float
+) -> list[Value] | None:
     """Adds the self counts of the paths that the first thread ran, in scope and without MPI."""
-    counts, parents = path_counts(time.rank, window), time.rank.log.paths.parent
-    times = path_times(time.rank, window)
-    useful_ns = time.path_ns - time.path_mpi_ns
-    is_pure = (useful_ns > 0) & (useful_ns >= (1 - _MOST_IMPURITY) * times.self_ns)
+    parents, useful_ns = rank.log.paths.parent, time.path_ns - time.path_mpi_ns
+    is_pure = (useful_ns > 0) & (useful_ns >= (1 - _MOST_IMPURITY) * rank.times.self_ns)
     is_pure[NO_PATH] = False
-    coverage = float(useful_ns[is_pure].sum() / time.useful_ns)
+    coverage = float(useful_ns[is_pure].sum() / all_useful_ns)
     if coverage < _LEAST_COVERAGE:
         return None
-    totals, is_estimate = [], coverage < 1 - _MOST_IMPURITY
+    totals = []
     for role in _ROLES:
         weights = counts.counted.weights(role)
         inclusive = counts.values[:, list(weights)] @ list(weights.values())
-        inclusive[times.total_ns == 0] = 0
+        inclusive[rank.times.total_ns == 0] = 0
         own = inclusive - np.bincount(parents, inclusive, len(parents))
-        totals.append(float(own[is_pure].sum()) / coverage)
-        is_estimate |= bool(counts.estimated[is_pure][:, list(weights)].any())
-    return None if np.isnan(totals).any() else UsefulCounts(totals[0], totals[1], is_estimate)
-
-
-def _counts_of_process(parts: Breakdown, time: RankTime, window: Window) -> UsefulCounts | None:
-    """From the periodic readings, which an unchanged program has too."""
-    if "calls" in parts.unavailable:
-        return None
-    scope = scope_of(time.rank, window)
-    in_calls = parts.time_in_calls(time.rank, scope)
-    instructions, cycles = (process_count(time.rank, role, scope, in_calls) for role in _ROLES)
-    if instructions is None or cycles is None:
-        return None
-    return UsefulCounts(
-        instructions.value, cycles.value, instructions.estimated or cycles.estimated
-    )
+        is_estimate = counts.estimated[is_pure][:, list(weights)].any()
+        quality = Quality.ESTIMATED * bool(is_estimate or coverage < 1 - _MOST_IMPURITY)
+        totals.append(Value(float(own[is_pure].sum()) / coverage, quality))
+    return None if any(np.isnan(each.value) for each in totals) else totals

@@ -11,15 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from pyxphi.analysis.arrays import Bools, Floats, Ints
+from pyxphi.analysis.arrays import NS_PER_S, Bools, Floats, Ints
 from pyxphi.analysis.energy.call_tree import CallTree
 from pyxphi.analysis.energy.occupancy import OUTSIDE, Curves, Tally, Threads, curves_of
+from pyxphi.analysis.energy.sensed_device import SensedDevice
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.power.excerpts import Excerpts
-from pyxphi.analysis.profile import NS_PER_S, path_times
-from pyxphi.analysis.sensed_device import SensedDevice
 from pyxphi.analysis.spans import Spans, merged
-from pyxphi.analysis.window import Window
+from pyxphi.analysis.window import RankInWindow, Window
 from pyxphi.log.contents import Rows
 from pyxphi.log.tables.offload import Activity as DeviceActivity
 
@@ -87,10 +86,9 @@ def plan_grid(program: Window, states: int, sampling_s: float) -> tuple[Excerpts
 class Sharers:
     """Some ranks, whose events are read once however many sensors they share."""
 
-    ranks: list[AlignedRank]
+    ranks: list[RankInWindow]
     count: int  # including any whose log is missing
     tree: CallTree
-    program: Window
     window: Window
     edges_ns: Ints
     events_of: Callable[[AlignedRank], Iterable[Rows]]
@@ -178,7 +176,7 @@ class Sharers:
         """The program's own time per rank and state, and its calls per state."""
         own_s, calls = np.zeros((len(self.ranks), self.tree.states)), np.zeros(self.tree.states)
         for row, rank in zip(own_s, self.ranks, strict=True):
-            times = path_times(rank, self.program)
+            times = rank.program_times
             row[1:] = self.tree.by_state(rank.number, times.self_ns / NS_PER_S)[1:]
             is_pooled = self.tree.is_pooled[self.tree.node_of_path[rank.number]]
             calls += self.tree.by_state(rank.number, times.calls * ~is_pooled)

@@ -1,6 +1,6 @@
 """Shares out one sensor's joules among the states: by the fit, or for a model by integration."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -10,7 +10,7 @@ from pyxphi.analysis.arrays import Bools, Floats
 from pyxphi.analysis.energy import sharing
 from pyxphi.analysis.energy.activity import Activity
 from pyxphi.analysis.energy.baseline import baseline_of, floor_w
-from pyxphi.analysis.energy.estimate import Estimate, Joules
+from pyxphi.analysis.energy.estimate import Estimate, StateJoules
 from pyxphi.analysis.energy.prediction import Exposure, above_floor, exposure_of, predict
 from pyxphi.analysis.energy.regression import Fit, Regression, Term
 from pyxphi.analysis.energy.response import FoundResponse, Prior, Response, prior_of
@@ -33,7 +33,7 @@ class _Alternative:
     """What one response that may be the sensor's makes of the readings."""
 
     score: float  # the tempered deviance, with the prior's
-    joules: Joules
+    joules: StateJoules
     response: Response
     errors_s: list[float]
     terms_shown: set[Term]
@@ -46,7 +46,7 @@ class Attribution:
     series: PowerSeries
     activity: Activity
     excerpts: Excerpts
-    ranks: list[AlignedRank]
+    ranks: Sequence[AlignedRank]
 
     def integrated(self, window: Window) -> tuple[Estimate, FoundResponse]:
         """The model defines the power at every moment, so each state gets exactly its share."""
@@ -56,7 +56,7 @@ class Attribution:
         exposure = exposure_of(self.activity, self.series.known)
         parts = watts @ np.diff(shares.integrals[:, :states], axis=0) * (exposure.share_s > 0)
         nothing = np.zeros((states, states))
-        exact = Joules(parts, nothing, 0.0, nothing).adding_up_to(curve.within_j(window))
+        exact = StateJoules(parts, nothing, 0.0, nothing).adding_up_to(curve.within_j(window))
         range_w = float(self.series.updates.watts.min()), float(self.series.updates.watts.max())
         is_split = self._equal_split(exposure)[1]
         at_once = _Alternative(0.0, exact, Response(0.0, 0.0, 0.0), [0.0] * 3, set())
@@ -132,7 +132,7 @@ class Attribution:
 
     def _estimate(
         self,
-        alternatives: list[Joules],
+        alternatives: list[StateJoules],
         exposure: Exposure,
         is_split: Bools,
         response: Response,

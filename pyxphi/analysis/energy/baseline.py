@@ -1,5 +1,6 @@
 """What a device draws at rest: the baseline of dynamic energy, and the floor of every state."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,9 @@ class Baseline:
     idle_s: float  # the time that the mean rests on
 
 
-def baseline_of(updates: Updates, response: Response, ranks: list[AlignedRank]) -> Baseline | None:
+def baseline_of(
+    updates: Updates, response: Response, ranks: Sequence[AlignedRank]
+) -> Baseline | None:
     """The mean of the updates that cover nothing but idle time. None if there are not two."""
     first_s, last_s = response.intervals_s(updates)
     first_s -= _FILTER_MEMORY * response.filter_s + 2 * updates.jitter_s
@@ -59,7 +62,7 @@ def floor_w(
     return max(float(min(levels_w)), 0.0)
 
 
-def _idle_windows_s(ranks: list[AlignedRank]) -> list[tuple[float, float]]:
+def _idle_windows_s(ranks: Sequence[AlignedRank]) -> list[tuple[float, float]]:
     """When all of `ranks` slept, before and after the program."""
     windows = []
     for side in ("before", "after"):

@@ -1,13 +1,12 @@
 """The calling tree of all ranks together, and the states that its paths are fitted as."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from pyxphi.analysis.arrays import Bools, Floats, Ints
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.profile import NS_PER_S, merged_paths, path_times
-from pyxphi.analysis.window import Window, window_of
+from pyxphi.analysis.arrays import NS_PER_S, Bools, Floats, Ints
+from pyxphi.analysis.window import RunInWindow
 from pyxphi.log.contents import CallPaths
 
 FEWEST_STATES = 48
@@ -32,7 +31,7 @@ class CallTree:
     def states(self) -> int:
         return int(self.state.max()) + 1
 
-    @property
+    @cached_property
     def fractions(self) -> Floats:
         """Each node's part of its state's time."""
         state_s = np.bincount(self.state, self.own_s)[self.state]
@@ -52,9 +51,7 @@ class CallTree:
 
         Both matrices have one more row, the last, for the time outside all regions.
         """
-        in_window = self.is_in_window.copy()
-        for node in range(len(self.paths.name) - 1, 0, -1):
-            in_window[self.paths.parent[node]] |= in_window[node]
+        in_window = self.paths.around(self.is_in_window)
         names = list(
             dict.fromkeys(self.paths.name[node] for node in np.flatnonzero(in_window) if node)
         )
@@ -72,18 +69,16 @@ class CallTree:
         return names, np.minimum(within, 1), np.minimum(own, 1)
 
 
-def call_tree(logs: RunLogs, window: Window, most_states: int, least_s: float) -> CallTree:
+def call_tree(run: RunInWindow, most_states: int, least_s: float) -> CallTree:
     """Chooses the states. Beyond `FEWEST_STATES`, a node needs `least_s` in the whole run."""
-    whole = window_of(logs)
-    paths, node_of_path = merged_paths(logs)
+    paths, node_of_path = run.paths, run.merged_path_of
     total_s, inside_calls, own_s = np.zeros((3, len(paths)))
-    for rank in logs.ranks:
-        nodes, times = node_of_path[rank.number], path_times(rank, whole)
-        np.add.at(total_s, nodes, times.total_ns / NS_PER_S)
-        inside = path_times(rank, window)
+    for rank in run.ranks:
+        nodes, inside = node_of_path[rank.number], rank.times
+        np.add.at(total_s, nodes, rank.program_times.total_ns / NS_PER_S)
         np.add.at(inside_calls, nodes, inside.calls)
         np.add.at(own_s, nodes, inside.self_ns / NS_PER_S)
-    own_s[0] = max(window.length_ns / NS_PER_S * len(logs.ranks) - own_s.sum(), 0.0)
+    own_s[0] = max(run.window.length_s * len(run.ranks) - own_s.sum(), 0.0)
 
     worthwhile = max(1 + int(np.sum(total_s >= least_s)), FEWEST_STATES)
     is_pooled = _pool(paths.parent, total_s, min(worthwhile, most_states))

@@ -1,6 +1,7 @@
 """One sensor's joules by state, and the interval of any sum of states."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ _INTEGRATED = 0.1  # of a figure: how much of it fitted powers may place
 
 
 @dataclass(frozen=True)
-class Figure:
+class Interval:
     """Joules and their 95 % interval."""
 
     energy_j: float | None  # None where the interval is too wide
@@ -41,9 +42,9 @@ class Sums:
     dynamic_high_j: Floats
 
     def __add__(self, other: "Sums") -> "Sums":
-        return Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+        return Sums(*(getattr(self, it.name) + getattr(other, it.name) for it in fields(self)))
 
-    @property
+    @cached_property
     def half_width_j(self) -> Floats:
         """The longer side of the interval."""
         return np.maximum(self.high_j - self.energy_j, self.energy_j - self.low_j)
@@ -52,7 +53,7 @@ class Sums:
     def is_integrated(self) -> Bools:
         return self.regressed_j <= _INTEGRATED * self.typical_j
 
-    @property
+    @cached_property
     def is_unseen(self) -> Bools:
         return self.unseen_j > 0.25 * self.typical_j
 
@@ -61,17 +62,17 @@ class Sums:
         return (self.half_width_j <= _RESOLVED * self.energy_j + 1e-6) & ~self.is_unseen
 
     @property
-    def figures(self) -> list[Figure]:
+    def intervals(self) -> list[Interval]:
         methods = np.where(self.is_integrated, "integrated", "regression")
         columns = self.energy_j, self.low_j, self.high_j, methods, self.is_resolved
         return [
-            Figure(*figure) if is_resolved else Figure(None, figure[1], figure[2], "unresolved")
+            Interval(*figure) if is_resolved else Interval(None, figure[1], figure[2], "unresolved")
             for *figure, is_resolved in zip(*(each.tolist() for each in columns), strict=True)
         ]
 
 
 @dataclass(frozen=True)
-class Joules:
+class StateJoules:
     """The states' joules under one response."""
 
     energy_j: Floats
@@ -79,26 +80,30 @@ class Joules:
     quantile: float  # the standard deviations to each end of a 95 % interval
     reliance_s: Floats  # how each state's joules change with each fitted power
 
-    def mapped(self, matrix: Floats) -> "Joules":
+    def mapped(self, matrix: Floats) -> "StateJoules":
         """The joules of the combinations of states that the rows of `matrix` give."""
         covariance = matrix @ self.covariance @ matrix.T
-        return Joules(matrix @ self.energy_j, covariance, self.quantile, matrix @ self.reliance_s)
+        return StateJoules(
+            matrix @ self.energy_j, covariance, self.quantile, matrix @ self.reliance_s
+        )
 
-    def moved_to(self, energy_j: Floats) -> "Joules":
+    def moved_to(self, energy_j: Floats) -> "StateJoules":
         """Other joules than the fit gave, with intervals widened by as much as they moved."""
         shift_j = (energy_j - self.energy_j) / 2
         return replace(
             self, energy_j=energy_j, covariance=self.covariance + np.outer(shift_j, shift_j)
         )
 
-    def adding_up_to(self, total_j: float) -> "Joules":
+    def adding_up_to(self, total_j: float) -> "StateJoules":
         parts = self.energy_j if self.energy_j.any() else self.covariance.diagonal()
         return self.moved_to(parts * total_j / (parts.sum() or 1))
 
 
 @dataclass(frozen=True)
 class Estimate:
-    alternatives: list[Joules]  # under each response that is not ruled out, the likeliest first
+    alternatives: list[
+        StateJoules
+    ]  # under each response that is not ruled out, the likeliest first
     share_s: Floats  # each state's share of the time that has readings
     gap_s: Floats  # and of the time that has none
     side_by_side: Bools

@@ -13,7 +13,7 @@ from scipy import optimize, special
 from pyxphi.analysis.arrays import Floats
 from pyxphi.analysis.energy import sharing
 from pyxphi.analysis.energy.activity import COSINES, Activity
-from pyxphi.analysis.energy.estimate import Joules
+from pyxphi.analysis.energy.estimate import StateJoules
 from pyxphi.analysis.energy.regression import Fit, Regression, Term
 from pyxphi.analysis.energy.response import Response
 from pyxphi.analysis.spans import Spans
@@ -48,7 +48,7 @@ def exposure_of(activity: Activity, known: Spans) -> Exposure:
     return Exposure((start_s + end_s) / 2, loads_s, *times_s)
 
 
-def predict(regression: Regression, fit: Fit, exposure: Exposure) -> Joules:
+def predict(regression: Regression, fit: Fit, exposure: Exposure) -> StateJoules:
     """The best linear unbiased prediction of the states' joules, and its covariance."""
     rows, noise, solution = regression.updates, fit.noise, fit.solution
     # A reading that sees only a part of the time since the last one stands for all of it.
@@ -83,7 +83,7 @@ def predict(regression: Regression, fit: Fit, exposure: Exposure) -> Joules:
     degrees_of_freedom = max(len(rows) - solution.used.sum(), 0) + 2
     quantile = float(special.stdtrit(degrees_of_freedom, 0.975))
     regressed_s = exposure_s[:, is_power] - shares_s.T @ fit.design[:, is_power]
-    joules = Joules(energy_j, covariance, quantile, regressed_s)
+    joules = StateJoules(energy_j, covariance, quantile, regressed_s)
     return joules.mapped(np.diag(1.0 * (exposure.share_s > 0)))
 
 
@@ -120,7 +120,7 @@ def _joules_per_coefficient(regression: Regression, fit: Fit, exposure: Exposure
     return matrix
 
 
-def above_floor(joules: Joules, floor_j: Floats) -> tuple[Joules, float]:
+def above_floor(joules: StateJoules, floor_j: Floats) -> tuple[StateJoules, float]:
     """The likeliest joules of which none is below its floor, and the deviance that this costs."""
     if np.all(joules.energy_j >= floor_j):
         return joules, 0.0

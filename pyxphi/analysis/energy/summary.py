@@ -1,86 +1,57 @@
-"""The results as the `energy` object of `report --json`."""
+"""A run's energy: the totals, and their balance by region."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from pyxphi.analysis.energy.figures import Balance, RegionEnergy, balance_of
-from pyxphi.analysis.energy.of_run import attribute_run
-from pyxphi.analysis.energy.totals import SCOPES, energy_totals
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.window import Window
+import numpy as np
 
-Entry = dict[str, Any]
+from pyxphi.analysis.energy.balance import Balance, RegionEnergy, balance_of, region_energies
+from pyxphi.analysis.energy.by_node import RunEnergy, SensorEnergy
+from pyxphi.analysis.energy.totals import SCOPES, Totals
+from pyxphi.analysis.figure import Quality
 
-_MOST_REPEATED_NAMES = 32
-
-
-def balances(logs: RunLogs, window: Window) -> dict[str, Balance]:
-    """By scope. There is none where a node is missing, as every figure would be too low."""
-
-    def merge() -> Iterator[tuple[str, Balance]]:
-        run, totals = attribute_run(logs, window), energy_totals(logs, window)
-        for scope in SCOPES:
-            sensors = [
-                each
-                for each in run.sensors
-                if each.sensor.counted and each.sensor.description.scope == scope
-            ]
-            if scope not in totals.unknown_scopes and any(each.estimate for each in sensors):
-                yield scope, balance_of(run, sensors)
-
-    return logs.cached(("energy balances", window), lambda: dict(merge()))
+BOTH = "host and accelerator"
 
 
-def window_totals(logs: RunLogs, window: Window) -> Entry:
-    """The `energy` object without its regions. docs/sensors.md has the keys."""
-    totals = asdict(energy_totals(logs, window))
-    del totals["unknown_scopes"]
-    return totals
+@dataclass(frozen=True)
+class Energy:
+    totals: Totals
+    attribution: RunEnergy
 
+    @cached_property
+    def scopes(self) -> Mapping[str, list[SensorEnergy]]:
+        """The counted sensors of each scope, and of `BOTH` where there are two.
 
-def energy_summary(logs: RunLogs, window: Window) -> Entry:
-    """The sensors' totals and their attribution. docs/energy.md has the keys."""
-    return logs.cached(("energy", window), lambda: _summarise(logs, window))
-
-
-def _summarise(logs: RunLogs, window: Window) -> Entry:
-    energy, run = window_totals(logs, window), attribute_run(logs, window)
-    for entry, sensor in zip(energy["sensors"], run.sensors, strict=True):
-        figures = sensor.estimate.sums(run.within).figures if sensor.estimate else []
-        entry["response"] = sensor.response and asdict(sensor.response)
-        entry["regions"] = dict(zip(run.names, map(vars, figures), strict=False))
-    energy |= {"regions": {}, "balance": {}}
-    for scope, balance in balances(logs, window).items():
-        entry = energy["balance"][scope] = vars(balance) | {
-            "outside": region_entry(balance.outside)
+        A scope is left out where a whole node is missing, as every figure would be too low.
+        """
+        counted = [each for each in self.attribution.sensors if each.sensor.counted]
+        found = {
+            scope: sensors
+            for scope in SCOPES
+            for sensors in [[each for each in counted if each.sensor.description.scope == scope]]
+            if scope not in self.totals.unknown_scopes and any(each.estimate for each in sensors)
         }
-        for name, region in entry.pop("regions").items():
-            energy["regions"].setdefault(name, {})[scope] = region_entry(region)
-    return energy
+        return found | {BOTH: counted} if len(found) == len(SCOPES) else found
 
+    @cached_property
+    def balances(self) -> Mapping[str, Balance]:
+        """By scope. The last one covers the most."""
+        return {
+            scope: balance_of(self.attribution, sensors, self._quality(scope))
+            for scope, sensors in self.scopes.items()
+        }
 
-def region_entry(region: RegionEnergy) -> Entry:
-    entry = vars(region) | {f"self_{key}": value for key, value in vars(region.own).items()}
-    del entry["own"], entry["unresolved"]
-    why = region.unresolved
-    return entry | vars(why) | {"joint": why.joint and vars(why.joint)} if why else entry
+    def of_paths(self, paths: list[int]) -> dict[str, RegionEnergy]:
+        """Returns by scope the joules of some of `RunInWindow.paths`, children included."""
+        tree = self.attribution.tree
+        is_own = np.isin(np.arange(len(tree.paths)), paths)
+        within, own = tree.parts_of(tree.paths.inside(is_own))[None], tree.parts_of(is_own)[None]
+        return {
+            scope: region_energies(sensors, [""], within, own, self._quality(scope))[0]
+            for scope, sensors in self.scopes.items()
+        }
 
-
-def without_repeated_lists(energy: Entry) -> Entry:
-    """Lists a long set of joint regions once, since a copy under each member would fill a disk."""
-    listed_under: dict[int, str] = {}
-
-    def shortened(name: str, figure: Entry) -> Entry:
-        joint = figure.get("joint")
-        if not joint or len(joint["regions"]) <= _MOST_REPEATED_NAMES:
-            return figure
-        if (first := listed_under.setdefault(id(joint["regions"]), name)) == name:
-            return figure
-        return figure | {"joint": joint | {"regions": None, "listed_under": first}}
-
-    regions = {
-        name: {scope: shortened(name, figure) for scope, figure in by_scope.items()}
-        for name, by_scope in energy["regions"].items()
-    }
-    return energy | {"regions": regions}
+    def _quality(self, scope: str) -> int:
+        scopes = SCOPES if scope == BOTH else (scope,)
+        return Quality.PARTIAL * any(each in self.totals.unmetered_scopes for each in scopes)

@@ -1,14 +1,17 @@
 """A run's energy in a window, with all that a reader must know before quoting it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
-import numpy as np
-
-from pyxphi.analysis.energy.of_run import SensorEnergy, attribute_run
+from pyxphi.analysis.energy.by_node import RunEnergy, SensorEnergy
+from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value, total
 from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.notes import Code, Note, distinct, note, some
 from pyxphi.analysis.power.gaps import Gap
-from pyxphi.analysis.window import Window
+from pyxphi.analysis.window import RunInWindow, Window
 from pyxphi.log.tables.power import INCLUDES_ACCELERATORS
 
 SCOPES = ("host", "accelerator")
@@ -16,9 +19,23 @@ SCOPES = ("host", "accelerator")
 _ROUNDING_NS = 1000
 _NOTABLE_DISAGREEMENT = 0.02
 _CLOCK_GOAL_S = 1e-3
-_MOST_NAMED = 3
 # A region's edges blur by about the sensor's resolution, which should be a small part of it.
 _RESOLUTIONS_PER_REGION = 5
+NO_SENSOR = {
+    "host": Unavailable("no sensor has readings of the host", "see `pyxphi doctor`"),
+    "accelerator": Unavailable("no sensor has readings of an accelerator", "see `pyxphi doctor`"),
+}
+_NO_READINGS = Unavailable("the logs hold no power readings", "record with --power auto")
+_UNRESOLVED = Unavailable(
+    "the window's pieces are too short to integrate, and their fit is unresolved",
+    "choose a longer region; energy.balance has the bounds of this one",
+)
+_SEE_SENSORS = "see each sensor's own figure, and `pyxphi doctor` on that node"
+_UNMETERED = {
+    Code.NO_HOST_SENSOR: "host",
+    Code.UNREAD_ACCELERATORS: "accelerator",
+    Code.GPU_OF_MISSING_RANK: "accelerator",
+}
 _HARDWARE = {
     "node": "the whole node",
     "platform": "the platform's own meter",
@@ -33,13 +50,15 @@ _HARDWARE = {
 
 @dataclass(frozen=True)
 class SensorTotal:
+    """One sensor's energy in the window. docs/sensors.md explains the fields."""
+
     name: str
     node: str
     scope: str
     source: str
     counted: bool
-    energy_j: float | None
-    mean_w: float | None
+    energy_j: Figure
+    mean_w: Figure
     method: str
     covers: str
     inside: str | None
@@ -56,86 +75,103 @@ class SensorTotal:
 
 @dataclass(frozen=True)
 class Totals:
-    """docs/sensors.md explains the fields."""
+    """The energy of all nodes in the window. docs/sensors.md explains the fields."""
 
     source: str | None
     covers: str | None
-    total_j: float | None
-    host_j: float | None
-    accelerator_j: float | None
-    recorded_j: float | None
-    complete: bool
-    reason: str | None
-    remedy: str | None
+    total_j: Figure
+    host_j: Figure
+    accelerator_j: Figure
+    recorded_j: Figure  # what the counted sensors saw, even if a whole node is missing
     sensors: list[SensorTotal]
     gaps: list[Gap]
-    lacks: list[str]
-    notes: list[str]
+    lacks: list[Note]  # what makes the totals lower than the truth
+    notes: list[Note]  # those, and all else that bears on them
     unknown_scopes: tuple[str, ...]  # those of which a whole node may be missing
+    unmetered_scopes: tuple[str, ...]  # those that lack a sensor
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.total_j) and not self.lacks
+
+    @property
+    def sensor_kinds(self) -> list[str]:
+        """The counted sensors' names without their numbers, which vary with the machine's size."""
+        return distinct(
+            "accelerators" if each.device else re.sub(r"-?\d+", "", each.name)
+            for each in self.sensors
+            if each.counted
+        )
 
 
-def energy_totals(logs: RunLogs, window: Window) -> Totals:
+def energy_totals(run: RunInWindow, attribution: RunEnergy) -> Totals:
     """Merges the sensors of all nodes."""
-    results = attribute_run(logs, window).sensors
+    logs, results = run.logs, attribution.sensors
     counter_w: dict[tuple[str, str | None], float | None] = {
         (each.sensor.node, each.sensor.description.device): each.mean_w
         for each in results
         if each.sensor.description.device and each.sensor.description.reading == "energy"
     }
-    sensors = [_sensor_total(each, window, counter_w) for each in results]
-    counted = [each for each in results if each.sensor.counted and each.estimate]
-    by_scope = [[each for each in counted if each.sensor.description.scope == s] for s in SCOPES]
-    host_j, accelerator_j = map(_resolved_sum_j, by_scope)
-    is_unresolved = any(each and _resolved_sum_j(each) is None for each in by_scope)
-    recorded_j = (
-        None if is_unresolved or not counted else sum(filter(None, [host_j, accelerator_j]), 0.0)
-    )
-
-    unseen = _unseen_nodes(logs, [each for each in sensors if each.counted], counted)
+    sensors = [_sensor_total(each, run.window, counter_w) for each in results]
+    chosen = [each for each in sensors if each.counted]
+    read = [each for each in results if each.sensor.counted and each.estimate]
+    lacks = list(_lacks(logs, chosen))
+    unmetered = tuple(_UNMETERED[each.code] for each in lacks if each.code in _UNMETERED)
+    by_scope: dict[str, Figure] = {}
+    for scope in SCOPES:
+        if own := [each for each in read if each.sensor.description.scope == scope]:
+            qualities = (_quality_of(it.source, it.unknown_s) for it in chosen if it.scope == scope)
+            quality = reduce(or_, qualities, Quality.PARTIAL * (scope in unmetered))
+            by_scope[scope] = _resolved_sum_j(own, quality)
+    unseen = _unseen_nodes(logs, chosen, read)
+    nothing = Unavailable(unseen or "no counted sensor has readings in this window", _SEE_SENSORS)
+    recorded_j = total(by_scope.values(), nothing if sensors else _NO_READINGS)
+    recorded_j *= Value(1, Quality.PARTIAL * bool(lacks or unseen))
+    total_j = recorded_j and (nothing if unseen and sensors else recorded_j)
     unknown_scopes = () if not unseen else SCOPES if _missing_ranks(logs) else ("host",)
-    reason, remedy = unseen, "see each sensor's own figure, and `pyxphi doctor` on that node"
-    if not sensors:
-        reason, remedy = "the logs hold no power readings", "record with --power auto"
-    elif is_unresolved:
-        reason = "the window's pieces are too short to integrate, and their fit is unresolved"
-        remedy = "choose a longer region; energy.balance has the bounds of this one"
-    elif not counted:
-        reason = unseen or "no counted sensor has readings in this window"
-    lacks = list(_lacks(logs, [each for each in sensors if each.counted]))
-    is_modelled = any(each.source == "modelled" and each.counted for each in sensors)
+    host_j, accelerator_j = (
+        by_scope[scope] if scope in by_scope.keys() - set(unknown_scopes) else total_j and absent
+        for scope, absent in NO_SENSOR.items()
+    )
+    is_modelled = any(each.source == "modelled" for each in chosen)
     return Totals(
-        source=("modelled" if is_modelled else "measured") if counted else None,
-        covers=_hardware(counted, sensors),
-        total_j=None if unseen else recorded_j,
-        host_j=None if "host" in unknown_scopes else host_j,
-        accelerator_j=None if "accelerator" in unknown_scopes else accelerator_j,
+        source=("modelled" if is_modelled else "measured") if read else None,
+        covers=_hardware(read, sensors),
+        total_j=total_j,
+        host_j=host_j,
+        accelerator_j=accelerator_j,
         recorded_j=recorded_j,
-        complete=not reason and not lacks,
-        reason=reason,
-        remedy=remedy if reason else None,
         sensors=sensors,
         gaps=[gap for each in results for gap in each.gaps],
         lacks=lacks,
         notes=[*lacks, *_remarks(sensors, results), *_problems(logs)],
         unknown_scopes=unknown_scopes,
+        unmetered_scopes=unmetered,
     )
 
 
-def _resolved_sum_j(sensors: list[SensorEnergy]) -> float | None:
-    """None without sensors, or where the window's pieces had to be fitted and are unresolved."""
+def _quality_of(source: str, unknown_s: float) -> int:
+    return Quality.MODELLED * (source == "modelled") | Quality.PARTIAL * (unknown_s > 0)
+
+
+def _resolved_sum_j(sensors: list[SensorEnergy], quality: int) -> Figure:
+    """Adds up some sensors. A window in short pieces is fitted, and so may be unresolved."""
     sums = [each.estimate.total for each in sensors if each.estimate]
     if not sums:
-        return None
-    total = sum(sums[1:], sums[0])
-    is_fitted = any(each.in_short_pieces for each in sensors)
-    return None if is_fitted and not total.is_resolved[0] else float(total.energy_j[0])
+        return Unavailable("it has no readings in this window")
+    summed = sum(sums[1:], sums[0])
+    if any(each.in_short_pieces for each in sensors) and not summed.is_resolved[0]:
+        return _UNRESOLVED
+    return Value(float(summed.energy_j[0]), quality)
 
 
 def _sensor_total(
     result: SensorEnergy, window: Window, counter_w: dict[tuple[str, str | None], float | None]
 ) -> SensorTotal:
     sensor, description, estimate = result.sensor, result.sensor.description, result.estimate
-    energy_j, unknown_ns = _resolved_sum_j([result]), window.length_ns - result.known_ns
+    unknown_ns = window.length_ns - result.known_ns
+    unknown_s = unknown_ns / 1e9 if unknown_ns > _ROUNDING_NS else 0.0
+    energy_j = _resolved_sum_j([result], _quality_of(description.source, unknown_s))
     blurred_s = result.resolution_s * len(window.starts_ns)
     blurred_s *= _RESOLUTIONS_PER_REGION if window.region else 1
     beside_w = description.reading == "power" and counter_w.get((sensor.node, description.device))
@@ -146,14 +182,14 @@ def _sensor_total(
         source=description.source,
         counted=sensor.counted,
         energy_j=energy_j,
-        mean_w=None if energy_j is None else result.mean_w,
+        mean_w=energy_j / (result.known_ns / 1e9),
         method=_method(result),
         covers=description.covers,
         inside=description.inside,
         device=description.device,
         shared=description.shared,
         readings=result.readings,
-        unknown_s=unknown_ns / 1e9 if unknown_ns > _ROUNDING_NS else 0.0,
+        unknown_s=unknown_s,
         resolution_s=result.resolution_s or None,
         below_resolution=bool(window.length_ns / 1e9 < blurred_s),
         disagreement=result.mean_w / beside_w - 1 if beside_w and result.mean_w else None,
@@ -191,16 +227,14 @@ def _missing_ranks(logs: RunLogs) -> set[int]:
 
 
 def _unseen_nodes(logs: RunLogs, chosen: list[SensorTotal], read: list[SensorEnergy]) -> str | None:
-    """Why a whole node may be missing from the totals, which are then unknown."""
+    """Says why a whole node may be missing from the totals, which are then unknown."""
     placed = {n for rank in logs.ranks for n in rank.log.attrs().get("power_node_ranks", ())}
-    if unplaced := sorted(_missing_ranks(logs) - placed):
-        return (
-            f"the log of rank {_some(map(str, unplaced))} is missing, and may hold a node's power"
-        )
+    if unplaced := [str(rank) for rank in sorted(_missing_ranks(logs) - placed)]:
+        return f"the log of rank {some(unplaced)} is missing, and may hold a node's power"
     seen = {each.sensor.node for each in read if _is_host(each.sensor.description.covers)}
     unread = sorted(set(logs.nodes) - seen)
     if unread and any(_is_host(each.covers) for each in chosen):
-        return f"no host sensor of {_some(unread)} has readings in this window"
+        return f"no host sensor of {some(unread)} has readings in this window"
     return None
 
 
@@ -208,67 +242,51 @@ def _is_host(covers: str) -> bool:
     return covers not in ("extra", "memory", "accelerator")
 
 
-def _lacks(logs: RunLogs, counted: list[SensorTotal]) -> Iterator[str]:
-    """What makes the totals lower than the truth."""
+def _lacks(logs: RunLogs, counted: list[SensorTotal]) -> Iterator[Note]:
     if gapped := [each for each in counted if each.unknown_s]:
         longest_s = max(each.unknown_s for each in gapped)
-        yield f"The totals lack {_names(gapped)} for up to {longest_s:.3g} s; see the gaps."
+        yield note(Code.SENSOR_GAPS, sensors=_names(gapped), time_s=longest_s)
     if counted and not any(_is_host(each.covers) for each in counted):
-        yield "The totals lack the host, for which no sensor was chosen."
+        yield note(Code.NO_HOST_SENSOR)
     if unread := [name for rank in logs.ranks for name in rank.log.attrs().get("power_unread", ())]:
-        yield f"The totals lack accelerators that could not be read: {_some(unread)}."
+        yield note(Code.UNREAD_ACCELERATORS, sensors=distinct(unread))
     if _missing_ranks(logs) and any(each.device for each in counted):
-        yield "The totals may lack a GPU that only a missing rank's log holds."
+        yield note(Code.GPU_OF_MISSING_RANK)
 
 
-def _remarks(sensors: list[SensorTotal], results: list[SensorEnergy]) -> Iterator[str]:
+def _remarks(sensors: list[SensorTotal], results: list[SensorEnergy]) -> Iterator[Note]:
     counted = [each for each in sensors if each.counted]
     if modelled := [each for each in counted if each.source == "modelled"]:
-        yield (
-            f"Host power on {_some(each.node for each in modelled)} is modelled from CPU time, in "
-            f"steps of {1e3 * (modelled[0].resolution_s or 0):.0f} ms; see `pyxphi doctor`."
-        )
-    if any(each.method == "regression" for each in counted):
-        yield "The window has many short pieces, so its totals are fitted."
-    elif blurred := [each for each in counted if each.below_resolution]:
-        yield (
-            f"The window's pieces are too short for the resolution of {_names(blurred)}, "
-            "so the totals include power from just outside them."
-        )
-    if shared := [each for each in counted if each.shared]:
-        yield f"{_names(shared)}: a MIG board is counted whole, and other jobs may share it."
-    if wholes := [each for each in counted if each.covers in INCLUDES_ACCELERATORS]:
-        yield f"The host's figure is all that {_names(wholes)} measures, which may be more than it."
-    if rests := [each.sensor.description.name for each in results if each.sensor.terms]:
-        yield f"The host's figure is {_some(rests)}: all that is not a measured accelerator."
-    if differing := [
-        each for each in sensors if abs(each.disagreement or 0) > _NOTABLE_DISAGREEMENT
-    ]:
+        step_ms = 1e3 * max(each.resolution_s or 0 for each in modelled)
+        yield note(Code.POWER_MODELLED, nodes=distinct(it.node for it in modelled), step_ms=step_ms)
+    is_fitted = any(each.method == "regression" for each in counted)
+    yield from [note(Code.TOTALS_FITTED)] * is_fitted
+    pairs = list(zip(sensors, results, strict=True))
+    subjects = {
+        Code.BELOW_RESOLUTION: [it for it in counted if it.below_resolution and not is_fitted],
+        Code.SHARED_BOARD: [it for it in counted if it.shared],
+        Code.HOST_IS_WHOLE_METER: [it for it in counted if it.covers in INCLUDES_ACCELERATORS],
+        Code.HOST_IS_DIFFERENCE: [it for it, result in pairs if result.sensor.terms],
+    }
+    yield from (note(code, sensors=_names(own)) for code, own in subjects.items() if own)
+    if differing := [it for it in sensors if abs(it.disagreement or 0) > _NOTABLE_DISAGREEMENT]:
         worst = max((each.disagreement or 0 for each in differing), key=abs)
-        yield f"{_names(differing)}: power differs from the energy counter by up to {worst:+.1%}."
+        yield note(Code.METER_DISAGREES, sensors=_names(differing), fraction=worst)
     if late := [each for each in sensors if (each.clock_error_s or 0) > _CLOCK_GOAL_S]:
-        worst_ms = 1e3 * np.max([each.clock_error_s or 0 for each in late])
-        yield f"The clock of {_names(late)} is aligned only to {worst_ms:.1f} ms."
-    if names := [each.sensor.description.name for each in results if each.sensor.prints_in_bursts]:
-        yield (
-            f"{_some(names)} printed several numbers at once, and only the first was used; "
-            "make it print one number at a time, unbuffered."
-        )
+        worst_ms = 1e3 * max(each.clock_error_s or 0 for each in late)
+        yield note(Code.SENSOR_CLOCK, sensors=_names(late), error_ms=worst_ms)
+    if bursting := [each for each, result in pairs if result.sensor.prints_in_bursts]:
+        yield note(Code.BURSTS, sensors=_names(bursting))
 
 
-def _problems(logs: RunLogs) -> list[str]:
-    nodes_by_problem: dict[str, dict[str, None]] = {}
+def _problems(logs: RunLogs) -> Iterator[Note]:
+    nodes_by_problem: dict[str, list[str]] = {}
     for rank in logs.ranks:
         for problem in rank.log.attrs().get("power_problems", ()):
-            nodes_by_problem.setdefault(problem, {})[rank.node] = None
-    return [f"On {_some(nodes)}: {problem}." for problem, nodes in nodes_by_problem.items()]
+            nodes_by_problem.setdefault(problem, []).append(rank.node)
+    for problem, nodes in nodes_by_problem.items():
+        yield note(Code.SENSOR_PROBLEM, nodes=distinct(nodes), problem=problem)
 
 
-def _names(sensors: Iterable[SensorTotal]) -> str:
-    return _some(each.name for each in sensors)
-
-
-def _some(words: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(words))
-    more = len(distinct) - _MOST_NAMED
-    return ", ".join(distinct[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+def _names(sensors: Iterable[SensorTotal]) -> list[str]:
+    return distinct(each.name for each in sensors)

@@ -1,59 +1,56 @@
 """What can still be said of a region that the readings cannot separate from others."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from pyxphi.analysis.arrays import Floats
-from pyxphi.analysis.energy.estimate import Estimate, Figure, Sums, sums_of
+from pyxphi.analysis.energy.estimate import Estimate, Interval, Sums, sums_of
+from pyxphi.analysis.figure import Unavailable
 
 _MOST_GROUPS = 32
 _LONGEST_ADVICE = 30  # times the length of the run
 
 
 @dataclass(frozen=True)
-class Joint(Figure):
+class Joint(Interval):
     """Regions whose own joules together are known."""
 
-    regions: list[str]
-
-
-@dataclass(frozen=True)
-class Unresolved:
-    joint: Joint | None
-    reason: str
-    remedy: str
+    regions: list[str] = field(hash=False)
 
 
 def explain_unresolved(
-    estimates: list[Estimate], names: list[str], within: Floats, own: Floats
-) -> dict[int, Unresolved]:
-    """By row of `within`, for the rows that are unresolved. `own` lacks each region's children."""
-    sums, explained = sums_of(estimates, within), {}
+    estimates: list[Estimate], sums: Sums, names: list[str], within: Floats, own: Floats
+) -> tuple[dict[int, Unavailable], dict[int, Joint | None]]:
+    """Returns the reason and the joint figure of each row of `within` that is unresolved.
+
+    `sums` are those of `within`, and `own` lacks each region's children.
+    """
+    reasons, joints = {}, {}
     groups: list[tuple[Floats, Joint | None]] = []
     rows = np.flatnonzero(~sums.is_resolved)
+    # A region joins with all the states that it has a part in, so that no state is divided.
+    units = np.array(list({row.tobytes(): row for row in own > 0}.values()), np.float64)
     for row in rows[np.argsort(-sums.energy_j[rows], kind="stable")].tolist():
         covering = [joint for parts, joint in groups if np.all(parts >= within[row])]
         if not covering and len(groups) < _MOST_GROUPS:
-            parts = _narrow_group(estimates, np.ceil(within[row]), own)
+            parts = _narrow_group(estimates, np.ceil(within[row]), units)
             members = np.flatnonzero((own @ parts > 0) & (own @ (1 - parts) == 0))
-            (figure,) = sums_of(estimates, parts[None]).figures
+            (figure,) = sums_of(estimates, parts[None]).intervals
             joint = Joint(**vars(figure), regions=[names[member] for member in members])
             covering = [None if figure.energy_j is None else joint]
             groups.append((parts, covering[0]))
-        why = _reason_and_remedy(sums, row, estimates, within[row])
-        explained[row] = Unresolved(covering[0] if covering else None, *why)
-    return explained
+        reasons[row] = Unavailable(*_reason_and_remedy(sums, row, estimates, within[row]))
+        joints[row] = covering[0] if covering else None
+    return reasons, joints
 
 
-def _narrow_group(estimates: list[Estimate], parts: Floats, own: Floats) -> Floats:
+def _narrow_group(estimates: list[Estimate], parts: Floats, units: Floats) -> Floats:
     """Adds to `parts` the regions that narrow its interval most, until that is narrow."""
     covariance = np.sum([each.covariance for each in estimates], axis=0) * len(estimates)
     energy_j = np.sum([each.energy_j for each in estimates], axis=0)
     readings = np.min([each.share_s / max(each.resolution_s, 1e-9) for each in estimates], axis=0)
-    # A region joins with all the states that it has a part in, so that no state is divided.
-    units = np.array(list({row.tobytes(): row for row in own > 0}.values()), np.float64)
     for step in range(len(units)):
         added = units * (1 - parts)
         added = added[added @ readings > 0]

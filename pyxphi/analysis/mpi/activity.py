@@ -1,140 +1,159 @@
 """What the ranks did in MPI: calls, traffic, who waited for whom, and the critical path."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pyxphi.analysis.breakdown import Breakdown, Part, RankTime, breakdown_of
-from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.arrays import NS_PER_S, Floats, Ints
+from pyxphi.analysis.figure import Figure, Unavailable, Value
+from pyxphi.analysis.mpi.breakdown import Breakdown
 from pyxphi.analysis.mpi.waits import WAIT_KINDS
-from pyxphi.analysis.pop.efficiencies import explanation
-from pyxphi.analysis.spans import Times
-from pyxphi.analysis.window import Window
+from pyxphi.analysis.profile import OUTSIDE_REGIONS
+from pyxphi.analysis.window import RunInWindow
 
-OUTSIDE_REGIONS = "(outside all regions)"
 MOST_AWAITED_RANKS = 16
-TRAFFIC_COLUMNS = ("sender", "receiver", "messages", "bytes")
-WAIT_COLUMNS = ("waiter", "awaited", "waiting_s", *(f"{kind}_s" for kind in WAIT_KINDS))
 
 
-def mpi_activity(logs: RunLogs, window: Window) -> dict[str, Any]:
-    """The `mpi` of `report --json`. The two matrices are sparse, as one list for each column."""
-    return logs.cached(("mpi activity", window), lambda: _activity(breakdown_of(logs, window)))
+@dataclass(frozen=True)
+class FunctionUse:
+    calls: int
+    total_s: float
+    bytes: int
 
 
-def _activity(parts: Breakdown) -> dict[str, Any]:
-    sections: dict[str, tuple[Part, Callable[[Breakdown], Any]]] = {
-        "functions": ("calls", _functions),
-        "traffic": ("calls", _traffic),
-        "regions": ("useful", _regions),
-        "waits": ("waits", _waits),
-        "awaited_s": ("waits", _awaited_s),
-        "critical_path": ("waits", _critical_path),
-    }
-    activity: dict[str, Any] = {"unavailable": {}}
-    for name, (part, build) in sections.items():
-        error = parts.unavailable.get(part)
-        activity[name] = None if error else build(parts)
-        if error:
-            activity["unavailable"][name] = explanation(error)
-    return activity
+@dataclass(frozen=True)
+class Traffic:
+    """Point-to-point messages, as a sparse matrix with an array for each column."""
+
+    sender: Ints
+    receiver: Ints
+    messages: Ints
+    bytes: Ints
 
 
-def _functions(parts: Breakdown) -> dict[str, dict[str, float]]:
-    names = parts.catalogue.functions
-    sums = zip(names, parts.function_sums[: len(names)].tolist(), strict=False)
-    figures = {
-        name: {"calls": calls, "total_s": total_ns / 1e9, "bytes": size}
-        for name, (calls, total_ns, size) in sums
-        if name.startswith("MPI_") and (calls or total_ns)
-    }
-    return dict(sorted(figures.items(), key=lambda item: -item[1]["total_s"]))
+@dataclass(frozen=True)
+class WaitMatrix:
+    """Who waited for whom, as a sparse matrix with an array for each column."""
+
+    waiter: Ints
+    awaited: Ints
+    waiting_s: Floats
+    late_sender_s: Floats
+    late_receiver_s: Floats
+    collective_s: Floats
 
 
-def _traffic(parts: Breakdown) -> dict[str, list[int]]:
-    return dict(zip(TRAFFIC_COLUMNS, np.concatenate(parts.traffic).T.tolist(), strict=True))
+@dataclass(frozen=True)
+class RegionUse:
+    """A region's self time on one rank, split into useful time and MPI."""
+
+    useful_mean_s: float
+    useful_max_s: float
+    useful_on_busiest_rank_s: float
+    mpi_mean_s: float
+    waiting_mean_s: Figure
 
 
-def wait_columns(by_waiter: Iterable[NDArray[np.float64]]) -> dict[str, NDArray[Any]]:
-    """WAIT_COLUMNS, from `Breakdown.waits`."""
-    rows = np.concatenate([np.empty((0, 2 + len(WAIT_KINDS))), *by_waiter]).T
-    columns = (*rows[:2].astype(np.int64), rows[2:].sum(axis=0), *rows[2:])
-    return dict(zip(WAIT_COLUMNS, columns, strict=True))
+@dataclass(frozen=True)
+class CriticalPath:
+    length_s: float
+    ranks_s: list[float]
+    regions_s: Mapping[str, float]
 
 
-def _waits(parts: Breakdown) -> dict[str, list[float]]:
-    """In time every rank waits for every other in collectives, so not all pairs can be listed."""
+@dataclass(frozen=True)
+class MpiActivity:
+    functions: Mapping[str, FunctionUse] | Unavailable
+    traffic: Traffic | Unavailable
+    regions: Mapping[str, RegionUse] | Unavailable
+    waits: WaitMatrix | Unavailable  # each rank's longest, since in time all wait for all
+    awaited_s: list[float] | Unavailable
+    critical_path: CriticalPath | Unavailable
+
+
+def mpi_activity(run: RunInWindow, parts: Breakdown) -> MpiActivity:
+    untraced, waits, useful_ns = parts.why_untraced, parts.waits, parts.useful_ns
+    regions = useful_ns if isinstance(useful_ns, Unavailable) else _regions(run, parts, useful_ns)
+    functions = _functions(parts) if untraced is None else untraced
+    traffic = _traffic(parts) if untraced is None else untraced
+    if isinstance(waits, Unavailable):
+        return MpiActivity(functions, traffic, regions, waits, waits, waits)
     longest = (
         rows[np.sort(np.argsort(-rows[:, 2:].sum(axis=1), kind="stable")[:MOST_AWAITED_RANKS])]
-        for rows in parts.waits
+        for rows in waits
     )
-    return {name: column.tolist() for name, column in wait_columns(longest).items()}
+    awaited_s = np.zeros(run.logs.size)
+    for rows in waits:
+        awaited_s[rows[:, 1].astype(np.int64)] += rows[:, 2:].sum(axis=1)
+    path = _critical_path(run, parts)
+    return MpiActivity(functions, traffic, regions, wait_matrix(longest), awaited_s.tolist(), path)
 
 
-def _awaited_s(parts: Breakdown) -> list[float]:
-    columns = wait_columns(parts.waits)
-    seconds = np.bincount(columns["awaited"], columns["waiting_s"], parts.size)
-    return list(map(float, seconds))
+def wait_matrix(by_waiter: Iterable[Floats]) -> WaitMatrix:
+    """Joins the rows of `Breakdown.waits`."""
+    rows = np.concatenate([np.empty((0, 2 + len(WAIT_KINDS))), *by_waiter]).T
+    waiter, awaited = rows[:2].astype(np.int64)
+    return WaitMatrix(waiter, awaited, rows[2:].sum(axis=0), *rows[2:])
 
 
-class _ByName:
-    """Turns arrays by path into one matrix of seconds, [rank, region name]."""
-
-    def __init__(self, parts: Breakdown) -> None:
-        self._ranks = parts.ranks
-        numbers: dict[str, int] = {}
-        self._numbers_of_paths = [
-            [
-                numbers.setdefault(name, len(numbers))
-                for name in (OUTSIDE_REGIONS, *time.rank.log.paths.name[1:])
-            ]
-            for time in parts.ranks
-        ]
-        self.names = list(numbers)
-
-    def seconds(self, pick: Callable[[RankTime], Times | None]) -> NDArray[np.float64]:
-        pairs = zip(self._numbers_of_paths, self._ranks, strict=True)
-        return (
-            np.array([np.bincount(own, pick(time), len(self.names)) for own, time in pairs]) / 1e9
-        )
-
-
-def _regions(parts: Breakdown) -> dict[str, dict[str, Any]]:
-    """Self time, with each rank's MPI calls taken out of its useful time."""
-    if parts.size == 1:
-        return {}
-    by_name = _ByName(parts)
-    mpi_s = by_name.seconds(lambda time: time.path_mpi_ns)
-    useful_s = np.maximum(by_name.seconds(lambda time: time.path_ns) - mpi_s, 0)
-    has_waits = "waits" not in parts.unavailable
-    waiting_s = by_name.seconds(lambda time: time.path_waiting_ns) if has_waits else mpi_s
-    busiest = int(np.argmax([time.useful_ns for time in parts.ranks]))
-    total_s = (useful_s + mpi_s).sum(axis=0)
+def _functions(parts: Breakdown) -> dict[str, FunctionUse]:
+    by_name = defaultdict(list)
+    for time in parts.ranks:
+        for name, sums in time.by_function.items():
+            if name.startswith("MPI_") and (sums[0] or sums[1]):
+                by_name[name].append(sums)
+    totals = {name: np.sum(rows, axis=0).tolist() for name, rows in sorted(by_name.items())}
     return {
-        by_name.names[region]: {
-            "useful_mean_s": float(useful_s[:, region].mean()),
-            "useful_max_s": float(useful_s[:, region].max()),
-            "useful_on_busiest_rank_s": float(useful_s[busiest, region]),
-            "mpi_mean_s": float(mpi_s[:, region].mean()),
-            "waiting_mean_s": float(waiting_s[:, region].mean()) if has_waits else None,
-        }
+        name: FunctionUse(calls, total_ns / NS_PER_S, size)
+        for name, (calls, total_ns, size) in sorted(totals.items(), key=lambda it: -it[1][1])
+    }
+
+
+def _traffic(parts: Breakdown) -> Traffic:
+    return Traffic(*np.concatenate([it.traffic for it in parts.ranks if it.traffic is not None]).T)
+
+
+def _by_name(run: RunInWindow, by_rank: Iterable[Ints]) -> tuple[list[str], Floats]:
+    """Turns each rank's nanoseconds by path into names, and seconds by [rank, name]."""
+    numbers: dict[str, int] = {}
+    names = (OUTSIDE_REGIONS, *run.paths.name[1:])
+    name_of_path = np.array([numbers.setdefault(name, len(numbers)) for name in names])
+    rows = [
+        np.bincount(name_of_path[run.merged_path_of[rank.number]], path_ns, len(numbers))
+        for rank, path_ns in zip(run.ranks, by_rank, strict=True)
+    ]
+    return list(numbers), np.array(rows) / NS_PER_S
+
+
+def _regions(run: RunInWindow, parts: Breakdown, useful_ns: Floats) -> dict[str, RegionUse]:
+    if run.logs.size == 1:
+        return {}
+    names, self_s = _by_name(run, (time.path_ns for time in parts.ranks))
+    _, mpi_s = _by_name(run, (time.path_mpi_ns for time in parts.ranks))
+    _, waiting_s = _by_name(run, (time.path_waiting_ns for time in parts.ranks))
+    useful_s = np.maximum(self_s - mpi_s, 0)
+    total_s = (useful_s + mpi_s).sum(axis=0)
+    columns = useful_s.mean(axis=0), useful_s.max(axis=0), useful_s[useful_ns.argmax()]
+    rows = np.array([*columns, mpi_s.mean(axis=0), waiting_s.mean(axis=0)]).T.tolist()
+    why = parts.waits if isinstance(parts.waits, Unavailable) else None
+    return {
+        names[region]: RegionUse(
+            mean_s, most_s, busiest_s, in_s, Value(wait_s) if why is None else why
+        )
         for region in np.argsort(-total_s, kind="stable")
+        for mean_s, most_s, busiest_s, in_s, wait_s in [rows[region]]
         if total_s[region]
     }
 
 
-def _critical_path(parts: Breakdown) -> dict[str, Any]:
-    by_name = _ByName(parts)
-    path_s = by_name.seconds(lambda time: time.path_critical_ns)
+def _critical_path(run: RunInWindow, parts: Breakdown) -> CriticalPath:
+    names, path_s = _by_name(run, (time.path_critical_ns for time in parts.ranks))
     by_region_s = path_s.sum(axis=0)
-    return {
-        "length_s": float(path_s.sum()),
-        "ranks_s": path_s.sum(axis=1).tolist(),
-        "regions_s": {
-            by_name.names[region]: float(by_region_s[region])
-            for region in np.argsort(-by_region_s, kind="stable")
-            if by_region_s[region] and parts.size > 1
-        },
+    regions_s = {
+        names[region]: float(by_region_s[region])
+        for region in np.argsort(-by_region_s, kind="stable")
+        if by_region_s[region] and run.logs.size > 1
     }
+    return CriticalPath(float(path_s.sum()), path_s.sum(axis=1).tolist(), regions_s)

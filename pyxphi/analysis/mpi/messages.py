@@ -1,16 +1,13 @@
-"""MPI calls and matched messages as arrays on the aligned clock, a batch at a time."""
+"""Matched messages as arrays on the aligned clock, a batch at a time."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.mpi.trace import NO_LINK, Catalogue, MpiTrace, function_names, trace_of
+from pyxphi.analysis.mpi.trace import NO_LINK, MpiTrace
 from pyxphi.log.contents import BATCH_ROWS
 from pyxphi.log.reader import Rows
-from pyxphi.log.tables.mpi import MPI_CALLS, Action
-
-__all__ = ["MESSAGE_FIELDS", "Catalogue", "function_names", "matched_messages", "mpi_calls"]
+from pyxphi.log.tables.mpi import Action
 
 MESSAGE_FIELDS = [
     ("sender", "<i4"),
@@ -22,30 +19,14 @@ MESSAGE_FIELDS = [
     ("receive_end_ns", "<i8"),
     ("bytes", "<i8"),
     ("tag", "<i4"),
-    ("communicator", "<u4"),  # indexes `trace_of(logs).communicators`; 0 in an imported trace
+    ("communicator", "<u4"),  # indexes `MpiTrace.communicators`; 0 in an imported trace
     ("sending_thread", "<u2"),
     ("receiving_thread", "<u2"),
 ]
 
 
-def mpi_calls(rank: AlignedRank) -> Iterator[Rows]:
-    """One MPI_CALLS row for each call of the program, or for each run of fruitless polls.
-
-    `function` indexes `function_names(rank)`. A call's further messages are left out: for those,
-    with communicators numbered alike on all ranks, use `Catalogue.renumbered_batches`.
-    """
-    names = function_names(rank)
-    is_programs = np.array([*(name.startswith("MPI_") for name in names), False])
-    for rows in rank.batches(MPI_CALLS.name):
-        yield rows[(rows["continues"] == 0) & is_programs.take(rows["function"], mode="clip")]
-
-
-def matched_messages(logs: RunLogs) -> Iterator[Rows]:
-    """Every message whose two ends are in the logs, by receiver and in order of arrival.
-
-    Raises `UnavailableError` at once where the calls were not traced or cannot be paired.
-    """
-    trace = trace_of(logs)
+def matched_messages(trace: MpiTrace) -> Iterator[Rows]:
+    """Yields every message whose two ends are in the logs, by receiver and in order of arrival."""
     starts = range(0, len(trace.rows), BATCH_ROWS)
     return (_messages_ending_in(trace, slice(start, start + BATCH_ROWS)) for start in starts)
 

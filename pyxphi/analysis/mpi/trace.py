@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.analysis import _replay
+from pyxphi.analysis.figure import Unavailable
 from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.mpi.setup import is_imported
 from pyxphi.analysis.scratch import in_batches, scratch_array
 from pyxphi.errors import UnavailableError
 from pyxphi.log.reader import Rows
@@ -20,6 +20,7 @@ from pyxphi.log.tables.mpi import (
     MPI_PAUSES,
     OUTSIDE_PEER,
     Action,
+    tracing_problem,
 )
 
 MOST_ROWS = 2**31 - 1
@@ -30,24 +31,25 @@ _CLOCK_SLACK_NS = 20_000
 
 @dataclass(frozen=True)
 class Communicator:
-    """World ranks in the communicator's order; only an intercommunicator has `remote_ranks`."""
+    """A communicator's world ranks, in order. Only an intercommunicator has `remote_ranks`."""
 
     ranks: NDArray[np.int32]
     remote_ranks: NDArray[np.int32]
+    key: int = 0
 
 
-def require_tracing(rank: AlignedRank) -> None:
-    """Raises unless the rank's log has all its MPI calls, pauses apart."""
-    if reason := rank.log.attrs(MPI_GROUP).get("unavailable"):
-        cause, _, remedy = str(reason).partition("; ")
-        raise UnavailableError(f"MPI calls were not traced: {cause}", remedy)
+def why_untraced(rank: AlignedRank) -> Unavailable | None:
+    """Says why the rank's log lacks MPI calls, pauses apart, if it does."""
+    if problem := tracing_problem(rank.log.attrs(MPI_GROUP)):
+        return Unavailable(f"MPI calls were not traced: {problem[0]}", problem[1])
     if not rank.log.has(MPI_CALLS.name):
-        raise UnavailableError("MPI calls were not traced", "record with `pyxphi record`")
+        return Unavailable("MPI calls were not traced", "record with `pyxphi record`")
     if dropped := rank.log.dropped_rows(MPI_CALLS.name) + rank.log.dropped_rows(MPI_PAUSES.name):
-        raise UnavailableError(
+        return Unavailable(
             f"{dropped} MPI events of rank {rank.number} did not fit on the disk",
             "free some space, or use --ring-dir",
         )
+    return None
 
 
 def function_names(rank: AlignedRank) -> list[str]:
@@ -55,8 +57,11 @@ def function_names(rank: AlignedRank) -> list[str]:
     return [str(name) for name in rank.log.attrs(MPI_GROUP).get("functions", ())]
 
 
+@final
 class MpiTrace:
-    """`rows` are MPI_CALLS rows on the aligned clock, rank after rank. Their `function` and
+    """All ranks' calls, with each send linked to its receive and each collective to its instance.
+
+    `rows` are MPI_CALLS rows on the aligned clock, rank after rank. Their `function` and
     `communicator` are the `catalogue`'s numbers; communicator 0 stands for none.
     cython/replay/graph.h explains `links`.
     """
@@ -64,7 +69,8 @@ class MpiTrace:
     def __init__(self, logs: RunLogs) -> None:
         lengths = np.zeros(logs.size + 1, np.int64)
         for rank in logs.ranks:
-            require_tracing(rank)
+            if (why := why_untraced(rank)) is not None:
+                raise why.error()
             lengths[rank.number + 1] = rank.log.length(MPI_CALLS.name)
         self.first_rows = np.cumsum(lengths)
         if (count := int(self.first_rows[-1])) > MOST_ROWS:
@@ -80,7 +86,7 @@ class MpiTrace:
         for rank in logs.ranks:
             self._load(rank)
         self.communicators = catalogue.communicators
-        self._is_prematched = is_imported(logs)
+        self._is_prematched = logs.ranks[0].is_imported
         self.graph = _replay.Graph(
             self.rows.view(np.uint8),
             self.links,
@@ -116,7 +122,7 @@ class MpiTrace:
                 self.has_other_threads |= bool(communicates.any())
 
     def _check_matching(self, logs: RunLogs) -> None:
-        """One lost call would shift all later pairs, so any sign of one spoils the matching."""
+        """Refuses a trace with any sign of a lost call, which would shift all later pairs."""
         faults = self.graph.faults
         self.has_outsiders |= any(
             np.any(c.ranks < 0) or np.any(c.remote_ranks < 0) for c in self.communicators
@@ -157,9 +163,12 @@ class Catalogue:
         self.communicators = [Communicator(np.empty(0, np.int32), np.empty(0, np.int32))]
         self._number_of_key: dict[int, int] = {}
 
-    def renumbered_batches(self, rank: AlignedRank) -> Iterator[Rows]:
+    def number_functions(self, rank: AlignedRank) -> NDArray[Any]:
         names = [*function_names(rank), "unknown"]
-        functions = np.array([self.functions.setdefault(n, len(self.functions)) for n in names])
+        return np.array([self.functions.setdefault(name, len(self.functions)) for name in names])
+
+    def renumbered_batches(self, rank: AlignedRank) -> Iterator[Rows]:
+        functions = self.number_functions(rank)
         own_numbers, numbers = self._number_communicators(rank)
         for rows in rank.batches(MPI_CALLS.name):
             rows["function"] = functions.take(rows["function"], mode="clip")
@@ -180,8 +189,8 @@ class Catalogue:
             if key not in self._number_of_key:
                 self._number_of_key[key] = len(self.communicators)
                 is_remote = runs["is_remote"][first:end] != 0
-                sides = (runs[first:end][side] for side in (~is_remote, is_remote))
-                self.communicators.append(Communicator(*map(_members_of, sides)))
+                local, remote = (_members_of(runs[first:end][it]) for it in (~is_remote, is_remote))
+                self.communicators.append(Communicator(local, remote, key))
             numbers.append(self._number_of_key[key])
         return np.append(np.uint32(0), own_numbers), np.array(numbers, np.uint32)
 
@@ -195,16 +204,9 @@ def _members_of(runs: Rows) -> NDArray[np.int32]:
     return ranks
 
 
-def trace_of(logs: RunLogs) -> MpiTrace:
-    """Raises `UnavailableError` where the calls were not traced or cannot be paired."""
-    trace: MpiTrace | tuple[str, str] = logs.cached("mpi trace", lambda: _trace_or_cause(logs))
-    if isinstance(trace, tuple):
-        raise UnavailableError(*trace)
-    return trace
-
-
-def _trace_or_cause(logs: RunLogs) -> MpiTrace | tuple[str, str]:
+def trace_of(logs: RunLogs) -> MpiTrace | Unavailable:
+    """Loads and pairs the ranks' calls, or says why that cannot be done."""
     try:
         return MpiTrace(logs)
     except UnavailableError as error:
-        return error.reason, error.remedy
+        return Unavailable.of(error)

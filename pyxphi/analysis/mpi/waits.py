@@ -1,5 +1,7 @@
 """Who waited for whom, and the critical path that follows from it."""
 
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,8 +22,12 @@ _WAIT_FIELDS = [
 ]
 
 
+@final
 class Waits:
-    """A wait ends when the late rank arrives. The critical path ends on `last_rank` at `end_ns`."""
+    """Every rank's waits, and the critical path that ends on `last_rank` at `end_ns`.
+
+    A wait ends when the late rank arrives.
+    """
 
     def __init__(self, trace: MpiTrace, last_rank: int, end_ns: int) -> None:
         if trace.tolerance_ns is None:
@@ -35,7 +41,7 @@ class Waits:
         self._first_stretch = trace.graph.walk_back(wait_bytes, self._firsts, last_rank, end_ns)
 
     def of_rank(self, rank: int, scope: Spans) -> tuple[Spans, NDArray[np.float64]]:
-        """When it waited within `scope`, and for how many seconds by [awaited rank, kind]."""
+        """Returns when a rank waited within `scope`, and the seconds by [awaited rank, kind]."""
         own = self._own(rank)
         waiting = SpanBuilder(len(own) + len(scope.starts_ns))
         by_cell_ns = np.zeros((len(self._firsts) - 1) * len(WAIT_KINDS))
@@ -47,7 +53,7 @@ class Waits:
         return waiting.spans(), by_cell_ns.reshape(-1, len(WAIT_KINDS)) / 1e9
 
     def critical_path_on(self, rank: int, begin_ns: int, window: Spans) -> Spans:
-        """The path never waits: it is where the others do."""
+        """Returns when the critical path runs on a rank, which is never while that rank waits."""
         own = self._own(rank)
         path = SpanBuilder(1 + len(own) + len(window.starts_ns))
         first_rank, until_ns = self._first_stretch

@@ -1,43 +1,71 @@
 """TALP's device tree: how well the accelerators were kept busy."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from pyxphi.analysis.coverage import Coverage
 from pyxphi.analysis.device_work import DeviceTrack, device_tracks, is_interval, is_untimed_kernel
-from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.pop.hybrid import ratio
+from pyxphi.analysis.figure import Figure, Unavailable, ratio
+from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.spans import Spans
-from pyxphi.analysis.window import Window
+from pyxphi.analysis.window import RunInWindow, Window
 from pyxphi.errors import UnavailableError
 from pyxphi.log.tables.offload import DEVICE_WORK, Activity
 
+_NO_KERNELS = Unavailable("no kernel ran in the window")
 
-def device_tree(logs: RunLogs, window: Window) -> dict[str, Any] | None:
-    """None if no device was used. Ranks that share a device are merged."""
-    by_node = defaultdict(list)
-    for rank in logs.ranks:
-        if rank.log.has(DEVICE_WORK.name) and _real_tracks(rank):
-            by_node[rank.node].append(rank)
-    devices = [each for node in sorted(by_node) for each in _devices_of(by_node[node], window)]
-    kernel_s = np.array([device["kernel_s"] for device in devices])
-    busy_s = kernel_s + [device["exposed_transfer_s"] for device in devices]
+
+@dataclass(frozen=True)
+class DeviceUse:
+    node: str
+    device: str
+    on_host: bool
+    kernel_s: float
+    exposed_transfer_s: float  # copies that no kernel hides
+
+
+@dataclass(frozen=True)
+class DeviceEfficiencies:
+    parallel_efficiency: Figure
+    load_balance: Figure
+    communication_efficiency: Figure
+    orchestration_efficiency: Figure
+    devices: list[DeviceUse]
+    offload_efficiency: Figure
+
+
+def device_efficiencies(
+    run: RunInWindow, offload_efficiency: Figure
+) -> DeviceEfficiencies | Unavailable | None:
+    """Returns the device tree, or None if no device was used. Ranks may share a device."""
+    nodes = (
+        [rank for rank in ranks if rank.log.has(DEVICE_WORK.name) and _real_tracks(rank)]
+        for _, ranks in sorted(run.logs.nodes.items())
+    )
+    try:
+        by_node = run.logs.map_reading(DEVICE_WORK)(partial(_devices_of, run.window), nodes)
+        devices = [device for of_node in by_node for device in of_node]
+    except UnavailableError as error:
+        return Unavailable.of(error)
+    kernel_s = np.array([device.kernel_s for device in devices])
+    busy_s = kernel_s + [device.exposed_transfer_s for device in devices]
     if not busy_s.any():
         return None
-    return {
-        "parallel_efficiency": ratio(kernel_s.mean(), window.length_ns / 1e9),
-        "load_balance": ratio(kernel_s.mean(), kernel_s.max()),
-        "communication_efficiency": ratio(kernel_s.max(), busy_s.max()),
-        "orchestration_efficiency": ratio(busy_s.max(), window.length_ns / 1e9),
-        "devices": devices,
-    }
+    return DeviceEfficiencies(
+        parallel_efficiency=ratio(kernel_s.mean(), run.window.length_s, _NO_KERNELS),
+        load_balance=ratio(kernel_s.mean(), kernel_s.max(), _NO_KERNELS),
+        communication_efficiency=ratio(kernel_s.max(), busy_s.max(), _NO_KERNELS),
+        orchestration_efficiency=ratio(busy_s.max(), run.window.length_s, _NO_KERNELS),
+        devices=devices,
+        offload_efficiency=offload_efficiency,
+    )
 
 
-def _devices_of(ranks: list[AlignedRank], window: Window) -> Iterator[dict[str, Any]]:
-    """Those that the ranks of one node used."""
+def _devices_of(window: Window, ranks: list[AlignedRank]) -> list[DeviceUse]:
+    """Returns the devices that the ranks of one node used."""
     coverage = Coverage(sum(rank.log.length(DEVICE_WORK.name) for rank in ranks))
     used: dict[str, DeviceTrack] = {}
     for rank in ranks:
@@ -45,16 +73,13 @@ def _devices_of(ranks: list[AlignedRank], window: Window) -> Iterator[dict[str, 
             used[track.device_key] = track
             coverage.add((track.device_key, "kernels"), kernels)
             coverage.add((track.device_key, "copies"), copies)
+    found = []
     for key, track in sorted(used.items()):
         kernel_ns = coverage.length_ns([(key, "kernels")], window)
         busy_ns = coverage.length_ns([(key, "kernels"), (key, "copies")], window)
-        yield {
-            "node": ranks[0].node,
-            "device": track.device,
-            "on_host": track.on_host,
-            "kernel_s": kernel_ns / 1e9,
-            "exposed_transfer_s": (busy_ns - kernel_ns) / 1e9,
-        }
+        times_s = kernel_ns / 1e9, (busy_ns - kernel_ns) / 1e9
+        found.append(DeviceUse(ranks[0].node, track.device, track.on_host, *times_s))
+    return found
 
 
 def _work_of(rank: AlignedRank) -> Iterator[tuple[DeviceTrack, Spans, Spans]]:
@@ -79,7 +104,7 @@ def _work_of(rank: AlignedRank) -> Iterator[tuple[DeviceTrack, Spans, Spans]]:
 
 
 def _real_tracks(rank: AlignedRank) -> dict[int, DeviceTrack]:
-    """An offload that the calling thread runs itself has no device."""
+    """Returns the tracks of devices, without those of offloads that the calling thread runs."""
     tracks = device_tracks(rank).items()
     return {
         number: track for number, track in tracks if not (track.api == "host" and track.on_host)

@@ -1,109 +1,165 @@
 """The three families of POP metrics for MPI with threads. docs/pop.md has the formulas."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pyxphi.analysis.arrays import NS_PER_S, Floats
+from pyxphi.analysis.figure import Figure, Unavailable, Value, ratio
 from pyxphi.analysis.pop.thread_time import ThreadTime
 
-Floats = NDArray[np.float64]
-Figures = dict[str, float | None]
+_NOTHING_USEFUL = Unavailable("no rank did anything but MPI", "choose a wider --region")
+_NO_BOUNDS = Unavailable("the trace does not say when its parallel regions began and ended")
 
 
-def ratio(numerator: float | None, denominator: float | None) -> float | None:
-    if numerator is None or not denominator:
-        return None
-    return float(numerator / denominator)
+@dataclass(frozen=True)
+class Multiplicative:
+    parallel_efficiency: Figure
+    load_balance: Figure
+    communication_efficiency: Figure
+    mpi_parallel_efficiency: Figure
+    mpi_load_balance: Figure
+    mpi_communication_efficiency: Figure
+    openmp_parallel_efficiency: Figure
+    openmp_load_balance: Figure
+    openmp_communication_efficiency: Figure
+    openmp_region_efficiency: Figure
+    serial_region_efficiency: Figure
 
 
+@dataclass(frozen=True)
+class Additive:
+    parallel_efficiency: Figure
+    process_efficiency: Figure
+    load_balance: Figure
+    communication_efficiency: Figure
+    serialisation_efficiency: Figure
+    transfer_efficiency: Figure
+    thread_efficiency: Figure
+    serial_region_efficiency: Figure
+    openmp_region_efficiency: Figure
+
+
+@dataclass(frozen=True)
+class Talp:
+    parallel_efficiency: Figure
+    mpi_parallel_efficiency: Figure
+    openmp_parallel_efficiency: Figure
+    openmp_serialisation_efficiency: Figure
+    openmp_load_balance: Figure
+    openmp_scheduling_efficiency: Figure
+
+
+@dataclass(frozen=True)
 class Hybrid:
-    """Arrays are by rank, and means over ranks are weighted by threads."""
+    threads: int
+    useful_total_s: float
+    multiplicative: Multiplicative
+    additive: Additive | Unavailable
+    talp: Talp | Unavailable
 
-    def __init__(
-        self, outside_mpi_ns: Floats, teams: Sequence[ThreadTime], runtime_ns: float
-    ) -> None:
-        self._teams, self._runtime = teams, runtime_ns
+
+def efficiency(above: Figure | float, below: Figure | float) -> Figure:
+    return ratio(above, below, _NOTHING_USEFUL)
+
+
+def hybrid_of(
+    outside_mpi_ns: Floats,
+    teams: Sequence[ThreadTime],
+    runtime_ns: float,
+    ideal_ns: Figure,
+    offload_ns: float,
+) -> Hybrid | Unavailable | None:
+    """Returns the metrics, or None where no rank has threads. The arguments are by rank."""
+    if all(team.threads == 1 for team in teams):
+        return None
+    for number, team in enumerate(teams):
+        if team.fault:
+            return Unavailable(
+                f"on rank {number}, {team.fault}", "see parallel_region in docs/pop.md"
+            )
+    times = _Times(outside_mpi_ns, teams, runtime_ns)
+    has_bounds = all(team.has_region_bounds for team in teams)
+    return Hybrid(
+        int(times.threads.sum()),
+        times.useful / NS_PER_S,
+        times.multiplicative(has_bounds),
+        times.additive(ideal_ns) if has_bounds else _NO_BOUNDS,
+        times.talp(offload_ns) if has_bounds else _NO_BOUNDS,
+    )
+
+
+class _Times:
+    """Nanoseconds, in arrays by rank. Means over ranks are weighted by their threads."""
+
+    def __init__(self, outside_mpi: Floats, teams: Sequence[ThreadTime], runtime: float) -> None:
+        self._teams, self._runtime, self._outside_mpi = teams, runtime, outside_mpi
         self.threads = np.array([team.threads for team in teams])
-        self._outside_mpi = outside_mpi_ns
         self._parallel = np.array([team.elapsed_ns for team in teams])
         mpi_inside = np.array([team.mpi_inside_ns for team in teams])
-        self._serial = np.maximum(outside_mpi_ns - (self._parallel - mpi_inside), 0)
+        self._serial = np.maximum(outside_mpi - (self._parallel - mpi_inside), 0)
         self._work = np.array([team.useful_ns.sum() for team in teams])
-        self.useful_ns = float(self._serial.sum() + self._work.sum())
-        self._mean_useful = self.useful_ns / self.threads.sum()
-        self._most_useful = max(
-            max(serial + team.useful_ns[0], team.useful_ns.max())
-            for serial, team in zip(self._serial, teams, strict=True)
-        )
-
-    def figures(self, ideal_ns: float | None, offload_ns: float) -> dict[str, Any]:
-        has_bounds = all(team.has_region_bounds for team in self._teams)
-        return {
-            "threads": int(self.threads.sum()),
-            "useful_total_s": self.useful_ns / 1e9,
-            "multiplicative": self._multiplicative(has_bounds),
-            "additive": self._additive(ideal_ns) if has_bounds else None,
-            "talp": self._talp(offload_ns) if has_bounds else None,
-        }
+        self.useful = float(self._serial.sum() + self._work.sum())
+        self._mean_useful = self.useful / self.threads.sum()
 
     def _mean(self, by_rank: Floats) -> float:
         return float(np.average(by_rank, weights=self.threads))
 
-    def _multiplicative(self, has_bounds: bool) -> Figures:
-        hybrid = _efficiencies(self._mean_useful, self._most_useful, self._runtime)
-        mpi = _efficiencies(self._mean(self._outside_mpi), self._outside_mpi.max(), self._runtime)
-        spread = self._mean(self._work / self.threads + self._serial) if has_bounds else None
-        return {
-            **hybrid,
-            **{f"mpi_{name}": value for name, value in mpi.items()},
-            **{f"openmp_{name}": ratio(hybrid[name], mpi[name]) for name in hybrid},
-            "openmp_region_efficiency": ratio(spread, self._mean(self._outside_mpi)),
-            "serial_region_efficiency": ratio(self._mean_useful, spread),
-        }
+    def _factors(self, mean: float, most: float) -> tuple[Figure, Figure, Figure]:
+        """Returns parallel efficiency, load balance and communication efficiency."""
+        runtime = self._runtime
+        return efficiency(mean, runtime), efficiency(mean, most), efficiency(most, runtime)
 
-    def _additive(self, ideal_ns: float | None) -> Figures:
-        busy = self._serial + self._parallel
+    def multiplicative(self, has_bounds: bool) -> Multiplicative:
+        most_useful = max(
+            max(serial + team.useful_ns[0], team.useful_ns.max())
+            for serial, team in zip(self._serial, self._teams, strict=True)
+        )
+        hybrid = self._factors(self._mean_useful, most_useful)
+        mpi = self._factors(self._mean(self._outside_mpi), self._outside_mpi.max())
+        balanced = Value(self._mean(self._work / self.threads + self._serial))
+        bounded = balanced if has_bounds else _NO_BOUNDS
+        return Multiplicative(
+            *hybrid,
+            *mpi,
+            openmp_parallel_efficiency=efficiency(hybrid[0], mpi[0]),
+            openmp_load_balance=efficiency(hybrid[1], mpi[1]),
+            openmp_communication_efficiency=efficiency(hybrid[2], mpi[2]),
+            openmp_region_efficiency=efficiency(bounded, self._mean(self._outside_mpi)),
+            serial_region_efficiency=efficiency(self._mean_useful, bounded),
+        )
+
+    def additive(self, ideal: Figure) -> Additive:
+        busy, runtime = self._serial + self._parallel, self._runtime
         mean, most = self._mean(busy), float(busy.max())
-        losses_ns = {
-            "parallel_efficiency": self._runtime - self._mean_useful,
-            "process_efficiency": self._runtime - mean,
-            "load_balance": most - mean,
-            "communication_efficiency": self._runtime - most,
-            "serialisation_efficiency": None if ideal_ns is None else ideal_ns - most,
-            "transfer_efficiency": None if ideal_ns is None else self._runtime - ideal_ns,
-            "thread_efficiency": mean - self._mean_useful,
-            "serial_region_efficiency": self._mean(self._serial * (1 - 1 / self.threads)),
-            "openmp_region_efficiency": self._mean(self._parallel - self._work / self.threads),
-        }
-        return {
-            name: None if loss is None else float(1 - loss / self._runtime)
-            for name, loss in losses_ns.items()
-        }
 
-    def _talp(self, offload_ns: float) -> Figures:
+        def losing(time: Figure | float) -> Figure:
+            return Value(1) - efficiency(time, runtime)
+
+        return Additive(
+            parallel_efficiency=losing(runtime - self._mean_useful),
+            process_efficiency=losing(runtime - mean),
+            load_balance=losing(most - mean),
+            communication_efficiency=losing(runtime - most),
+            serialisation_efficiency=losing(ideal - most),
+            transfer_efficiency=losing(Value(runtime) - ideal),
+            thread_efficiency=losing(mean - self._mean_useful),
+            serial_region_efficiency=losing(self._mean(self._serial * (1 - 1 / self.threads))),
+            openmp_region_efficiency=losing(self._mean(self._parallel - self._work / self.threads)),
+        )
+
+    def talp(self, offload: float) -> Talp:
         everything = self.threads.sum() * self._runtime
-        in_mpi = (self._runtime - self._serial - self._parallel).sum()
+        active = self.useful + (self._runtime - self._serial - self._parallel).sum()
         longest = sum(team.team_longest_ns for team in self._teams)
-        imbalance = longest - self._work.sum()
-        scheduling = sum(team.team_elapsed_ns for team in self._teams) - longest
-        active = self.useful_ns + in_mpi
-        return {
-            "parallel_efficiency": ratio(max(self.useful_ns - offload_ns, 0), everything),
-            "mpi_parallel_efficiency": ratio(self._mean(self._outside_mpi), self._runtime),
-            "openmp_parallel_efficiency": ratio(active, everything),
-            "openmp_serialisation_efficiency": ratio(active, everything - scheduling - imbalance),
-            "openmp_load_balance": ratio(
-                everything - scheduling - imbalance, everything - scheduling
-            ),
-            "openmp_scheduling_efficiency": ratio(everything - scheduling, everything),
-        }
-
-
-def _efficiencies(mean_ns: float, most_ns: float, runtime_ns: float) -> Figures:
-    return {
-        "parallel_efficiency": ratio(mean_ns, runtime_ns),
-        "load_balance": ratio(mean_ns, most_ns),
-        "communication_efficiency": ratio(most_ns, runtime_ns),
-    }
+        scheduled = everything - (sum(team.team_elapsed_ns for team in self._teams) - longest)
+        balanced = scheduled - (longest - self._work.sum())
+        return Talp(
+            parallel_efficiency=efficiency(max(self.useful - offload, 0), everything),
+            mpi_parallel_efficiency=efficiency(self._mean(self._outside_mpi), self._runtime),
+            openmp_parallel_efficiency=efficiency(active, everything),
+            openmp_serialisation_efficiency=efficiency(active, balanced),
+            openmp_load_balance=efficiency(balanced, scheduled),
+            openmp_scheduling_efficiency=efficiency(scheduled, everything),
+        )

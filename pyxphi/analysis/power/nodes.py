@@ -13,7 +13,7 @@ from pyxphi.analysis.power.curve import curve_of
 from pyxphi.analysis.power.readings import clean
 from pyxphi.analysis.power.series import PowerSeries, Sensor, read_series
 from pyxphi.analysis.spans import Spans
-from pyxphi.analysis.window import window_of
+from pyxphi.analysis.window import whole_program
 from pyxphi.log import counted_sensors
 from pyxphi.log.contents import BATCH_ROWS, Rows
 from pyxphi.log.tables import calibration
@@ -48,16 +48,13 @@ class _Piece:
 
 def series_by_node(logs: RunLogs) -> Iterator[list[PowerSeries]]:
     """Reads one node's sensors at a time. One that never gave a reading is there too."""
-    by_node: dict[str, list[AlignedRank]] = {}
-    for rank in logs.ranks:
-        by_node.setdefault(rank.node, []).append(rank)
-    program = window_of(logs)
-    for ranks in by_node.values():
-        yield node_series(ranks, (int(program.starts_ns[0]), int(program.ends_ns[-1])))
+    program = whole_program(logs)
+    return (node_series(ranks, program) for ranks in logs.nodes.values())
 
 
-def node_series(ranks: Sequence[AlignedRank], span_ns: tuple[int, int]) -> list[PowerSeries]:
-    """Every sensor of a node, once. The counted ones add up to the node's energy."""
+def node_series(ranks: Sequence[AlignedRank], program: Spans) -> list[PowerSeries]:
+    """Reads every sensor of a node, once. The counted ones add up to the node's energy."""
+    span_ns = int(program.starts_ns[0]), int(program.ends_ns[-1])
     found = _gather(ranks)
     series = {pieces[0].description: _series(pieces, ranks, span_ns) for pieces in found}
     mirrors = _mirrors([pieces[0] for pieces in found])

@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from pyxphi.analysis.logs import AlignedRank, RunLogs
-from pyxphi.analysis.procedure.quantities import Missing, Quantities
+from pyxphi.analysis.figure import Figure, Unavailable, Value
+from pyxphi.analysis.logs import AlignedRank
 from pyxphi.errors import InputError
 
-NAMES = (
-    "host_frequency_ghz",
-    "device_frequency_ghz",
-    "device_cores",
-    "vectorisation_intensity",
-    "operations_per_cycle",
-)
+
+class Given(NamedTuple):
+    host_frequency_ghz: Figure
+    device_frequency_ghz: Figure
+    device_cores: Figure
+    vectorisation_intensity: Figure
+    operations_per_cycle: Figure
+
+
+NAMES = Given._fields
 
 
 def checked(given: Mapping[str, Any]) -> dict[str, float]:
@@ -22,42 +25,33 @@ def checked(given: Mapping[str, Any]) -> dict[str, float]:
     for name, value in given.items():
         if name not in NAMES:
             raise InputError(f"{name!r} cannot be given; use one of {', '.join(NAMES)}")
-        if (number := positive_number(value)) is None:
+        if (number := _positive_number(value)) is None:
             raise InputError(f"{name} is {value!r}; give a number above 0")
         numbers[name] = number
     return numbers
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, float]:
-    """From the `NAME=VALUE` words of a command line."""
+    """Reads the `NAME=VALUE` words of a command line."""
     pairs = (assignment.partition("=") for assignment in assignments)
     return checked({name.strip().replace("-", "_"): value for name, _, value in pairs})
 
 
-def give(logs: RunLogs, given: Mapping[str, float]) -> RunLogs:
-    """Makes the values hold for all that is reported from `logs`."""
-    given_so_far(logs).update(given)
-    return logs
-
-
-def given_so_far(logs: RunLogs) -> dict[str, float]:
-    given: dict[str, float] = logs.cached("given", dict)
-    return given
-
-
-def given_for(rank: AlignedRank, overrides: Mapping[str, float]) -> Quantities:
-    """What is given for the analysis wins over what the program stored as metadata."""
+def given_for(rank: AlignedRank, overrides: Mapping[str, float]) -> Given:
+    """Returns a rank's facts. Those given for the analysis win over the program's metadata."""
     values = {**rank.log.attrs("metadata"), **overrides}
-    found: Quantities = {}
-    for name in NAMES:
+
+    def fact(name: str) -> Figure:
+        if number := _positive_number(values.get(name)):
+            return Value(number)
         fault = f"is {values[name]!r}, not a number above 0" if values.get(name) else "is not given"
-        found[name] = positive_number(values.get(name)) or Missing(
-            f"{name} {fault}", f"use report --given {name}=N, or pyxphi.metadata({name}=N)"
-        )
-    return found
+        remedy = f"use report --given {name}=N, or pyxphi.metadata({name}=N)"
+        return Unavailable(f"{name} {fault}", remedy)
+
+    return Given(*map(fact, NAMES))
 
 
-def positive_number(value: Any) -> float | None:
+def _positive_number(value: Any) -> float | None:
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):

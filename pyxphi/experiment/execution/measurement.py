@@ -4,22 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pyxphi.analysis.energy.summary import window_totals
+from pyxphi.analysis.energy.totals import Totals
 from pyxphi.analysis.logs import RunLogs, open_run
-from pyxphi.analysis.overview import dropped_rows
-from pyxphi.analysis.sweep import Execution
-from pyxphi.analysis.window import Window, window_of
-from pyxphi.errors import InputError, LogError, PyxphiError
+from pyxphi.analysis.results import Results
+from pyxphi.analysis.window import AbsentRegionError
+from pyxphi.errors import InputError, PyxphiError
 from pyxphi.experiment.execution.task import Outcome, Task
+from pyxphi.experiment.records import Execution
 from pyxphi.log.folder import ranks_in
 from pyxphi.log.tables.regions import EVENTS
+from pyxphi.report.sentences import sentences
+from pyxphi.report.wording import explanation
 
 # Joules lost in a sensor's gap would make a configuration look cheap.
 _MOST_UNKNOWN_FRACTION = 0.005
-
-
-class _AbsentRegionError(InputError):
-    pass
 
 
 def measured(
@@ -29,28 +27,18 @@ def measured(
         if not run.is_dir() or not ranks_in(run):
             raise InputError("the command left no log; it must record with pyxphi")
         logs = open_run(run)
-        nodes = sorted({rank.node for rank in logs.ranks})
+        nodes = sorted(logs.nodes)
         _check_labels(logs, nodes, task, outcome)
-        if region and dropped_rows(logs).get(EVENTS.name):
+        if region and logs.dropped_rows.get(EVENTS.name):
             raise InputError(f"its logs dropped regions, so {region!r} may be too short")
-        window = _window(logs, region)
-        if not window.length_ns:
+        results = Results(logs, region)
+        if not (time_s := results.run.window.length_s):
             raise InputError("the time to compare has no length")
-        time_s = int(window.length_ns) / 1e9
-        energy = _energy(window_totals(logs, window), time_s)
+        energy = _energy(results.energy_totals, time_s)
     except PyxphiError as error:
-        absent_region = region if isinstance(error, _AbsentRegionError) else None
+        absent_region = region if isinstance(error, AbsentRegionError) else None
         return replace(execution, status="failed", reason=str(error), absent_region=absent_region)
     return replace(execution, time_s=time_s, node_names=nodes, **energy)
-
-
-def _window(logs: RunLogs, region: str | None) -> Window:
-    try:
-        return window_of(logs, region)
-    except LogError:
-        raise
-    except InputError as error:
-        raise _AbsentRegionError(str(error)) from None
 
 
 def _check_labels(logs: RunLogs, nodes: list[str], task: Task, outcome: Outcome) -> None:
@@ -73,22 +61,23 @@ def _check_labels(logs: RunLogs, nodes: list[str], task: Task, outcome: Outcome)
         )
 
 
-def _energy(totals: dict[str, Any], time_s: float) -> dict[str, Any]:
-    if not totals["total_j"]:
-        reason = totals["reason"] or "no sensor changed its reading in so short a time"
-        return {"reason": "; ".join(filter(None, (reason, totals["remedy"])))}
-    counted = [sensor for sensor in totals["sensors"] if sensor["counted"]]
+def _energy(totals: Totals, time_s: float) -> dict[str, Any]:
+    if not totals.total_j:
+        return {"reason": explanation(totals.total_j)}
+    if not totals.total_j.value:
+        return {"reason": "no sensor changed its reading in so short a time"}
+    counted = [sensor for sensor in totals.sensors if sensor.counted]
     for sensor in counted:
-        if sensor["unknown_s"] > _MOST_UNKNOWN_FRACTION * time_s:
-            lost = f"{sensor['unknown_s']:.3g} s of {time_s:.3g} s"
-            return {"reason": f"{sensor['name']} on {sensor['node']} has no readings for {lost}"}
+        if sensor.unknown_s > _MOST_UNKNOWN_FRACTION * time_s:
+            lost = f"{sensor.unknown_s:.3g} s of {time_s:.3g} s"
+            return {"reason": f"{sensor.name} on {sensor.node} has no readings for {lost}"}
     return {
-        "energy_j": totals["total_j"],
-        "host_j": totals["host_j"],
-        "accelerator_j": totals["accelerator_j"],
-        "source": totals["source"],
-        "energy_lacks": totals["lacks"],
+        "energy_j": totals.total_j.value,
+        "host_j": totals.host_j.value,
+        "accelerator_j": totals.accelerator_j.value,
+        "source": totals.source,
+        "energy_lacks": sentences(totals.lacks),
         "below_resolution": any(
-            sensor["below_resolution"] and sensor["method"] != "regression" for sensor in counted
+            it.below_resolution and it.method != "regression" for it in counted
         ),
     }

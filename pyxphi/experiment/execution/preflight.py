@@ -3,7 +3,6 @@
 import os
 import shutil
 
-from pyxphi.analysis.sweep import Values
 from pyxphi.errors import InputError
 from pyxphi.experiment.execution.launchers import check_submission, launch
 from pyxphi.experiment.execution.placement import allocated_nodes
@@ -11,6 +10,7 @@ from pyxphi.experiment.execution.task import trial_task
 from pyxphi.experiment.folder import SweepFolder
 from pyxphi.experiment.plan.definition import HOST_FREQUENCY, NODES, Plan, combinations
 from pyxphi.experiment.plan.placeholders import names_in
+from pyxphi.experiment.records import Values
 from pyxphi.recording.options import resolve_options
 
 

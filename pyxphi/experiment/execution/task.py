@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from pyxphi.analysis.sweep import Execution, Values
 from pyxphi.experiment.plan.definition import HOST_FREQUENCY, NODES, Plan, Step, kilohertz
+from pyxphi.experiment.records import Execution, Values
 from pyxphi.experiment.storage import read_record, write_json
 
 TASK_FILE = "task.json"

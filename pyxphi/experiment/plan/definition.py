@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pyxphi.analysis.sweep import Design, Grid, Level, Values
 from pyxphi.experiment.plan.placeholders import fill, fill_words
+from pyxphi.experiment.records import Design, Grid, Level, Values
 from pyxphi.recording.options import variable_name
 
 NODES = "nodes"

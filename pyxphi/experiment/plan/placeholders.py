@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from pyxphi.analysis.sweep import Level
+from pyxphi.experiment.records import Level
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_-]*"
 _FACTOR = rf"\s*(?:{_NAME}|\d+)\s*"

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pyxphi.analysis.sweep import OBJECTIVES, Grid, Timing
 from pyxphi.errors import InputError
 from pyxphi.experiment.plan import validators
 from pyxphi.experiment.plan.definition import (
@@ -28,6 +27,7 @@ from pyxphi.experiment.plan.placeholders import (
     placeholders_in,
     sole_name,
 )
+from pyxphi.experiment.records import OBJECTIVES, Grid, Timing
 from pyxphi.recording.options import resolve_options, variable_name
 
 MAX_PLAN_BYTES = 1 << 20

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from pyxphi.analysis.sweep import Level
 from pyxphi.experiment.plan.placeholders import as_text, is_number
+from pyxphi.experiment.records import Level
 
 Check = Callable[[Any], Any]
 

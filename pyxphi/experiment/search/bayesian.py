@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist, pdist
 
-from pyxphi.analysis.sweep import Grid, Values
+from pyxphi.experiment.records import Grid, Values
 from pyxphi.experiment.search.surrogate import Axis, Floats, Points, draw_surfaces
 from pyxphi.experiment.search.trials import Trial
 

@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from pyxphi.analysis.sweep import Estimate
+from pyxphi.experiment.records import Estimate
 
 _ENOUGH_REPEATS = 3
 

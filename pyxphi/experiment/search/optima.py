@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pyxphi.analysis.sweep import (
+from pyxphi.experiment.plan.definition import Plan, key, size
+from pyxphi.experiment.records import (
     OBJECTIVES,
     Best,
     Configuration,
@@ -15,7 +16,6 @@ from pyxphi.analysis.sweep import (
     Optimum,
     Values,
 )
-from pyxphi.experiment.plan.definition import Plan, key, size
 from pyxphi.experiment.search.intervals import estimates, overlap
 from pyxphi.experiment.search.schedule import search_for
 from pyxphi.experiment.search.trials import trials_of

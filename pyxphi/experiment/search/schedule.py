@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from pyxphi.analysis.sweep import Execution, Grid
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.experiment.plan.definition import Plan, Step, combinations, key, size
+from pyxphi.experiment.records import Execution, Grid
 from pyxphi.experiment.search.trials import trials_of
 
 if TYPE_CHECKING:

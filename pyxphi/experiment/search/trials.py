@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pyxphi.analysis.sweep import Execution, Values
+from pyxphi.experiment.records import Execution, Values
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The tables that hold MPI calls and parallel regions."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 
 from pyxphi.log.schema import Column, Table
@@ -36,6 +37,8 @@ NO_PEER = -1
 ANY_PEER = -2
 OUTSIDE_PEER = -3  # a process that is not in MPI_COMM_WORLD
 OWN_FUNCTION = "pyxphi"
+_WORLD_LINEAGE, _UNSEEN_LINEAGE = 1, 3
+_FIRST_IMPORTED_KEY = 1  # an imported trace numbers its communicators in order
 
 MPI_CALLS = Table(
     "mpi/calls",
@@ -97,3 +100,35 @@ PARALLEL_REGIONS = Table(
     ),
     "One row per thread of a parallel region; member 0 is the thread that opened the region",
 )
+
+
+def tracing_problem(attributes: Mapping[str, object]) -> tuple[str, str] | None:
+    """Returns the reason and the remedy that /mpi stores in one attribute, as "reason; remedy"."""
+    reason, _, remedy = str(attributes.get("unavailable") or "").partition("; ")
+    return (reason, remedy) if reason else None
+
+
+def predefined_name(key: int, ranks: list[int], world_size: int) -> str | None:
+    """Names MPI_COMM_WORLD and MPI_COMM_SELF. Only its key tells one from a duplicate."""
+    if len(ranks) == world_size and ranks == list(range(world_size)):
+        keys = _FIRST_IMPORTED_KEY, _key(_WORLD_LINEAGE, ranks)
+        if key in keys:
+            return "MPI_COMM_WORLD"
+    return "MPI_COMM_SELF" if len(ranks) == 1 and key == _key(_UNSEEN_LINEAGE, ranks) else None
+
+
+def _key(lineage: int, ranks: list[int]) -> int:
+    """Returns the key that cython/shims/pmpi/communicators.c gives one without a parent."""
+    return _combine(_combine(lineage, 2 * sum(_combine(0, rank) for rank in ranks)), 1)
+
+
+def _combine(first: int, second: int) -> int:
+    return _scramble(_scramble(first + 0x9E3779B97F4A7C15) ^ second)
+
+
+def _scramble(bits: int) -> int:
+    """Applies the finaliser of SplitMix64."""
+    bits %= 2**64
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ bits >> shift) * factor % 2**64
+    return bits

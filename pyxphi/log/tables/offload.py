@@ -53,6 +53,16 @@ class Timing(IntEnum):
     NONE = 6
 
 
+TIMING_WORDS = {
+    Timing.DEVICE: "device events",
+    Timing.STREAM: "stream events",
+    Timing.HOST: "host clock",
+    Timing.OPENMP: "host-side (OMPT)",
+    Timing.REPORTED: "reported by the program",
+    Timing.DIFFERENCE: "host time less device time",
+}
+
+
 class Missing(IntEnum):
     """Why a row has no time."""
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi.setup import is_imported
 from pyxphi.errors import InputError
-from pyxphi.report.exports.otf2_mpi import COLLECTIVES, buffer_sizes, communicator_names
+from pyxphi.log.tables.mpi import predefined_name
+from pyxphi.report.exports.otf2_mpi import COLLECTIVES, buffer_sizes
 from pyxphi.report.exports.power import PowerTrack, power_tracks
 from pyxphi.report.exports.sorting import NS_PER_S, MessageEnd, Slice, Trace, sorted_trace
 from pyxphi.report.slices import Lane
@@ -130,8 +130,7 @@ class _Writer:
             self._main_threads.append(define.location("Master thread", group=process))
         region = functools.cache(self._define_region)
         self._regions = [region(it.name, it.category, it.remark) for it in trace.labels]
-        self._is_imported, self._lacking_a_size = is_imported(logs), set[str]()
-        self._communicator_names = communicator_names(logs, trace)
+        self._is_imported, self._lacking_a_size = logs.ranks[0].is_imported, set[str]()
         self._bytes = define.attribute("bytes", type=otf2.Type.UINT64)
         self._communicator = functools.cache(self._define_communicator)
         locations = {"group_type": otf2.GroupType.COMM_LOCATIONS, "members": self._main_threads}
@@ -241,7 +240,7 @@ class _Writer:
         known = self._trace.communicators[number]
         both_sides = known.ranks.tolist() + known.remote_ranks.tolist()
         members = [rank for rank in both_sides if rank >= 0] or list(range(self._logs.size))
-        name = self._communicator_names.get(number, f"communicator {number}")
+        name = predefined_name(known.key, both_sides, self._logs.size) or f"communicator {number}"
         group = self._define.groups.create(
             name,
             group_type=otf2.GroupType.COMM_GROUP,

@@ -1,7 +1,5 @@
-"""What OTF2 asks about MPI beyond the slices: collectives' sizes and communicators' names."""
+"""What OTF2 asks about MPI beyond the slices: each collective's role and sizes."""
 
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.log.tables.mpi import MPI_COMMUNICATORS
 from pyxphi.report.exports.sorting import Slice, Trace
 
 _OPERATIONS_BY_ROLE = {
@@ -19,8 +17,6 @@ COLLECTIVES = {
     for name in names.split()
     for form in ("", "_c")
 }
-_WORLD_LINEAGE, _UNSEEN_LINEAGE = 1, 3
-_FIRST_IMPORTED_KEY = 1  # an imported trace numbers its communicators in order
 
 
 def buffer_sizes(
@@ -60,38 +56,3 @@ def _received_blocks(operation: str, call: Slice, trace: Trace) -> int | None:
     if operation == "SCATTERV" and (total := trace.bytes_of_all_ranks(call)) is not None:
         return own - (total - own)  # the root keeps what no other rank received
     return None
-
-
-def communicator_names(logs: RunLogs, trace: Trace) -> dict[int, str]:
-    """The predefined communicators by their number in the catalogue.
-
-    A duplicate has the same members, so only the key tells them apart.
-    """
-    keys: dict[int, None] = {}  # in the catalogue's order
-    for rank in logs.ranks:
-        if rank.log.has(MPI_COMMUNICATORS.name):
-            listed = rank.log.read(MPI_COMMUNICATORS.name)[["communicator", "key"]].tolist()
-            keys |= dict.fromkeys(key for _, key in sorted(listed))
-    names = {_key(_UNSEEN_LINEAGE, range(n, n + 1)): "MPI_COMM_SELF" for n in range(logs.size)}
-    names[_key(_WORLD_LINEAGE, range(logs.size))] = "MPI_COMM_WORLD"
-    for key, members in zip(keys, trace.communicators[1:], strict=False):
-        if key == _FIRST_IMPORTED_KEY and members.ranks.tolist() == list(range(logs.size)):
-            names[key] = "MPI_COMM_WORLD"
-    return {number: names[key] for number, key in enumerate(keys, start=1) if key in names}
-
-
-def _key(lineage: int, ranks: range) -> int:
-    """The key that cython/shims/pmpi/communicators.c gives a communicator without a parent."""
-    return _combine(_combine(lineage, 2 * sum(_combine(0, rank) for rank in ranks)), 1)
-
-
-def _combine(first: int, second: int) -> int:
-    return _scramble(_scramble(first + 0x9E3779B97F4A7C15) ^ second)
-
-
-def _scramble(bits: int) -> int:
-    """The finaliser of SplitMix64."""
-    bits %= 2**64
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        bits = (bits ^ bits >> shift) * factor % 2**64
-    return bits

@@ -14,7 +14,8 @@ import numpy as np
 
 from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.mpi.messages import matched_messages
-from pyxphi.errors import PyxphiError, UnavailableError
+from pyxphi.analysis.mpi.trace import trace_of
+from pyxphi.errors import PyxphiError
 from pyxphi.log.reader import Rows
 from pyxphi.report.slices import Lane, SliceReader, mapped
 
@@ -127,13 +128,11 @@ class Trace:
         """Stores both ends of every message, and returns whether the ranks' calls pair up."""
         if not any(label.category == "mpi" for label in self.labels):
             return False
-        try:
-            batches = matched_messages(logs)
-        except UnavailableError as error:
-            self.remarks.append(f"there are no messages in this trace: {error}")
+        if not (trace := trace_of(logs)):
+            self.remarks.append(f"there are no messages in this trace: {trace.error()}")
             return False
         count = 0
-        for messages in batches:
+        for messages in matched_messages(trace):
             self._add_message_ends(messages, np.arange(count, count + len(messages)))
             count += len(messages)
         return True

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
-from pyxphi.report.blocks import Block, Canvas, Chart, Document, Elastic, Folded, Picture, Text
+from pyxphi.report.blocks import Block, Canvas, Chart, Document, Elastic, Picture, Text
 from pyxphi.report.labels import distinct_labels
 from pyxphi.report.tables import Layout, Table
 from pyxphi.report.wording import shortened
@@ -63,10 +63,10 @@ def _drawn(blocks: Iterable[Block]) -> Iterator[Block | Plots | Canvas]:
         charts = {}
         if isinstance(block, Picture) and block.draw_canvas:
             yield block.draw_canvas()
-        elif isinstance(block, Elastic):
-            yield from _drawn(block.blocks_for(block.rows[-1]))
-        elif not isinstance(block, Folded) or block.blocks:
-            yield block
+        else:
+            yield from (
+                _drawn(block.blocks_for(block.rows[-1])) if isinstance(block, Elastic) else [block]
+            )
     yield from [Plots(charts)] * bool(charts)
 
 

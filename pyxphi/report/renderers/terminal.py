@@ -4,13 +4,15 @@ import math
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import assert_never
 
 import rich.table
 import rich.text
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, Group, RenderableType
 from rich.segment import Segment, Segments
+from rich.style import Style
 
 from pyxphi.recording.launcher import current_launch
 from pyxphi.report import blocks
@@ -20,21 +22,24 @@ from pyxphi.report.tables import Table
 from pyxphi.report.wording import percent
 
 _PIPE_COLUMNS = 80
-_LEAST_NAME_ROOM = 16  # long names can fold, but figures cannot
+_LEAST_NAME_ROOM = 21  # long names can fold, but figures cannot
 _GAP = 2
 _HOT_SHARE = 0.05
 _STYLES = {"strong": "bold", "warning": "yellow"}
 
 
 def print_document(document: Document) -> None:
+    write(text_of(document))
+
+
+def write(text: str) -> None:
     """Writes at once and in whole lines, which a launcher's rank labels cannot split."""
-    text = "".join(f"{line}\n" for line in lines_of(document))
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()
 
 
-def lines_of(document: Document) -> list[str]:
+def text_of(document: Document) -> str:
     title = ": ".join(filter(None, (document.title, document.subtitle)))
     flat: list[Block] = [Text(title, "strong")] if title else []
     flat += [Text(f"! {caveat}", "warning") for caveat in document.caveats]
@@ -47,7 +52,7 @@ def lines_of(document: Document) -> list[str]:
         if isinstance(block, Elastic):
             # One line is left for the shell's prompt.
             drawn[number] = _fitted(block, _screen()[1] - 1 - sum(map(len, drawn)))
-    return [line for lines in drawn for line in lines]
+    return "".join(f"{line}\n" for lines in drawn for line in lines)
 
 
 def _screen() -> tuple[int, float]:
@@ -67,8 +72,12 @@ def _fitted(block: Elastic, most_lines: float) -> list[str]:
     return lines
 
 
+def _console() -> Console:
+    return Console(width=_screen()[0], force_terminal=_is_terminal(), highlight=False)
+
+
 def _lines(some_blocks: Iterable[Block]) -> list[str]:
-    console = Console(width=_screen()[0], force_terminal=_is_terminal(), highlight=False)
+    console = _console()
     with console.capture() as capture:
         for block in some_blocks:
             is_verbatim = isinstance(block, Text) and block.tone == "verbatim"
@@ -79,8 +88,8 @@ def _lines(some_blocks: Iterable[Block]) -> list[str]:
 
 def _drawn(block: Block) -> Iterable[RenderableType]:
     match block:
-        case Heading(text):
-            return ["", _line(text, "bold")]
+        case Heading(text, is_for_pictures):
+            return [] if is_for_pictures else ["", _line(text, "bold")]
         case Text():
             return [_text(block)]
         case Table():
@@ -132,27 +141,43 @@ def _grid(
 def _table(table: Table) -> Iterator[RenderableType]:
     headings, cells, notes = table.layout()
     # A label such as "(modelled)" goes under its heading, where it widens no column.
-    headings = [terminal_text(heading).replace(" (", "\n(") for heading in headings]
-    rows = [["  " * cell.depth + terminal_text(cell.text) for cell in row] for row in cells]
-    widths = [
-        max(map(cell_len, [*heading.split("\n"), *column]))
-        for heading, *column in zip(headings, *rows, strict=True)
-    ]
+    upper, lower = zip(*(heading.partition(" (")[::2] for heading in headings), strict=True)
+    tops = [upper, [f"({it}" * bool(it) for it in lower]] if any(lower) else [upper]
+    rows = [[*map(terminal_text, row)] for row in tops if any(row)]
+    bold_rows = len(rows)
+    rows += [["  " * cell.depth + terminal_text(cell.text) for cell in row] for row in cells]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for shown in _column_groups(table, widths):
-        grid = rich.table.Table(box=None, pad_edge=False, show_header=any(headings))
-        for number in shown:
-            is_number = table.columns[number].show is not None
-            justify = "right" if is_number else "left"
-            grid.add_column(
-                rich.text.Text(headings[number]),
-                justify=justify,  # type: ignore[arg-type]
-                no_wrap=is_number,
-                overflow="fold",
-            )
-        for row in rows:
-            grid.add_row(*(rich.text.Text(row[number]) for number in shown))
-        yield grid
+        own = {number: widths[number] for number in shown}
+        texts = [number for number in shown if table.columns[number].show is None]
+        while texts and sum(own.values()) + _GAP * (len(own) - 1) > _screen()[0]:
+            if own[widest := max(texts, key=own.__getitem__)] <= _GAP:
+                break
+            own[widest] = min(own[widest] - 1, _screen()[0])
+        yield Segments(
+            Segment(line + "\n", Style(bold=True) if number < bold_rows else None)
+            for number, row in enumerate(rows)
+            for line in _row_lines(row, own, texts)
+        )
     yield from map(_line, notes)
+
+
+def _row_lines(row: Sequence[str], widths: Mapping[int, int], texts: list[int]) -> Iterator[str]:
+    """Lays out a row, which rich would take a millisecond for. A folded name keeps its indent."""
+    columns = [_folded(row[n], width) if n in texts else [row[n]] for n, width in widths.items()]
+    for parts in zip_longest(*columns, fillvalue=""):
+        yield (" " * _GAP).join(
+            set_cell_size(part, width) if n in texts else " " * (width - cell_len(part)) + part
+            for part, (n, width) in zip(parts, widths.items(), strict=True)
+        )
+
+
+def _folded(text: str, width: int) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    indent = " " * min(len(text) - len(text.lstrip()), width // 2)
+    lines = rich.text.Text(text.lstrip()).wrap(_console(), width - len(indent), overflow="fold")
+    return [indent + line.plain for line in lines]
 
 
 def _column_groups(table: Table, widths: Sequence[int]) -> list[list[int]]:

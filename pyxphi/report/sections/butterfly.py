@@ -1,31 +1,38 @@
 """Each region between its callers and its callees."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from rich.console import RenderableType
+from pyxphi.analysis.profile import Times
+from pyxphi.report.blocks import Block, Text
+from pyxphi.report.section import Report, Section
+from pyxphi.report.tables import Column, Entry, Label, Remarked, Table, counts, numbers
+from pyxphi.report.wording import NO_REGIONS
 
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.profile import NS_PER_S, CallEdge
-from pyxphi.analysis.window import Window
-from pyxphi.report.call_graph import TOP, butterflies
-from pyxphi.report.terminal import heading, line, table
-from pyxphi.report.wording import figure
-
-
-def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    yield heading("Butterfly, summed over ranks")
-    yield line("< is a caller and > a callee; calls after + are recursive.")
-    yield table(("region", "calls", "total s", "self s"), _rows(logs, window))
+_COLUMNS = [Column("region"), counts("calls"), numbers("total s"), numbers("self s")]
+_BLANK: list[Entry] = [""] * len(_COLUMNS)
 
 
-def _rows(logs: RunLogs, window: Window) -> Iterator[list[str]]:
-    for callers, own, callees in butterflies(logs, window):
-        yield from (_row(f"  < {edge.caller or TOP}", edge) for edge in callers)
-        yield _row(own.callee, own)
-        yield from (_row(f"  > {edge.callee}", edge) for edge in callees)
-        yield []
+def _details(report: Report) -> Iterator[Block]:
+    if not report.regions:
+        yield Text(NO_REGIONS, "absent")
+        return
+    callers, callees = defaultdict(list), defaultdict(list)
+    for (caller, callee), times in report.call_edges.items():
+        callers[callee].append(_row(Label(f"< {caller or '(top)'}", 1), times))
+        callees[caller].append(_row(Label(f"> {callee}", 1), times))
+    rows, marked = list[list[Entry]](), set()
+    for name, region in sorted(report.regions.items(), key=lambda item: -item[1].total_s):
+        marked.add(len(rows) + len(callers[name]))
+        rows += [*callers[name], _row(Label(name), region), *callees[name], _BLANK]
+    yield Text("< is a caller and > a callee; calls after + are recursive.")
+    yield Table("butterfly", _COLUMNS, rows[:-1], None, "--show butterfly", True, marked)
 
 
-def _row(label: str, edge: CallEdge) -> list[str]:
-    calls = f"{edge.calls:,}" + (f"+{edge.recursive_calls:,}" if edge.recursive_calls else "")
-    return [label, calls, figure(edge.total_ns / NS_PER_S), figure(edge.self_ns / NS_PER_S)]
+def _row(label: Label, times: Times) -> list[Entry]:
+    recursive = f"+{times.recursive_calls:,}" * bool(times.recursive_calls)
+    calls = Remarked(times.calls - times.recursive_calls, "{}" + recursive)
+    return [label, calls, times.total_s, times.self_s]
+
+
+SECTION = Section("butterfly", "Butterfly, summed over ranks", _details)

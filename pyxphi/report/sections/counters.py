@@ -1,152 +1,112 @@
-"""Counts by region, and the figures that follow from them."""
+"""Counts by region, and the rates that follow from them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
-from rich.console import RenderableType
+from pyxphi.analysis.counters.events import SIDES
+from pyxphi.analysis.figure import Figure, Unavailable
+from pyxphi.log.tables.counters import Side
+from pyxphi.report.blocks import Block, Heading, Text, notes
+from pyxphi.report.section import Report, Section
+from pyxphi.report.tables import Column, Entry, Table
+from pyxphi.report.wording import explanation, significant
 
-from pyxphi.analysis.counters.by_region import Count, region_counts
-from pyxphi.analysis.counters.figures import FIGURE_GROUPS, SIDES, counter_figures
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.profile import flat_profile
-from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import heading, line, table
-from pyxphi.report.wording import UNAVAILABLE, explanation, figure
-
-# Each figure's column, and the factor that brings it to the column's unit.
-_COLUMNS = {
-    "instructions_per_cycle": ("IPC", 1),
-    "frequency_ghz": ("GHz", 1),
-    "busy_cpus": ("busy CPUs", 1),
-    "mflop_per_s": ("MFLOP/s", 1),
-    "memory_bytes_per_s": ("memory GB/s", 1e-9),
-    "share_of_stream": ("% STREAM", 100),
-    "accesses_per_cache_line": ("ld+st/line", 1),
-    "branch_miss_share": ("% mispredicted", 100),
-    "stalled_share": ("% stalled", 100),
-    "vector_intensity": ("vector intensity", 1),
+# For each field of `Rates`: its heading, the factor to that unit, and the groups that it needs.
+_RATES = {
+    "instructions_per_cycle": ("IPC", 1, "ipc"),
+    "frequency_ghz": ("GHz", 1, "ipc task-clock"),
+    "busy_cpus": ("busy CPUs", 1, "task-clock"),
+    "mflop_per_s": ("MFLOP/s", 1, "flops"),
+    "memory_bytes_per_s": ("memory GB/s", 1e-9, "memory"),
+    "share_of_stream": ("% STREAM", 100, "memory"),
+    "accesses_per_cache_line": ("ld+st/line", 1, "memory"),
+    "branch_miss_share": ("% mispredicted", 100, "branches"),
+    "stalled_share": ("% stalled", 100, "stalls"),
+    "vector_intensity": ("vector intensity", 1, "vector"),
 }
-_ESTIMATE_NOTE = "~ estimated: multiplexed, cut by the window, or shared between threads"
-_MOST_ESSENTIAL_ROWS, _MOST_COLUMNS, _COLUMN_ROOM = 5, 5, 58
+_MOST_IN_SUMMARY = 5  # rows, and columns
 
-Cells = Mapping[str, Mapping[str, Count | None]]  # by row and column
+Figures = dict[str, Mapping[str, Figure]]  # by row and column
 
 
-def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    """The default events show here only where they give a hardware figure."""
-    summary = counter_figures(logs, window)
-    options = logs.ranks[0].log.attrs().get("options", {})
+def _summary(report: Report) -> Iterator[Block]:
+    options = report.logs.ranks[0].log.attrs().get("options", {})
     were_named = options.get("counters") or set(options.get("offload_counters", ())) - {"auto"}
-    cells = _figures(logs, window, summary, "host")
-    if not any(row[name] for row in cells.values() for name in row if name != "busy CPUs"):
-        cells = _counts(logs, window, "host") if were_named else {}
-    if cells:
-        yield heading("Counters, summed over ranks (--show counters)")
-        yield from _tables(dict(list(cells.items())[:_MOST_ESSENTIAL_ROWS]), most_tables=1)
-    if were_named and (names := [event["name"] for event in summary["events"] if event["reason"]]):
-        yield line(f"Not counted: {', '.join(names)} (--show counters says why)")
+    figures = _rates(report, "host")
+    # The default events show here only where they give a hardware figure.
+    if not any(it for row in figures.values() for name, it in row.items() if name != "busy CPUs"):
+        figures = _counts(report, "host") if were_named else {}
+    if figures:
+        yield Heading("Counters, summed over ranks (--show counters)")
+        yield _table("counters", dict(list(figures.items())[:_MOST_IN_SUMMARY]), _MOST_IN_SUMMARY)
+    if were_named and (names := [event.name for event in report.counters.events if event.reason]):
+        yield Text(f"Not counted: {', '.join(names)} (--show counters says why)")
 
 
-def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    summary = counter_figures(logs, window)
-    if not summary["events"]:
-        yield heading("Counters")
-        yield line("Nothing was counted: record with --counters, such as --counters ipc,memory.")
+def _details(report: Report) -> Iterator[Block]:
+    if not report.counters.events:
+        yield Text("Nothing was counted: record with --counters, such as ipc,memory.", "absent")
         return
     for side in SIDES:
-        cells = _counts(logs, window, side)
-        if side == "host" and any(count is not None for count in summary["process"].values()):
-            cells["(whole process)"] = _marked(summary["process"], summary["estimated_process"])
-        if cells:
-            yield heading(f"Counts on the {side}, summed over ranks, children included")
-            yield from _tables(cells)
-        if cells := _figures(logs, window, summary, side):
-            yield heading(f"Derived from the counts on the {side}")
-            yield from _tables(cells)
-    yield from _missing(logs, summary)
+        figures = _counts(report, side)
+        if side == "host" and any(report.counters.process.values()):
+            figures["(whole process)"] = report.counters.process
+        if figures:
+            yield Heading(f"Counts on the {side}, summed over ranks, children included")
+            yield _table(f"{side}-counts", figures)
+        if figures := _rates(report, side):
+            yield Heading(f"Derived from the counts on the {side}")
+            yield _table(f"{side}-rates", figures)
+    yield from _missing(report)
 
 
-def _marked(values: Mapping[str, Any], estimated: Sequence[str]) -> dict[str, Count | None]:
-    return {
-        name: None if value is None else Count(value, name in estimated)
-        for name, value in values.items()
+def _counts(report: Report, side: Side) -> Figures:
+    counts = report.counters.counts[side]
+    return _known_rows(report, {region: own.events for region, own in counts.items()})
+
+
+def _rates(report: Report, side: Side) -> Figures:
+    figures: Figures = {
+        region: {_RATES[name][0]: it * _RATES[name][1] for name, it in vars(rates).items()}
+        for region, rates in report.counters.rates[side].items()
     }
+    return _known_rows(report, figures)
 
 
-def _counts(logs: RunLogs, window: Window, side: Any) -> dict[str, Mapping[str, Count | None]]:
-    counts = region_counts(logs, window, side)
-    return {
-        name: counts[name].events
-        for name in _longest_first(logs, window)
-        if name in counts and any(counts[name].events.values())
-    }
+def _known_rows(report: Report, figures: Figures) -> Figures:
+    longest_first = sorted(figures, key=lambda region: -report.regions[region].total_s)
+    return {region: figures[region] for region in longest_first if any(figures[region].values())}
 
 
-def _figures(
-    logs: RunLogs, window: Window, summary: dict[str, Any], side: str
-) -> dict[str, Mapping[str, Count | None]]:
-    cells: dict[str, Mapping[str, Count | None]] = {}
-    for region in _longest_first(logs, window):
-        figures = summary["regions"].get(region, {}).get(side)
-        if figures and any(figures[name] is not None for name in _COLUMNS):
-            cells[region] = {
-                column: None
-                if figures[name] is None
-                else Count(figures[name] * factor, name in figures["estimated"])
-                for name, (column, factor) in _COLUMNS.items()
-            }
-    return cells
+def _table(name: str, figures: Figures, most_columns: int | None = None) -> Table:
+    known = [*dict.fromkeys(key for row in figures.values() for key in row if row[key])]
+    columns = [Column("region"), *(Column(key, _count_text) for key in known[:most_columns])]
+    rows: list[list[Entry]] = [
+        [name, *map(row.get, known[:most_columns])] for name, row in figures.items()
+    ]
+    return Table(name, columns, rows, reasons_in="")
 
 
-def _longest_first(logs: RunLogs, window: Window) -> list[str]:
-    return [r.name for r in sorted(flat_profile(logs, window), key=lambda r: -r.total_ns)]
+def _count_text(count: float) -> str:
+    return f"{count:,.0f}" if float(count).is_integer() and count < 1e12 else significant(count)
 
 
-def _tables(cells: Cells, most_tables: int | None = None) -> Iterator[RenderableType]:
-    """Columns that hold nothing are left out, and the rest are spread over tables that fit."""
-    columns = dict.fromkeys(name for row in cells.values() for name in row if row[name])
-    pages: list[list[str]] = []
-    for column in columns:
-        if not pages or not _fit([*pages[-1], column], cells):
-            pages.append([])
-        pages[-1].append(column)
-    pages = pages[:most_tables]
-    for page in pages:
-        rows = ([name, *(_text(row.get(column)) for column in page)] for name, row in cells.items())
-        yield table(("region", *page), rows)
-    shown = (row.get(column) for row in cells.values() for page in pages for column in page)
-    if any(count and count.estimated for count in shown):
-        yield line(_ESTIMATE_NOTE)
-
-
-def _fit(columns: list[str], cells: Cells) -> bool:
-    widths = (
-        max(len(column), *(len(_text(row.get(column))) for row in cells.values())) + 2
-        for column in columns
-    )
-    return len(columns) <= _MOST_COLUMNS and sum(widths) <= _COLUMN_ROOM
-
-
-def _text(count: Count | None) -> str:
-    if count is None:
-        return UNAVAILABLE
-    is_whole = float(count.value).is_integer() and count.value < 1e12
-    return "~" * count.estimated + (f"{count.value:,.0f}" if is_whole else figure(count.value))
-
-
-def _missing(logs: RunLogs, summary: dict[str, Any]) -> Iterator[RenderableType]:
-    names_by_cause: dict[str, list[str]] = {}
-    for event in summary["events"]:
-        if event["reason"]:
-            some = event["failed_ranks"] < len(logs.ranks)
-            where = f"on the {event['side']}" + some * f" of {event['failed_ranks']} rank(s)"
-            names_by_cause.setdefault(f"{where}: {explanation(event)}", []).append(event["name"])
+def _missing(report: Report) -> Iterator[Block]:
+    names_by_cause = defaultdict(list)
+    for event in report.counters.events:
+        if event.reason:
+            some = f" of {event.failed_ranks} rank(s)" * (
+                event.failed_ranks < len(report.logs.ranks)
+            )
+            why = explanation(Unavailable(event.reason, event.remedy or ""))
+            names_by_cause[f"on the {event.side}{some}: {why}"].append(event.name)
+    all_rates = [it for side in SIDES for it in report.counters.rates[side].values()]
+    lacking = [name for name in _RATES if not any(getattr(rates, name) for rates in all_rates)]
     if names_by_cause:
-        yield heading("Not counted")
-    for cause, names in names_by_cause.items():
-        yield line(f"{', '.join(names)} {cause}")
-    figures = [of_side for sides in summary["regions"].values() for of_side in sides.values()]
-    lacking = [name for name in FIGURE_GROUPS if all(each[name] is None for each in figures)]
-    if lacking and not names_by_cause:
-        groups = dict.fromkeys(g for name in lacking for g in FIGURE_GROUPS[name].split(","))
-        yield line(f"More figures come from --counters {','.join(groups)} and --roofline.")
+        yield Heading("Not counted")
+        yield from notes([f"{', '.join(names)} {cause}" for cause, names in names_by_cause.items()])
+    elif groups := dict.fromkeys(group for name in lacking for group in _RATES[name][2].split()):
+        yield Text(f"More figures come from --counters {','.join(groups)} and --roofline.", "note")
+
+
+SECTION = Section("counters", "Counters", _details, _summary)

@@ -1,152 +1,98 @@
 """Joules by region."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
-from rich.console import RenderableType
+from pyxphi.analysis.energy.balance import Balance, RegionEnergy
+from pyxphi.analysis.energy.estimate import Interval
+from pyxphi.analysis.figure import Unavailable, Value
+from pyxphi.analysis.notes import some
+from pyxphi.report.blocks import Block, Folded, Picture, Text, notes
+from pyxphi.report.charts.run import energy_chart
+from pyxphi.report.section import Report, Section
+from pyxphi.report.tables import Column, Entry, Remarked, Table, numbers
+from pyxphi.report.wording import left_out, sentence, significant, with_unit
 
-from pyxphi.analysis.energy.figures import OUTSIDE_NAME
-from pyxphi.analysis.energy.summary import Entry, energy_summary
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import heading, line, table
-from pyxphi.report.wording import UNAVAILABLE, explanation, figure, left_out, some
-
-_MOST_SENSORS = 16
-
-
-def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    energy = energy_summary(logs, window)
-    if not energy["balance"]:
-        yield heading("Energy by region")
-        yield line(f"Unavailable: {explanation(energy)}.")
-    for scope, balance in energy["balance"].items():
-        figures = largest_first(energy, scope)
-        yield heading(f"{scope_title(scope, balance)} by region")
-        yield table(
-            ("region", "J", "95 % interval", "own J", "dynamic J", "method"),
-            (
-                [
-                    name,
-                    figure(each["energy_j"]),
-                    interval_text(each),
-                    figure(each["self_energy_j"]),
-                    figure(each["dynamic_j"]),
-                    method_text(each),
-                ]
-                for name, each in figures.items()
-            ),
-        )
-        yield from map(line, (balance_text(balance), baseline_text(balance)))
-        yield from map(line, (*unresolved_notes(figures), *mark_notes(list(figures.values()))))
-    yield from _responses(
-        [each for each in energy["sensors"] if each["response"] and each["source"] == "measured"]
-    )
+_MOST_PARAGRAPHS = 12
 
 
-def scope_title(scope: str, balance: Entry) -> str:
-    return (
-        f"Modelled {scope} energy" if balance["source"] == "modelled" else f"{scope.title()} energy"
-    )
+def joules_entry(energy: RegionEnergy) -> Entry:
+    """Returns the joules with the wider side of their interval; or, unresolved, the interval."""
+    joules, mark = energy.energy_j, "=" * energy.split_equally
+    if not joules:
+        return Remarked(Value(energy.high_j, energy.quality), f"{_bounds(energy)}?{mark}")
+    half_width_j = max(energy.high_j - joules.value, joules.value - energy.low_j)
+    return Remarked(joules, "{}" + f" ± {significant(half_width_j, 2)}" * (half_width_j > 0) + mark)
 
 
-def largest_first(energy: dict[str, Any], scope: str) -> dict[str, Entry]:
-    figures = [(name, each[scope]) for name, each in energy["regions"].items()]
-    outside = energy["balance"][scope]["outside"]
-    figures += [(OUTSIDE_NAME, outside)] if outside["high_j"] > 0 else []
-    return dict(sorted(figures, key=lambda row: -row[1]["low_j"] - row[1]["high_j"]))
-
-
-def interval_text(each: Entry) -> str:
-    digits = 2 if each["energy_j"] is None else 4
-    return f"{figure(each['low_j'], digits)} to {figure(each['high_j'], digits)}"
-
-
-def method_text(each: Entry) -> str:
-    return f"{each['method']}{marks(each)}"
-
-
-def marks(each: Entry) -> str:
-    return str("=" * each["split_equally"] + "!" * (each["gap_s"] > 0))
-
-
-def mark_notes(figures: list[Entry]) -> Iterator[str]:
-    if any(each["split_equally"] for each in figures):
+def mark_notes(figures: Iterable[RegionEnergy]) -> Iterator[str]:
+    marks = [(each.split_equally, each.gap_s) for each in figures]
+    if any(is_split for is_split, _ in marks):
         yield "= always ran beside another region, so the two split their joules equally."
-    if gap_s := max((each["gap_s"] for each in figures), default=0):
-        yield f"! lacks up to {gap_s:.3g} s of samples, which only its interval allows for."
+    if gap_s := max((gap_s for _, gap_s in marks), default=0):
+        yield f"A partial figure lacks up to {gap_s:.3g} s of samples, as its interval allows."
 
 
-def unresolved_notes(figures: dict[str, Entry]) -> Iterator[str]:
-    """A paragraph for each set of regions that are unresolved for the same reason."""
-    groups: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for name, each in figures.items():
-        if each["method"] == "unresolved":
-            partners = tuple(each["joint"]["regions"]) if each["joint"] else ()
-            groups.setdefault((each["reason"], partners), []).append(name)
-    for (reason, partners), names in groups.items():
-        first = figures[names[0]]
-        text = f"Unresolved: {some(names)}: {reason}."
-        if joint := first["joint"]:
-            text += f" Together, {some(partners)} took {figure(joint['energy_j'])} J"
-            text += f" ({interval_text(joint)})."
-        yield f"{text} To resolve it, {first['remedy']}."
-
-
-def balance_text(balance: Entry) -> str:
-    terms = {
-        "in regions' own figures": balance["regions_j"],
-        "outside them": balance["outside"]["self_energy_j"],
-        "unresolved": balance["unresolved_j"],
-    }
-    shown = [f"{figure(joules)} J {what}" for what, joules in terms.items() if joules]
-    return f"In all {figure(balance['energy_j'])} J: {', '.join(shown) or UNAVAILABLE}."
-
-
-def baseline_text(balance: Entry) -> str:
-    if balance["baseline_j"] is None:
-        return "For baseline and dynamic energy, record with --idle-before-s or --idle-after-s."
-    return (
-        f"Baseline {figure(balance['baseline_j'])} J (idle at {figure(balance['baseline_w'], 3)} W)"
-        f", dynamic {figure(balance['dynamic_j'])} J."
-    )
-
-
-def _responses(sensors: list[Entry]) -> Iterator[RenderableType]:
-    if not sensors:
+def _details(report: Report) -> Iterator[Block]:
+    balances, total_j = report.energy.balances, report.energy_totals.total_j
+    if not balances:
+        yield Text("Unavailable." if total_j else sentence(total_j), "absent")
         return
-    yield heading("The sensors' responses, as fitted")
-    yield table(
-        ("sensor", "node", "follows", "period ms", "delay ms", "window ms", "filter ms"),
-        (
-            [
-                each["name"],
-                each["node"],
-                each["response"]["follows"],
-                figure(1e3 * each["response"]["period_s"], 3),
-                _range_ms(each["response"]["delay_range_s"]),
-                _range_ms(each["response"]["window_range_s"]),
-                _range_ms(each["response"]["filter_range_s"]),
-            ]
-            for each in sensors[:_MOST_SENSORS]
-        ),
-        text_columns=3,
-    )
-    yield from map(line, left_out(len(sensors) - _MOST_SENSORS, "sensors"))
-    if names := list(
-        dict.fromkeys(each["name"] for each in sensors if each["response"]["calibrated"])
-    ):
-        yield line(f"The fit of {some(names)} started from a calibration.")
-    for key, finding in (
-        ("power_depends_on_call_length", "longer calls draw another power than shorter ones"),
-        ("power_changes_within_calls", "the power changes within calls"),
-    ):
-        if names := list(dict.fromkeys(each["name"] for each in sensors if each["response"][key])):
-            yield line(f"On {some(names)}, {finding}; the intervals allow for that.")
+    yield Picture("energy", lambda: energy_chart(report.energy))
+    for number, (scope, balance) in enumerate(reversed(list(balances.items()))):
+        yield Folded(f"{scope.capitalize()} energy", [*_balance(scope, balance)], not number)
 
 
-def _range_ms(range_s: list[float] | None) -> str:
-    if range_s is None:
-        return "counter"
-    low, high = (f"{round(1e3 * bound_s, 1) + 0.0:.1f}" for bound_s in range_s)
-    return low if low == high else f"{low} to {high}"
+def _balance(scope: str, balance: Balance) -> Iterator[Block]:
+    regions = balance.largest_first
+    columns = [Column("region"), numbers("J"), numbers("95 % interval"), numbers("self J")]
+    columns += [numbers("dynamic J")] * bool(balance.baseline_j)
+    columns += [numbers("mean W", is_optional=True), numbers("method")]
+    rows = [
+        [
+            *(name, it.energy_j, _bounds(it)),
+            "n/a" if it.own.energy_j is None else Value(it.own.energy_j, it.quality),
+            *[it.dynamic_j] * bool(balance.baseline_j),
+            *(it.power_w, it.method + "=" * it.split_equally),
+        ]
+        for name, it in regions.items()
+    ]
+    yield Table(f"energy-{scope.replace(' ', '-')}", columns, rows, reasons_in="")
+    terms = {
+        "in regions' own figures": balance.regions_j,
+        "outside them": balance.outside.own.energy_j,
+        "unresolved": balance.unresolved_j,
+    }
+    parts = ", ".join(f"{significant(joules)} J {what}" for what, joules in terms.items() if joules)
+    texts = [f"In all {with_unit(balance.energy_j, 'J')}{': ' * bool(parts)}{parts}."]
+    if balance.baseline_j:
+        idle = f"{with_unit(balance.baseline_j, 'J')}, at {with_unit(balance.baseline_w, 'W', 3)}"
+        texts.append(f"Baseline {idle}; dynamic {with_unit(balance.dynamic_j, 'J')}.")
+    else:
+        texts.append(
+            "For baseline and dynamic energy, record with --idle-before-s or --idle-after-s."
+        )
+    yield from notes([*texts, *_unresolved_notes(regions), *mark_notes(regions.values())])
+
+
+def _bounds(energy: RegionEnergy | Interval) -> str:
+    digits = 2 if energy.method == "unresolved" else 4
+    return f"{significant(energy.low_j, digits)} to {significant(energy.high_j, digits)}"
+
+
+def _unresolved_notes(regions: Mapping[str, RegionEnergy]) -> Iterator[str]:
+    """Yields a paragraph for each set of regions that are unresolved for the same reason."""
+    groups = defaultdict(list)
+    for name, each in regions.items():
+        if isinstance(why := each.energy_j, Unavailable):
+            groups[why.reason, each.joint].append((name, why.remedy))
+    for (reason, joint), members in list(groups.items())[:_MOST_PARAGRAPHS]:
+        text = f"Unresolved: {some([name for name, _ in members])}: {reason}."
+        if joint:
+            text += f" Together, {some(joint.regions)} took {significant(joint.energy_j)} J"
+            text += f" ({_bounds(joint)})."
+        yield f"{text} To resolve it, {members[0][1]}."
+    yield from left_out(len(groups) - _MOST_PARAGRAPHS, "reasons")
+
+
+SECTION = Section("energy", "Energy by region", _details)

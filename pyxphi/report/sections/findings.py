@@ -1,38 +1,30 @@
 """The largest losses, in words."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from rich.console import RenderableType
-from rich.table import Table
+from pyxphi.analysis.findings import SMALLEST_LOSS, Finding
+from pyxphi.report.blocks import Block, Heading, Ranking, Text
+from pyxphi.report.section import Report, Section
+from pyxphi.report.sentences import worded
 
-from pyxphi.analysis.findings import SMALLEST_LOSS, findings
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import heading, line
-
-NO_FINDINGS = f"No loss that could be measured reaches {100 * SMALLEST_LOSS:.0f} % of the time."
 _TITLE = "Findings, largest loss first"
-_MOST_ESSENTIAL = 3
+_MOST_IN_SUMMARY = 3
+_NOTHING = Text(f"No loss that could be measured reaches {100 * SMALLEST_LOSS:.0f} % of the time.")
 
 
-def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    if found := findings(logs, window):
-        more = len(found) - _MOST_ESSENTIAL
-        yield heading(_TITLE + f" ({more} more: --show findings)" * (more > 0))
-        yield _numbered(found[:_MOST_ESSENTIAL])
+def _summary(report: Report) -> Iterator[Block]:
+    if found := report.findings:
+        more = len(found) - _MOST_IN_SUMMARY
+        yield Heading(_TITLE + f" ({more} more: --show findings)" * (more > 0))
+        yield _ranking(found[:_MOST_IN_SUMMARY])
 
 
-def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    found = findings(logs, window)
-    yield heading(_TITLE)
-    yield _numbered(found) if found else line(NO_FINDINGS)
+def _details(report: Report) -> Iterator[Block]:
+    yield _ranking(report.findings) if report.findings else _NOTHING
 
 
-def _numbered(found: list[dict[str, Any]]) -> Table:
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    for number, finding in enumerate(found, start=1):
-        grid.add_row(f"{number}.", line(f"{finding['text']} (--show {finding['section']})"))
-    return grid
+def _ranking(found: list[Finding]) -> Ranking:
+    return Ranking([(worded(finding.note), finding.section) for finding in found])
+
+
+SECTION = Section("findings", _TITLE, _details, _summary)

@@ -1,165 +1,152 @@
-"""The POP efficiencies, as indented trees."""
+"""The POP efficiencies, as trees in which each is the product of those under it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from rich.console import RenderableType
-from rich.table import Table
+from pyxphi.analysis.figure import Figure, Unavailable, Value
+from pyxphi.analysis.pop.devices import DeviceEfficiencies
+from pyxphi.analysis.pop.efficiencies import Pop
+from pyxphi.analysis.pop.hybrid import Additive, Multiplicative, Talp
+from pyxphi.report.blocks import Block, Folded, Heading, Text, notes
+from pyxphi.report.section import Report, Section
+from pyxphi.report.sentences import sentences
+from pyxphi.report.tables import Column, Entry, Label, Table, efficiencies, numbers, percents, texts
+from pyxphi.report.wording import ONE_RANK, explanation, percent, quality_label, with_unit
 
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi.activity import mpi_activity
-from pyxphi.analysis.pop.efficiencies import pop
-from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import heading, line, reason_lines, table
-from pyxphi.report.wording import figure, left_out, percent
+Tree = Sequence[tuple[int, str, Figure]]  # each efficiency's depth, name and value
 
-Figures = Mapping[str, Any]
-Tree = Sequence[tuple[str, str]]  # an indented label, and the figure's key
-
-MPI_TREE: Tree = (
-    ("Parallel efficiency", "parallel_efficiency"),
-    ("  Load balance", "load_balance"),
-    ("  Communication", "communication_efficiency"),
-    ("    Serialisation (modelled)", "serialisation_efficiency"),
-    ("    Transfer (modelled)", "transfer_efficiency"),
-)
-MULTIPLICATIVE_TREE: Tree = (
-    ("Hybrid parallel efficiency", "parallel_efficiency"),
-    ("  MPI parallel efficiency", "mpi_parallel_efficiency"),
-    ("  OpenMP parallel efficiency", "openmp_parallel_efficiency"),
-    ("    Load balance", "openmp_load_balance"),
-    ("    Communication", "openmp_communication_efficiency"),
-)
-_ADDITIVE_TREE: Tree = (
-    ("Parallel efficiency", "parallel_efficiency"),
-    ("  Process efficiency", "process_efficiency"),
-    *((f"  {label}", key) for label, key in MPI_TREE[1:]),
-    ("  Thread efficiency", "thread_efficiency"),
-    ("    Serial regions", "serial_region_efficiency"),
-    ("    OpenMP regions", "openmp_region_efficiency"),
-)
-_TALP_TREE: Tree = (
-    ("Parallel efficiency", "parallel_efficiency"),
-    ("  MPI parallel efficiency", "mpi_parallel_efficiency"),
-    ("  OpenMP parallel efficiency", "openmp_parallel_efficiency"),
-    ("    Serialisation", "openmp_serialisation_efficiency"),
-    ("    Load balance", "openmp_load_balance"),
-    ("    Scheduling", "openmp_scheduling_efficiency"),
-)
-DEVICE_TREE: Tree = (
-    ("Device parallel efficiency", "parallel_efficiency"),
-    ("  Load balance", "load_balance"),
-    ("  Communication", "communication_efficiency"),
-    ("  Orchestration", "orchestration_efficiency"),
-    ("Host offload efficiency", "offload_efficiency"),
-)
 _MOST_REGIONS = 20
 
 
-def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    figures = pop(logs, window)
-    products: list[str] = []
-    if logs.size > 1 and figures["parallel_efficiency"] is not None:
-        products += _products(MPI_TREE, figures)
-    if figures["hybrid"] and figures["parallel_efficiency"] is not None:
-        products += _products(MULTIPLICATIVE_TREE[:3], figures["hybrid"]["multiplicative"])
-    if figures["devices"]:
-        products += _products(DEVICE_TREE, figures["devices"])
-    if logs.size > 1 or figures["hybrid"] or figures["devices"]:
-        yield heading("POP efficiencies, %")
-        yield from map(line, products)
-        yield from _remarks(figures)
+def mpi_tree(of: Pop | Additive, depth: int = 0) -> Tree:
+    return [
+        (depth, "Parallel efficiency", of.parallel_efficiency),
+        (depth + 1, "Load balance", of.load_balance),
+        (depth + 1, "Communication", of.communication_efficiency),
+        (depth + 2, "Serialisation", of.serialisation_efficiency),
+        (depth + 2, "Transfer", of.transfer_efficiency),
+    ]
 
 
-def _products(tree: Tree, figures: Figures) -> Iterator[str]:
-    """A line for each efficiency that has factors, which takes less room than the tree."""
-    depths = [len(label) - len(label.lstrip()) for label, _ in tree]
-    terms = [f"{label.strip()} {percent(figures[key])}" for label, key in tree]
-    for number, depth in enumerate(depths):
-        end = next((n for n in range(number + 1, len(tree)) if depths[n] <= depth), len(tree))
-        if factors := [terms[n] for n in range(number, end) if depths[n] == depth + 2]:
+def _hybrid_tree(of: Multiplicative | Additive | Talp) -> Tree:
+    top = (0, "Hybrid parallel efficiency", of.parallel_efficiency)
+    if isinstance(of, Additive):
+        return [
+            *(top, (1, "Process efficiency", of.process_efficiency), *mpi_tree(of, 1)[1:]),
+            (1, "Thread efficiency", of.thread_efficiency),
+            (2, "Serial regions", of.serial_region_efficiency),
+            (2, "OpenMP regions", of.openmp_region_efficiency),
+        ]
+    factors = {"Load balance": of.openmp_load_balance}
+    if isinstance(of, Talp):
+        factors["Serialisation"] = of.openmp_serialisation_efficiency
+        factors["Scheduling"] = of.openmp_scheduling_efficiency
+    else:
+        factors["Communication"] = of.openmp_communication_efficiency
+    return [
+        *(top, (1, "MPI parallel efficiency", of.mpi_parallel_efficiency)),
+        (1, "OpenMP parallel efficiency", of.openmp_parallel_efficiency),
+        *((2, name, figure) for name, figure in factors.items()),
+    ]
+
+
+def _device_tree(of: DeviceEfficiencies) -> Tree:
+    return [
+        (0, "Device parallel efficiency", of.parallel_efficiency),
+        (1, "Load balance", of.load_balance),
+        (1, "Communication", of.communication_efficiency),
+        (1, "Orchestration", of.orchestration_efficiency),
+        (0, "Host offload efficiency", of.offload_efficiency),
+    ]
+
+
+def _summary(report: Report) -> Iterator[Block]:
+    pop = report.pop
+    if report.logs.size > 1 or pop.hybrid or pop.devices:
+        trees = [mpi_tree(pop)] * (report.logs.size > 1 and bool(pop.parallel_efficiency))
+        trees += [_hybrid_tree(pop.hybrid.multiplicative)[:3]] if pop.hybrid else []
+        trees += [_device_tree(pop.devices)] if pop.devices else []
+        yield Heading("POP efficiencies, %")
+        yield from (Text(product) for tree in trees for product in _products(tree))
+        yield from _remarks(pop)
+
+
+def _products(tree: Tree) -> Iterator[str]:
+    """Yields a line for each efficiency that has factors, which takes less room than the tree."""
+    terms = [f"{name}{quality_label(it.quality)} {percent(it.value)}" for _, name, it in tree]
+    for number, (depth, *_) in enumerate(tree):
+        end = next((n for n in range(number + 1, len(tree)) if tree[n][0] <= depth), len(tree))
+        if factors := [terms[n] for n in range(number, end) if tree[n][0] == depth + 1]:
             yield f"{terms[number]} = {' × '.join(factors)}"
         elif not depth:
             yield terms[number]
 
 
-def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    figures = pop(logs, window)
-    yield heading(f"POP efficiencies, %, from the {figures['source']}")
-    yield _tree(MPI_TREE, figures)
-    yield line(
-        f"Runtime {figure(figures['runtime_s'])} s; on an ideal network (modelled) "
-        f"{figure(figures['ideal_runtime_s'])} s."
-    )
-    if by_node := figures["node_load_balance"]:
-        yield line(
-            f"Load balance is {percent(by_node['between_nodes'])} % between nodes and "
-            f"{percent(by_node['within_nodes'])} % within them."
+def _remarks(pop: Pop) -> list[Block]:
+    reasons = dict.fromkeys(it for it in vars(pop).values() if isinstance(it, Unavailable))
+    return notes([*sentences(pop.notes), *(f"n/a: {explanation(why)}." for why in reasons)])
+
+
+def _details(report: Report) -> Iterator[Block]:
+    pop = report.pop
+    if report.logs.size == 1 and pop.hybrid is None and pop.devices is None:
+        yield Text(ONE_RANK, "absent")
+        return
+    yield _table("pop", mpi_tree(pop), reasons_in="")
+    runtimes = (with_unit(it, "s") for it in (Value(pop.runtime_s), pop.ideal_runtime_s))
+    yield Text("From the {}. Runtime {}; on an ideal network {}.".format(pop.source, *runtimes))
+    if by_node := pop.node_load_balance:
+        between, within = (
+            percent(it.value) for it in (by_node.between_nodes, by_node.within_nodes)
         )
-    yield from _remarks(figures)
-    yield from _by_region(mpi_activity(logs, window)["regions"])
-    yield from _hybrid_details(figures["hybrid"])
-    yield from _device_details(figures["devices"])
-
-
-def _tree(tree: Tree, figures: Figures) -> Table:
-    return table(("", ""), ((label, percent(figures[key])) for label, key in tree))
-
-
-def _remarks(figures: Figures) -> Iterator[RenderableType]:
-    yield from map(line, figures["notes"])
-    yield from reason_lines(figures["unavailable"].values())
-
-
-def _by_region(regions: Figures | None) -> Iterator[RenderableType]:
-    if not regions:
-        return
-    yield heading("Own time by region, per rank")
-    yield table(
-        ("region", "useful s", "most s", "balance %", "MPI s", "waiting s"),
-        (
+        yield Text(f"Load balance is {between} % between nodes and {within} % within them.")
+    yield from _remarks(pop)
+    if hybrid := pop.hybrid:
+        trees = {
+            "multiplicative": hybrid.multiplicative,
+            "additive": hybrid.additive,
+            "talp": hybrid.talp,
+        }
+        for name, of in trees.items():
+            if isinstance(of, Multiplicative | Additive | Talp):
+                model = "as TALP counts" if name == "talp" else name
+                title = f"MPI and {hybrid.threads} threads in all, {model}"
+                yield Folded(title, [_table(name, _hybrid_tree(of))], name == "multiplicative")
+    if pop.devices:
+        columns = [*texts("node", "device"), numbers("kernels s"), numbers("exposed copies s")]
+        rows: list[list[Entry]] = [
             [
-                name,
-                figure(own["useful_mean_s"]),
-                figure(own["useful_max_s"]),
-                percent(
-                    own["useful_mean_s"] / own["useful_max_s"] if own["useful_max_s"] else None
-                ),
-                figure(own["mpi_mean_s"]),
-                figure(own["waiting_mean_s"]),
+                it.node,
+                it.device + " (on the host's cores)" * it.on_host,
+                it.kernel_s,
+                it.exposed_transfer_s,
             ]
-            for name, own in list(regions.items())[:_MOST_REGIONS]
-        ),
-    )
-    yield from map(line, left_out(len(regions) - _MOST_REGIONS, "regions"))
+            for it in pop.devices.devices
+        ]
+        yield from (Heading("Devices"), _table("device-pop", _device_tree(pop.devices)))
+        yield Table("devices", columns, rows)
+    yield from _by_region(report)
 
 
-def _hybrid_details(hybrid: Figures | None) -> Iterator[RenderableType]:
-    for title, key, tree in (
-        ("multiplicative", "multiplicative", MULTIPLICATIVE_TREE),
-        ("additive", "additive", _ADDITIVE_TREE),
-        ("as TALP counts", "talp", _TALP_TREE),
-    ):
-        if hybrid and hybrid[key]:
-            yield heading(f"MPI and {hybrid['threads']} threads in all, {title}, %")
-            yield _tree(tree, hybrid[key])
+def _table(name: str, tree: Tree, reasons_in: str | None = None) -> Table:
+    rows: list[list[Entry]] = [[Label(text, depth), figure] for depth, text, figure in tree]
+    columns = [Column("efficiency"), efficiencies("%")]
+    return Table(name, columns, rows, is_ordered=True, is_by_row=True, reasons_in=reasons_in)
 
 
-def _device_details(devices: Figures | None) -> Iterator[RenderableType]:
-    if not devices:
-        return
-    yield heading("Devices, %")
-    yield _tree(DEVICE_TREE, devices)
-    yield table(
-        ("node", "device", "kernels s", "exposed copies s"),
-        (
-            [
-                each["node"],
-                each["device"] + " (on the host's cores)" * each["on_host"],
-                figure(each["kernel_s"]),
-                figure(each["exposed_transfer_s"]),
-            ]
-            for each in devices["devices"]
-        ),
-        text_columns=2,
-    )
+def _by_region(report: Report) -> Iterator[Block]:
+    columns = [Column("region"), numbers("useful s"), numbers("most s"), percents("balance %")]
+    columns += [numbers("MPI s"), numbers("waiting s")]
+    rows: list[list[Entry]] = [
+        [
+            *(name, it.useful_mean_s, it.useful_max_s),
+            it.useful_mean_s / it.useful_max_s if it.useful_max_s else None,
+            *(it.mpi_mean_s, it.waiting_mean_s),
+        ]
+        for name, it in (report.mpi.regions or {}).items()
+    ]
+    if rows:
+        yield Heading("Self time by region, per rank")
+        yield Table("useful", columns, rows, _MOST_REGIONS, reasons_in="--show mpi")
+
+
+SECTION = Section("pop", "POP efficiencies", _details, _summary)

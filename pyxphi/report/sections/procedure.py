@@ -1,116 +1,79 @@
 """The quantities of the Xeon Phi measurement procedure."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from rich.console import RenderableType
+from pyxphi.analysis.figure import Figure
+from pyxphi.analysis.procedure.formulas import Quantities
+from pyxphi.report.blocks import Block, Heading, notes
+from pyxphi.report.section import Report, Section
+from pyxphi.report.sentences import sentences
+from pyxphi.report.tables import Column, Entry, Table, counts, numbers, spread
+from pyxphi.report.wording import significant
 
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.procedure.summary import procedure_summary
-from pyxphi.analysis.window import Window
-from pyxphi.report.sections.run import shows_loop
-from pyxphi.report.terminal import heading, line, table
-from pyxphi.report.wording import UNAVAILABLE, explanation, figure
-
-# Each row: the key, its label with its unit, and the factor to that unit.
-_TIMES = (
-    ("host_compute_s", "host compute, s", 1.0),
-    ("halo_s", "halo exchanges, s", 1.0),
-    ("reduce_s", "reductions, s", 1.0),
-    ("device_compute_s", "device compute, s", 1.0),
-    ("transfer_s", "transfers, s", 1.0),
-    ("transfer_by_difference_s", "offloads less device compute, s", 1.0),
-    ("io_s", "input and output, s", 1.0),
-    ("outside_regions_s", "outside regions, s", 1.0),
-)
-_RATES = (
-    ("bus_traffic_bytes", "bus traffic, MB", 1e-6),
-    ("bus_bandwidth_bytes_per_s", "bus bandwidth, GB/s", 1e-9),
-    ("host_memory_traffic_bytes", "host memory traffic, MB", 1e-6),
-    ("host_memory_bandwidth_bytes_per_s", "host memory bandwidth, GB/s", 1e-9),
-    ("device_memory_traffic_bytes", "device memory traffic, MB", 1e-6),
-    ("device_memory_bandwidth_bytes_per_s", "device memory bandwidth, GB/s", 1e-9),
-    ("vectorisation_intensity", "vectorisation intensity", 1.0),
-    ("operations_per_cycle", "operations per cycle", 1.0),
-    ("device_throughput_gflop_per_s", "device throughput, GFLOP/s", 1.0),
-    ("device_work_gflop", "device work, GFLOP", 1.0),
-    ("device_gflop_per_j", "device GFLOP/J", 1.0),
-    ("device_mb_per_j", "device MB/J", 1.0),
-)
-_WITH_HOST_ENERGY = (
-    ("energy_j", "energy, J", 1.0),
-    ("energy_by_means_j", "energy by means of samples, J", 1.0),
-    ("core_dram_energy_by_means_j", "core + DRAM by means, J", 1.0),
-    ("energy_delay_product_j_s", "energy × delay, J s", 1.0),
-    ("gflop_per_j", "GFLOP/J", 1.0),
-    ("mb_per_j", "MB/J", 1.0),
-    ("energy_per_atom_step_j", "µJ per atom-step in loop", 1e6),
+_MEANS_MISLEAD = (
+    "Means mislead for states shorter than a reading, and waiting in MPI is not idling."
 )
 
 
-def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    procedure = procedure_summary(logs, window)
-    known = [
-        f"{figure(procedure[key] * factor, 3)} {unit}"
-        for key, unit, factor in (
-            ("energy_per_atom_step_j", "µJ per atom-step", 1e6),
-            ("gflop_per_j", "GFLOP/J", 1.0),
-            ("mb_per_j", "MB/J", 1.0),
-        )
-        if procedure[key] is not None and (shows_loop(window) or "atom" not in key)
-    ]
-    if known:
-        label = "Modelled efficiency" if procedure["energy_source"] == "modelled" else "Efficiency"
-        yield line(f"{label}: {', '.join(known)}.")
+def _labelled(of: Quantities) -> dict[str, Figure]:
+    amounts, rates, energies, per_joule = of.amounts, of.rates, of.energies, of.per_joule
+    return {
+        "host compute, s": amounts.host_compute_s,
+        "halo exchanges, s": amounts.halo_s,
+        "reductions, s": amounts.reduce_s,
+        "device compute, s": amounts.device_compute_s,
+        "transfers, s": amounts.transfer_s,
+        "offloads less device compute, s": rates.transfer_by_difference_s,
+        "input and output, s": amounts.io_s,
+        "outside regions, s": amounts.outside_regions_s,
+        "bus traffic, MB": rates.bus_traffic_bytes / 1e6,
+        "bus bandwidth, GB/s": rates.bus_bandwidth_bytes_per_s / 1e9,
+        "host memory traffic, MB": amounts.host_memory_traffic_bytes / 1e6,
+        "host memory bandwidth, GB/s": rates.host_memory_bandwidth_bytes_per_s / 1e9,
+        "device memory traffic, MB": amounts.device_memory_traffic_bytes / 1e6,
+        "device memory bandwidth, GB/s": rates.device_memory_bandwidth_bytes_per_s / 1e9,
+        "vectorisation intensity": rates.vectorisation_intensity,
+        "operations per cycle": rates.operations_per_cycle,
+        "device throughput, GFLOP/s": rates.device_throughput_gflop_per_s,
+        "device work, GFLOP": amounts.device_work_gflop,
+        "device GFLOP/J": per_joule.device_gflop_per_j,
+        "device MB/J": per_joule.device_mb_per_j,
+        "energy, J": energies.energy_j,
+        "energy by means of samples, J": energies.energy_by_means_j,
+        "core + DRAM by means, J": energies.core_dram_energy_by_means_j,
+        "energy × delay, J s": per_joule.energy_delay_product_j_s,
+        "GFLOP/J": per_joule.gflop_per_j,
+        "MB/J": per_joule.mb_per_j,
+    }
 
 
-def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    procedure = procedure_summary(logs, window)
-    mark = " (modelled)" if procedure["energy_source"] == "modelled" else ""
-    rows = [*_TIMES, *_RATES, *((key, label + mark, f) for key, label, f in _WITH_HOST_ENERGY)]
-    yield heading("The offload procedure")
-    yield table(
-        ("quantity", "all ranks", "lowest rank", "highest rank"),
-        (_row(procedure, *row) for row in rows),
+def _details(report: Report) -> Iterator[Block]:
+    procedure = report.procedure
+    by_rank = [_labelled(own) for own in procedure.ranks.values()]
+    rows: list[list[Entry]] = []
+    for label, figure in _labelled(procedure.overall).items():
+        known = [own[label] for own in by_rank if own[label]]
+        rows.append([label, figure, *(spread(known)[::2] if known else ["", ""])])
+    rows.append(["µJ per atom-step in loop", procedure.energy_per_atom_step_j * 1e6, "", ""])
+    extremes = [numbers(f"{what} rank") for what in ("lowest", "highest")]
+    yield Table(
+        "procedure",
+        [Column("quantity"), numbers("all ranks"), *extremes],
+        rows,
+        is_ordered=True,
+        is_by_row=True,
     )
-    yield heading("Power by state: the procedure's means of samples, and the regression")
-    yield table(
-        ("state", "mean W", "samples", "regression W", "95 % interval"),
-        (
-            _power_row(procedure, f"{name}_{state}", f"{label} {state}{mark * (name == 'host')}")
-            for name, label in (
-                ("host", "host"),
-                ("core_dram", "core + DRAM"),
-                ("device", "device"),
-            )
-            for state in ("active", "idle")
-            if procedure[f"{name}_{state}_samples"] is not None
-        ),
-    )
-    yield line("Means mislead for states shorter than a reading, and waiting in MPI is not idling.")
-    yield from map(line, procedure["warnings"])
-    yield from _unavailable(procedure, {key: label.partition(",")[0] for key, label, _ in rows})
+    rows = []
+    for it in filter(lambda power: power.samples, procedure.overall.powers):
+        fit = procedure.fitted.get((it.meter, it.state))
+        interval = fit and f"{significant(fit.low_w)} to {significant(fit.high_w)}"
+        state = f"{it.meter.replace('core_dram', 'core + DRAM')} {it.state}"
+        rows.append([state, it.power_w, it.samples, fit.power_w if fit else None, interval or None])
+    if rows:
+        columns = [Column("state"), numbers("mean W"), counts("samples")]
+        yield Heading("Power by state: the procedure's means of samples, and the regression")
+        yield Table("states", [*columns, numbers("regression W"), numbers("95 % interval")], rows)
+        yield from notes([_MEANS_MISLEAD, *sentences(procedure.warnings)])
 
 
-def _row(procedure: dict[str, Any], key: str, label: str, factor: float) -> list[str]:
-    of_ranks = [rank[key] for rank in procedure["ranks"] if rank.get(key) is not None]
-    values = (procedure[key], min(of_ranks, default=None), max(of_ranks, default=None))
-    cells = [figure(None if value is None else value * factor) for value in values]
-    return [label, *cells] if key in procedure["ranks"][0] else [label, cells[0], "", ""]
-
-
-def _power_row(procedure: dict[str, Any], key: str, label: str) -> list[str]:
-    cells = [label, figure(procedure[f"{key}_power_w"]), f"{procedure[f'{key}_samples']:,}"]
-    if not (fitted := procedure.get(f"{key}_fitted")):
-        return [*cells, UNAVAILABLE, ""]
-    power = "unresolved" if fitted["power_w"] is None else figure(fitted["power_w"])
-    return [*cells, power, f"{figure(fitted['low_w'])} to {figure(fitted['high_w'])}"]
-
-
-def _unavailable(procedure: dict[str, Any], labels: dict[str, str]) -> Iterator[RenderableType]:
-    by_cause: dict[str, list[str]] = {}
-    for key, label in labels.items():
-        if why := procedure["unavailable"].get(key):
-            by_cause.setdefault(explanation(why), []).append(label)
-    for cause, names in by_cause.items():
-        yield line(f"{UNAVAILABLE} {', '.join(names)}: {cause}.")
+SECTION = Section("procedure", "The offload procedure", _details)

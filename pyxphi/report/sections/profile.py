@@ -2,47 +2,49 @@
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
+from pyxphi.report.blocks import Block, Text
+from pyxphi.report.section import Report, Section
+from pyxphi.report.tables import Column, Entry, Label, Table, counts, numbers, percents
+from pyxphi.report.wording import NO_REGIONS, region_label, significant
 
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.overview import instrumenting_cost_s
-from pyxphi.analysis.profile import NS_PER_S, RegionTimes, flat_profile
-from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import heading, line, table
-from pyxphi.report.wording import NO_REGIONS, figure, percent
+_COLUMNS = [
+    *(Column("region"), Column("kind", is_optional=True), percents("self %")),
+    *(
+        numbers("cumul. s", is_optional=True),
+        numbers("self s"),
+        numbers("total s"),
+        counts("calls"),
+    ),
+    *(numbers("self/call", 3), numbers("total/call", 3)),
+    *(numbers(f"rank {what} s", is_optional=True) for what in ("min", "mean", "max")),
+]
 
 
-def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    regions = flat_profile(logs, window)
-    yield heading("Flat profile, summed over ranks")
-    if not regions:
-        yield line(f"No regions. {NO_REGIONS}")
+def _details(report: Report) -> Iterator[Block]:
+    if not report.regions:
+        yield Text(NO_REGIONS, "absent")
         return
-    headers = ("region", "%", "cumul. s", "self s", "calls", "self/call", "total/call")
-    yield table(headers, _flat_rows(regions))
-    yield from map(line, cost_notes(logs, window))
+    all_self_s, cumulative_s = sum(it.self_s for it in report.regions.values()), 0.0
+    rows: list[list[Entry]] = []
+    for name, it in report.regions.items():
+        cumulative_s, outermost_calls = cumulative_s + it.self_s, it.calls - it.recursive_calls
+        rows.append(
+            [
+                *(
+                    Label(region_label(name, it.open_calls), colour=report.legend.colour_of(name)),
+                    it.kind,
+                ),
+                it.self_s / all_self_s if all_self_s else None,
+                *(cumulative_s, it.self_s, it.total_s, it.calls),
+                it.self_s / it.calls if it.calls else None,
+                it.total_s / outermost_calls if outermost_calls else None,
+                *(it.rank_min_s, it.rank_mean_s, it.rank_max_s),
+            ]
+        )
+    yield Table("profile", _COLUMNS, rows)
+    if (cost_s := report.overview.instrumenting_cost_s) is not None:
+        cost = significant(cost_s, 2)
+        yield Text(f"Recording these calls took about {cost} s, which is included.", "note")
 
 
-def cost_notes(logs: RunLogs, window: Window) -> Iterator[str]:
-    if (cost_s := instrumenting_cost_s(logs, window)) is not None:
-        yield f"Recording these calls took about {figure(cost_s, 2)} s, which is included."
-
-
-def region_label(region: RegionTimes) -> str:
-    return f"{region.name} (open)" if region.open_calls else region.name
-
-
-def _flat_rows(regions: list[RegionTimes]) -> Iterator[list[str]]:
-    all_self_ns, cumulative_ns = sum(region.self_ns for region in regions), 0
-    for region in regions:
-        cumulative_ns += region.self_ns
-        outermost_calls = region.calls - region.recursive_calls
-        yield [
-            region_label(region),
-            percent(region.self_ns / all_self_ns if all_self_ns else None),
-            figure(cumulative_ns / NS_PER_S),
-            figure(region.self_ns / NS_PER_S),
-            f"{region.calls:,}",
-            figure(region.self_ns / NS_PER_S / region.calls if region.calls else None, 3),
-            figure(region.total_ns / NS_PER_S / outermost_calls if outermost_calls else None, 3),
-        ]
+SECTION = Section("profile", "Flat profile, summed over ranks", _details)

@@ -1,43 +1,42 @@
-"""What ran, how, and with what caveats."""
+"""How the run was made. What differs between ranks is listed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from rich.console import RenderableType
-
-from pyxphi.analysis import overview
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.mpi.setup import setup_spans
-from pyxphi.analysis.profile import NS_PER_S
-from pyxphi.analysis.window import Window
-from pyxphi.report.terminal import heading, line, table
-from pyxphi.report.wording import counted, figure
+from pyxphi.analysis.notes import some
+from pyxphi.report.blocks import Block, Facts
+from pyxphi.report.section import Report, Section
 
 
-def essentials(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    parts = [
-        size_text(logs),
-        f"{figure(window.length_ns / NS_PER_S)} s"
-        + (f" inside {window.region}" if window.region else ""),
-    ]
-    if window.region is None and (spans := setup_spans(logs)):
-        setup_s = sum(end_ns - start_ns for start_ns, end_ns in spans) / NS_PER_S
-        parts.append(f"after {figure(setup_s, 2)} s to set MPI up")
-    if shows_loop(window) and (rate := overview.atoms_per_us(logs)):
-        parts.append(f"{figure(rate)} atoms/µs")
-    yield line(f"{logs.folder.resolve().name}: {', '.join(parts)}", style="bold")
-    for caveat in overview.caveats(logs):
-        yield line(f"! {caveat}", style="yellow")
+def _details(report: Report) -> Iterator[Block]:
+    ranks, alignment = report.logs.ranks, report.logs.alignment
+
+    def distinct(attribute: str) -> str:
+        values = dict.fromkeys(str(rank.log.attrs().get(attribute, "")) for rank in ranks)
+        return some([value for value in values if value], 8)
+
+    first = ranks[0].log.attrs()
+    error = f", within {alignment.error_ns / 1000:.3g} µs" if alignment.error_ns else ""
+    facts = {
+        "command": distinct("command"),
+        "folder": first.get("working_folder", ""),
+        "started": first.get("started", ""),
+        "nodes": distinct("node"),
+        "CPU": distinct("cpu"),
+        "system": distinct("system"),
+        "MPI": distinct("mpi_library"),
+        "pyxphi": distinct("pyxphi_version"),
+        "Python": distinct("python_version"),
+        "packages": _pairs(first.get("package_versions", {})),
+        "alignment": alignment.method + error,
+        "options": _pairs(first.get("options", {})),
+        "environment": _pairs(first.get("environment", {})),
+        "metadata": _pairs(report.overview.metadata),
+    }
+    yield Facts([(name, text) for name, text in facts.items() if text])
 
 
-def details(logs: RunLogs, window: Window) -> Iterator[RenderableType]:
-    yield heading("How the run was made")
-    yield table(("", ""), overview.provenance(logs).items(), text_columns=2)
+def _pairs(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in values.items() if value not in (None, []))
 
 
-def shows_loop(window: Window) -> bool:
-    """Figures per atom are always the whole loop's, and would pass for another region's."""
-    return window.region in (None, overview.RATE_REGION)
-
-
-def size_text(logs: RunLogs) -> str:
-    return f"{counted(logs.size, 'rank')} on {counted(len(logs.nodes), 'node')}"
+SECTION = Section("run", "How the run was made", _details)

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.window import Window
 from pyxphi.errors import InputError
 from pyxphi.log.reader import Rows
 from pyxphi.log.tables.mpi import MPI_CALLS
 from pyxphi.log.tables.offload import DEVICE_WORK
 from pyxphi.log.tables.regions import EVENTS
+from pyxphi.report.charts.legend import Group
+from pyxphi.report.section import Report
 from pyxphi.report.slices import Label, SliceReader
 from pyxphi.report.timeline.lanes import SLICE_FIELDS, RankLanes, Style, style_of
-from pyxphi.report.timeline.legend import Group, Legend
 from pyxphi.report.timeline.power import Panel, power_panels
 from pyxphi.report.timeline.reduction import Histogram, Selection, Shares, Span
 
@@ -52,7 +52,7 @@ class Timeline:
     panels: list[Panel]
     slice_count: int  # in the span, kept or not
     bins: int
-    choice: Selection | None  # None where every slice is kept, and then lanes have no `percent`
+    selection: Selection | None  # None where every slice is kept, and then lanes have no `percent`
 
     @property
     def bin_ns(self) -> float:
@@ -81,8 +81,9 @@ def span_of(window: Window, span_s: tuple[float, float] | None) -> Span:
     return round(start_ns), round(end_ns)
 
 
-def build_timeline(logs: RunLogs, window: Window, span_ns: Span, limits: Limits) -> Timeline:
-    legend, reader, histogram = Legend(logs, window), SliceReader(), Histogram(span_ns)
+def build_timeline(report: Report, limits: Limits) -> Timeline:
+    logs, span_ns = report.logs, span_of(report.run.window, report.span_s)
+    legend, reader, histogram = report.legend, SliceReader(), Histogram(span_ns)
     most_threads = min(max(_MOST_THREAD_LANES // len(logs.ranks), 1), _MOST_THREAD_LANES_PER_RANK)
     sources = [RankLanes(rank, reader, most_threads) for rank in logs.ranks]
     lane_count = sum(len(source.names) for source in sources)
@@ -104,7 +105,7 @@ def build_timeline(logs: RunLogs, window: Window, span_ns: Span, limits: Limits)
     ]
     count = histogram.count if selection else sum(len(lane.slices) for lane in lanes)
     styles = [style_of(label, legend) for label in reader.labels]
-    panels = power_panels(logs, span_ns, limits.power_steps)
+    panels = power_panels(report, span_ns, limits.power_steps)
     return Timeline(
         span_ns, legend.groups, reader.labels, styles, lanes, panels, count, bins, selection
     )
@@ -115,7 +116,7 @@ def _lanes(
 ) -> Iterator[Lane]:
     batches = (it[selection.keeps(it)] if selection else it for it in source.batches(span_ns))
     kept, rank = np.concatenate([np.empty(0, SLICE_FIELDS), *batches]), source.rank
-    cut_ns = None if rank.log.attrs().get("complete") else rank.end_ns
+    cut_ns = None if rank.is_complete else rank.end_ns
     for number, names in enumerate(source.names):
         slices = kept[kept["lane"] == number]
         percent = None if percents is None else percents[number]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from pyxphi.analysis.profile import NS_PER_S
+from pyxphi.analysis.arrays import NS_PER_S
 from pyxphi.log.reader import Rows
-from pyxphi.report.page.figures import label, new_figure, plot_text
+from pyxphi.report.charts.style import labels, new_figure, plot_text
 from pyxphi.report.timeline.build import Limits, Timeline
 from pyxphi.report.timeline.lanes import STRIP
-from pyxphi.report.timeline.notes import duration_text
+from pyxphi.report.wording import duration_text, shortened
 
 FIGURE_LIMITS = Limits(slices=20_000, bins=400, bins_in_all=20_000, power_steps=4000)
 
@@ -26,17 +26,17 @@ _BANDS = {False: (-0.42, 0.68), True: (0.26, 0.16)}
 def timeline_figure(timeline: Timeline) -> go.Figure:
     """Draws every call if they all fit, and otherwise only the bins."""
     plot = new_figure(**_layout(timeline))
-    named = set()
-    for group, bars in _binned_bars(timeline) if timeline.choice else _exact_bars(timeline):
-        name, colour, _ = timeline.groups[group]
+    named, group_names = set(), labels(group.name for group in timeline.groups)
+    for group, bars in _binned_bars(timeline) if timeline.selection else _exact_bars(timeline):
+        colour = timeline.groups[group].colour
         plot.add_bar(
             **bars,
             orientation="h",
-            name=label(name),
+            name=group_names[group],
             # An outline closes the seams between bins.
             marker={
                 "color": colour,
-                "line": {"color": colour, "width": 0.5 * bool(timeline.choice)},
+                "line": {"color": colour, "width": 0.5 * bool(timeline.selection)},
             },
             legendgroup=f"group {group}",
             legendrank=group,
@@ -67,7 +67,7 @@ def _layout(timeline: Timeline) -> dict[str, Any]:
         ticks = [tick for tick in ticks if lanes[tick].kind == "rank"]
         ticks = ticks[:: len(ticks) * 2 // _MOST_TICKS + 1]
     title = "Time on the aligned clock (s)"
-    if timeline.choice:
+    if timeline.selection:
         title += f", aggregated into bins of {duration_text(timeline.bin_ns)}"
     layout: dict[str, Any] = {
         "height": height + 130,
@@ -83,7 +83,7 @@ def _layout(timeline: Timeline) -> dict[str, Any]:
             "domain": [below / height, 1],
             "range": [len(lanes) - 0.5, -0.5],
             "tickvals": ticks,
-            "ticktext": [label(lanes[tick].short_name) for tick in ticks],
+            "ticktext": labels(lanes[tick].short_name for tick in ticks),
             "showgrid": False,
         },
         "annotations": [],
@@ -117,7 +117,7 @@ def _exact_bars(timeline: Timeline) -> Iterator[tuple[int, dict[str, Any]]]:
         chosen = np.isin(slices["label"], numbers)
         rows, (offset, height) = slices[chosen], _BANDS[level == STRIP]
         bars = _bars(rows["start_ns"], rows["end_ns"] - rows["start_ns"], lanes[chosen] + offset)
-        names = {number: label(timeline.labels[number].name) for number in numbers}
+        names = {n: plot_text(shortened(timeline.labels[n].name)) for n in numbers}
         bars["hovertext"] = [names[number] for number in rows["label"].tolist()]
         bars["customdata"] = bars["x"]
         hover = "%{hovertext}: %{customdata:.4g} s from %{base:.6f} s<extra></extra>"

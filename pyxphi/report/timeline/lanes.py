@@ -8,8 +8,8 @@ import numpy as np
 from pyxphi.analysis.device_work import device_tracks
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.log.reader import Rows
+from pyxphi.report.charts.legend import Legend
 from pyxphi.report.slices import Label, SliceReader, mapped
-from pyxphi.report.timeline.legend import Legend
 
 STRIP = -1  # the level of MPI calls and of copies
 NO_GROUP = -1

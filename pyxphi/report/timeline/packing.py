@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyxphi.analysis.logs import RunLogs
-from pyxphi.analysis.window import Window
+from pyxphi.report.section import Report
 from pyxphi.report.slices import Label
 from pyxphi.report.timeline.build import Lane, Limits, Timeline, build_timeline
 from pyxphi.report.timeline.lanes import Style
 from pyxphi.report.timeline.power import Curve
-from pyxphi.report.timeline.reduction import Span
 from pyxphi.report.wording import shortened
 
 PAGE_LIMITS = Limits(slices=600_000, bins=4096, bins_in_all=500_000, power_steps=20_000)
@@ -25,11 +23,11 @@ _FEWEST_SLICES = 1000
 _name = functools.partial(shortened, longest=2000)  # the page shortens names to the room it has
 
 
-def packed_timeline(logs: RunLogs, window: Window, span_ns: Span) -> tuple[Timeline, str]:
+def packed_timeline(report: Report) -> tuple[Timeline, str]:
     """Builds and packs the timeline, again with lower limits if it compresses too badly."""
     limits = PAGE_LIMITS
     while True:
-        timeline = build_timeline(logs, window, span_ns, limits)
+        timeline = build_timeline(report, limits)
         packed = _pack(timeline)
         if len(packed) <= MOST_BYTES or limits.slices < _FEWEST_SLICES:
             return timeline, packed
@@ -44,11 +42,11 @@ def _pack(timeline: Timeline) -> str:
     columns: dict[str, list[Any]] = {
         name: [] for name in ("starts", "lengths", "labels", "percent", "edges", "milliwatts")
     }
-    choice = timeline.choice
+    selection = timeline.selection
     description = {
         "span": timeline.span_ns,
         "bins": timeline.bins,
-        "stretches": choice and choice.stretches_ns,
+        "stretches": selection and selection.stretches_ns,
         "groups": [group._replace(name=_name(group.name))._asdict() for group in timeline.groups],
         "usedGroups": timeline.used_groups(),
         "labels": [_label(timeline.labels[number], timeline.styles[number]) for number in used],

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pyxphi.analysis.energy.of_run import fitted_curves
+from pyxphi.analysis.energy.by_node import fitted_curves
 from pyxphi.analysis.energy.totals import SCOPES
-from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.power.curve import EnergyCurve
 from pyxphi.analysis.power.series import Sensor
-from pyxphi.report.page import colours
+from pyxphi.analysis.results import Results
+from pyxphi.report.charts import colours
 from pyxphi.report.timeline.reduction import Span
 from pyxphi.report.wording import counted
 
@@ -40,33 +40,36 @@ class Panel(NamedTuple):
     curves: list[Curve]
 
 
-def power_panels(logs: RunLogs, span_ns: Span, most_steps: int) -> list[Panel]:
+def power_panels(results: Results, span_ns: Span, most_steps: int) -> list[Panel]:
     """A panel of curves for the hosts, and one for the accelerators."""
     panels = []
     for scope in SCOPES:
-        curves = _curves(logs, scope, span_ns, most_steps)
+        curves = _curves(results, scope, span_ns, most_steps)
         if curves := [curve for curve in curves if not np.isnan(curve.watts).all()]:
             is_modelled = all(curve.is_modelled for curve in curves)
             panels.append(Panel(f"{scope.title()} power{' (modelled)' * is_modelled}", curves))
     return panels
 
 
-def _curves(logs: RunLogs, scope: str, span_ns: Span, most_steps: int) -> list[Curve]:
+def _curves(results: Results, scope: str, span_ns: Span, most_steps: int) -> list[Curve]:
     """A curve for each sensor; of too many, for each counted one; of still too many, their sum."""
     for only_counted in (False, True):
-        sensors = _sensors(logs, scope, only_counted)
+        sensors = _sensors(results, scope, only_counted)
         few = list(islice(sensors, len(_COLOURS) + 1))
         if len(few) <= len(_COLOURS):
             few.sort(key=lambda each: not each[0].counted)
             return [
-                _curve(sensor, (), span_ns, most_steps, len(logs.nodes) > 1)._replace(colour=colour)
+                _curve(sensor, (), span_ns, most_steps, len(results.logs.nodes) > 1)._replace(
+                    colour=colour
+                )
                 for sensor, colour in zip(few, _COLOURS, strict=False)
             ]
     return [_curve(few[0], chain(few[1:], sensors), span_ns, most_steps, with_node=False)]
 
 
-def _sensors(logs: RunLogs, scope: str, only_counted: bool) -> Iterator[Fitted]:
-    for series, curve in fitted_curves(logs):
+def _sensors(results: Results, scope: str, only_counted: bool) -> Iterator[Fitted]:
+    whole = results.whole_program
+    for series, curve in fitted_curves(whole.run, whole.attribution):
         sensor = series.sensor
         if sensor.description.scope == scope and series.updates and sensor.counted >= only_counted:
             yield sensor, curve

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyxphi.log.reader import Rows
+from pyxphi.report.charts.legend import Legend
 from pyxphi.report.slices import Label
 from pyxphi.report.timeline.lanes import NO_GROUP, style_of
-from pyxphi.report.timeline.legend import Legend
 
 Span = tuple[int, int]
 

@@ -1,16 +1,13 @@
 import numpy as np
 import pytest
 
-from pyxphi.analysis.counters.by_region import (
-    Count,
-    region_counter_fields,
-    region_counts,
-    role_total,
-)
+import pyxphi
 from pyxphi.analysis.counters.process import process_count
+from pyxphi.analysis.figure import Quality, Value
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import Window, window_of
+from pyxphi.analysis.window import Window
 from tests.support.counts import synthetic_counts
+from tests.support.results import results_of, window_of
 from tests.support.synthetic import ns, write_rank
 
 OFFLOAD = {"offload": True}
@@ -21,9 +18,8 @@ def write(folder, regions, rank=0, size=1, **counts):
 
 
 def fields(folder, region=None):
-    logs = open_run(folder)
-    names = sorted({name for rank in logs.ranks for name in rank.log.paths.name[1:]})
-    return region_counter_fields(logs, window_of(logs, region), names)
+    regions = pyxphi.load(folder).summary(region)["regions"].items()
+    return {name: {key: it[key] for key in it if "counters" in key} for name, it in regions}
 
 
 def test_ranks_add_up_and_recursion_counts_once(tmp_path):
@@ -83,15 +79,15 @@ def test_device_counts_reach_parents_and_never_come_from_the_host(tmp_path):
         name: f["device_counters"]["CPU_CLK_UNHALTED"] for name, f in fields(tmp_path).items()
     }
     assert cycles == {"loop": 900, "eam": 900, "other": None, "lj": None}
-    logs = open_run(tmp_path)
 
     def total(side, region):
-        window = window_of(logs, region)
-        return role_total(logs, window, "cycles", side, lambda rank: rank.log.paths.offload)
+        results = results_of(tmp_path, region)
+        (rank,), (counts,) = results.run.ranks, results.counts_by_rank
+        return counts.paths[side].role_total("cycles", rank.log.paths.offload & rank.times.ran)
 
-    assert total("host", None) == Count(14)
-    assert total("device", None) is None
-    assert total("device", "loop") == Count(900)
+    assert total("host", None) == Value(14)
+    assert not total("device", None)
+    assert total("device", "loop") == Value(900)
 
 
 def test_a_role_weighs_its_events_and_takes_one_of_two_names(tmp_path):
@@ -100,10 +96,9 @@ def test_a_role_weighs_its_events_and_takes_one_of_two_names(tmp_path):
     counts = {f"FP_ARITH_INST_RETIRED:{width}": 10 for width in widths}
     counts |= {"PAPI_TOT_CYC": 99, "cycles": 99}
     write(tmp_path, [("a", 0, 1)], host=[("a", 0, 1, counts)], cpu="bdw")
-    logs = open_run(tmp_path)
-    roles = region_counts(logs, window_of(logs))["a"].roles
-    assert (roles["flops"], roles["vector_instructions"]) == (Count(200), Count(60))
-    assert roles["cycles"] == Count(99)
+    roles = results_of(tmp_path).counters.counts["host"]["a"].roles
+    assert (roles["flops"], roles["vector_instructions"]) == (Value(200), Value(60))
+    assert roles["cycles"] == Value(99)
 
 
 def test_process_samples_tell_work_from_spinning(tmp_path):
@@ -118,7 +113,7 @@ def test_process_samples_tell_work_from_spinning(tmp_path):
     work = Window(edges_ns[:-1:2], edges_ns[1::2])
     count = process_count(logs.ranks[0], "instructions", work)
     assert count.value == pytest.approx(work.length_ns, rel=1e-3)
-    assert count.estimated
+    assert count.quality == Quality.ESTIMATED
     whole = process_count(logs.ranks[0], "instructions", window_of(logs))
-    assert whole == Count(pytest.approx(totals[-1]))
-    assert process_count(logs.ranks[0], "cycles", work) is None
+    assert whole == Value(pytest.approx(totals[-1]))
+    assert not process_count(logs.ranks[0], "cycles", work)

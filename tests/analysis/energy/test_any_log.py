@@ -9,13 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyxphi.analysis.energy.summary import energy_summary
-from pyxphi.analysis.energy_frames import energy_frame
+import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.procedure.summary import procedure_summary
-from pyxphi.analysis.window import window_of
-from pyxphi.report.text import report_blocks
 from tests.support.phases import SENSORS, idle_windows, power_log, scripted, watch
+from tests.support.results import analysed, window_of
 from tests.support.synthetic import write_rank
 
 
@@ -72,11 +69,9 @@ def test_the_figures_are_consistent(seed):
         logs = open_run(folder)
         names = [name for rank in logs.ranks for name in rank.log.paths.name[1:]]
         window = window_of(logs, names[-1] if names and rng.uniform() < 0.4 else None)
-        energy = energy_summary(logs, window)
-        json.dumps([energy, procedure_summary(logs, window)], allow_nan=False)
-        assert report_blocks(logs, window.region, ["energy", "procedure"])
-        assert report_blocks(logs, window.region, [])
-        frame = energy_frame(logs, window)
+        energy = analysed("energy", logs, window.region)
+        json.dumps([energy, analysed("procedure", logs, window.region)], allow_nan=False)
+        frame = pyxphi.load(folder).energy(window.region)
 
     assert (frame["energy_j"].isna() == (frame["method"] == "unresolved")).all()
     assert (frame["low_j"] >= 0).all()

@@ -3,7 +3,7 @@
 import pytest
 
 import pyxphi
-from pyxphi.analysis.energy import activity, of_run
+from pyxphi.analysis.energy import activity, by_node
 from tests.support.attribution import (
     CARD,
     RAPL,
@@ -47,7 +47,7 @@ def test_a_thousand_brief_regions_are_unresolved_and_listed_together_once(tmp_pa
 
 
 def test_paths_beyond_the_limit_count_as_their_parent(tmp_path, monkeypatch):
-    monkeypatch.setattr(of_run, "MOST_STATES", 3)
+    monkeypatch.setattr(by_node, "MOST_STATES", 3)
     regions = [("outer", 0, 3), ("big", 0, 2), ("small", 2.1, 2.3), ("smaller", 2.5, 2.6)]
     write_rank(tmp_path, regions=regions, **sampled((0, 2, 100), (2.1, 2.3, 150), length_s=3))
     energy = energy_of(tmp_path)

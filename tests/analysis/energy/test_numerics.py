@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import linalg, signal, stats
 
 from pyxphi.analysis import _loops
-from pyxphi.analysis.energy.estimate import Joules
+from pyxphi.analysis.energy.estimate import StateJoules
 from pyxphi.analysis.energy.noise import guessed_noise
 from pyxphi.analysis.energy.occupancy import Tally, curves_of
 from pyxphi.analysis.energy.prediction import above_floor
@@ -120,7 +120,7 @@ def test_no_joules_above_the_floor_are_likelier_than_the_projection(seed):
     rng = np.random.default_rng(seed)
     root, energy_j = rng.normal(size=(4, 6)), rng.normal(size=4)
     precision = np.linalg.inv(root @ root.T)
-    moved, deviance = above_floor(Joules(energy_j, root @ root.T, 2.0, root), np.zeros(4))
+    moved, deviance = above_floor(StateJoules(energy_j, root @ root.T, 2.0, root), np.zeros(4))
     others_j = np.vstack([moved.energy_j, np.abs(moved.energy_j + rng.normal(0, 0.3, (200, 4)))])
     deviances = np.einsum("ij,jk,ik->i", others_j - energy_j, precision, others_j - energy_j)
     assert moved.energy_j.min() >= 0

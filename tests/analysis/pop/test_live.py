@@ -10,11 +10,9 @@ import numpy as np
 import pytest
 
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi.setup import startups
-from pyxphi.analysis.pop.efficiencies import pop
-from pyxphi.analysis.window import window_of
 from pyxphi.log.tables.mpi import MPI_CALLS, Action
 from tests.support.launch import PYXPHI, mpirun, run, write_script
+from tests.support.results import analysed
 
 pytestmark = pytest.mark.multirank
 
@@ -75,7 +73,7 @@ def test_worked_cases_from_an_unchanged_program(tmp_path, case):
     printed = run(*mpirun(ranks), *command, env={"PYXPHI_POWER": "off"}).stdout
     measured = dict(map(json.loads, printed.splitlines()))
     logs = open_run(tmp_path)
-    pairs = list(zip(logs.ranks, startups(logs), strict=True))
+    pairs = list(zip(logs.ranks, logs.setup.startups, strict=True))
     own_ns = np.array([[rank.align(at) for at in measured[rank.number]] for rank in logs.ranks])
     edges_ns = np.array([traced_edges_ns(*pair) for pair in pairs])
     assert np.all(edges_ns[:, 0::2] <= own_ns[:, 0::2] + STAMP_ERROR_NS)
@@ -87,7 +85,7 @@ def test_worked_cases_from_an_unchanged_program(tmp_path, case):
     # A stall may hit any rank where the program does not look, but pyxphi's own work hits all.
     unseen_ns = np.column_stack([preludes_ns, abs(edges_ns - own_ns)])
     assert unseen_ns.min(axis=0).sum() < 20e6
-    figures = pop(logs, window_of(logs))
+    figures = analysed("pop", logs)
     assert figures["useful_s"] == pytest.approx(useful_ns / 1e9, abs=1e-6)
     assert figures["load_balance"] == pytest.approx(useful_ns.mean() / useful_ns.max(), abs=1e-4)
     assert figures["serialisation_efficiency"] == pytest.approx(

@@ -3,17 +3,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pyxphi
 from pyxphi.analysis import scratch
 from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.mpi.activity import mpi_activity
-from pyxphi.analysis.mpi.frames import waits_frame
-from pyxphi.analysis.mpi.messages import matched_messages
 from pyxphi.analysis.mpi.trace import trace_of
-from pyxphi.analysis.pop.efficiencies import pop
 from pyxphi.log.tables.mpi import ANY_PEER, Action
 from tests.support.mpi_logs import (
     LARGE,
-    analysed,
     call,
     collective,
     exchange,
@@ -24,11 +20,12 @@ from tests.support.mpi_logs import (
     write_imbalance,
     write_programs,
 )
+from tests.support.results import analysed, messages_of
 
 
 def ideal_s(folder, programs, ends_s, **more):
     write_programs(folder, programs, None, each=[{"end_s": end_s} for end_s in ends_s], **more)
-    return analysed(pop, folder)["ideal_runtime_s"]
+    return analysed("pop", folder)["ideal_runtime_s"]
 
 
 def started(start_s, action, peer, request, **columns):
@@ -63,7 +60,7 @@ def test_all_collectives_but_reduce_hold_everyone(tmp_path, function, expected_s
 
 def test_an_ideal_runtime_above_the_real_one_is_reported_as_it_is(tmp_path):
     programs = [[collective(start_s, start_s, "MPI_Bcast", root=0)] for start_s in (1, 3)]
-    figures = analysed(pop, write_programs(tmp_path, programs, 5))
+    figures = analysed("pop", write_programs(tmp_path, programs, 5))
     assert figures["transfer_efficiency"] == pytest.approx(7 / 5)
     assert "exceeds" in figures["notes"][0]
 
@@ -108,7 +105,7 @@ def test_file_access_keeps_its_length(tmp_path):
 
 def test_large_sends_that_the_real_mpi_buffered_do_not_hang_the_replay(tmp_path):
     programs = [[send(1, 2, peer, LARGE), receive(3, 4, peer)] for peer in (1, 0)]
-    figures = analysed(pop, write_programs(tmp_path, programs, 4))
+    figures = analysed("pop", write_programs(tmp_path, programs, 4))
     assert figures["ideal_runtime_s"] == pytest.approx(3)
     assert any("1 calls would deadlock" in note for note in figures["notes"])
 
@@ -123,7 +120,7 @@ def test_receives_match_in_the_order_of_posting_and_cancelled_ones_never(tmp_pat
         ended(4, 4, Action.END_RECEIVE, 0, 1),
     ]
     write_programs(tmp_path, [[send(2, 2, 1, size=10), send(3, 3, 1, size=20)], receiver], 4)
-    messages = np.concatenate(list(matched_messages(open_run(tmp_path))))
+    messages = messages_of(open_run(tmp_path))
     columns = ["sender", "receiver", "bytes", "send_start_ns", "post_ns", "receive_end_ns"]
     assert messages[columns].tolist() == [(0, 1, 20, 3e9, 1e9, 3e9), (0, 1, 10, 2e9, 0, 4e9)]
 
@@ -141,20 +138,20 @@ def test_long_traces_match_whichever_side_is_ahead(tmp_path):
         ]
         logs = open_run(write_programs(tmp_path / str(order), [sender, receiver], 2))
         in_order = np.argsort(tags, kind="stable").tolist()
-        assert np.concatenate(list(matched_messages(logs)))["bytes"].tolist() == in_order
+        assert messages_of(logs)["bytes"].tolist() == in_order
         assert trace_of(logs).links[len(tags) :: 2].tolist() == in_order
 
 
 def test_a_trace_too_large_for_memory_gives_the_same_figures(tmp_path, monkeypatch):
-    expected = analysed(pop, write_chain(tmp_path)), analysed(mpi_activity, tmp_path)
+    expected = analysed("pop", write_chain(tmp_path)), analysed("mpi", tmp_path)
     monkeypatch.setattr(scratch, "_LARGEST_ARRAY_IN_MEMORY_BYTES", 0)
     monkeypatch.setattr(scratch, "_RELEASE_PERIOD_S", 0.001)
     monkeypatch.setattr(scratch, "BATCH_ROWS", 1)
-    assert (analysed(pop, tmp_path), analysed(mpi_activity, tmp_path)) == expected
+    assert (analysed("pop", tmp_path), analysed("mpi", tmp_path)) == expected
 
 
 def test_the_critical_path_follows_a_chain(tmp_path):
-    activity = analysed(mpi_activity, write_chain(tmp_path))
+    activity = analysed("mpi", write_chain(tmp_path))
     assert activity["critical_path"]["regions_s"] == {f"stage {rank}": 1 for rank in range(4)}
     waits = activity["waits"]
     assert (waits["waiter"], waits["awaited"]) == ([1, 2, 3], [0, 1, 2])
@@ -169,7 +166,7 @@ def test_the_critical_path_follows_a_chain(tmp_path):
 
 
 def test_everyone_waits_for_the_last_to_reach_a_collective(tmp_path):
-    activity = analysed(mpi_activity, write_imbalance(tmp_path))
+    activity = analysed("mpi", write_imbalance(tmp_path))
     assert activity["waits"]["awaited"] == [3, 3, 3]
     assert activity["waits"]["collective_s"] == [3, 2, 1]
     assert activity["critical_path"]["ranks_s"] == [0, 0, 0, 4]
@@ -179,9 +176,9 @@ def test_everyone_waits_for_the_last_to_reach_a_collective(tmp_path):
 def test_the_json_lists_the_longest_waits_and_the_frame_all(tmp_path, monkeypatch):
     monkeypatch.setattr("pyxphi.analysis.mpi.activity.MOST_AWAITED_RANKS", 1)
     programs = [[receive(0, 1, 1), receive(1, 3, 2)], [send(1, 1, 0)], [send(3, 3, 0)]]
-    activity = analysed(mpi_activity, write_programs(tmp_path, programs, 3))
+    activity = analysed("mpi", write_programs(tmp_path, programs, 3))
     assert (activity["waits"]["awaited"], activity["awaited_s"]) == ([2], [0, 1, 2])
-    assert analysed(waits_frame, tmp_path)["waiting_s"].tolist() == [1, 2]
+    assert pyxphi.load(tmp_path).waits()["waiting_s"].tolist() == [1, 2]
 
 
 def test_a_late_receiver_and_a_spinning_receiver(tmp_path):
@@ -191,7 +188,7 @@ def test_a_late_receiver_and_a_spinning_receiver(tmp_path):
         call("MPI_Test", 5, 5, part(Action.END_RECEIVE, 1, request=1)),
     ]
     programs = [[send(1, 3, 1), *spinner], [receive(3, 3, 0), send(4.5, 4.5, 0)]]
-    activity = analysed(mpi_activity, write_programs(tmp_path, programs, 5))
+    activity = analysed("mpi", write_programs(tmp_path, programs, 5))
     waits = activity["waits"]
     assert (waits["waiter"], waits["late_receiver_s"], waits["late_sender_s"]) == ([0], [2], [1.5])
     assert activity["functions"]["MPI_Test"]["calls"] == 1001
@@ -200,10 +197,10 @@ def test_a_late_receiver_and_a_spinning_receiver(tmp_path):
 def test_waits_need_aligned_clocks_and_the_replay_does_not(tmp_path):
     each = [{"attrs": {"clock": {"domain": node}}} for node in "ab"]
     write_programs(tmp_path, [[collective(1, 3)], [collective(2, 3)]], 3, each=each)
-    activity = analysed(mpi_activity, tmp_path)
+    activity = analysed("mpi", tmp_path)
     assert activity["waits"] is activity["critical_path"] is None
     assert "clocks" in activity["unavailable"]["waits"]["reason"]
-    assert analysed(pop, tmp_path)["ideal_runtime_s"] == pytest.approx(2)
+    assert analysed("pop", tmp_path)["ideal_runtime_s"] == pytest.approx(2)
 
 
 RANKS = 3
@@ -248,4 +245,4 @@ def test_the_replay_equals_the_same_program_on_a_free_network(tmp_path_factory, 
     assert ideal_s(folder, programs, ends_s) == pytest.approx(
         max(simulate(steps, has_network=False)[1])
     )
-    assert analysed(mpi_activity, folder)["critical_path"]["length_s"] == pytest.approx(max(ends_s))
+    assert analysed("mpi", folder)["critical_path"]["length_s"] == pytest.approx(max(ends_s))

@@ -11,14 +11,13 @@ In the offload the device copies for 0.5 s, computes for 3 s, and copies back fo
 import numpy as np
 import pytest
 
-from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.procedure.given import parse_assignments
-from pyxphi.analysis.procedure.summary import procedure_frame, procedure_summary
-from pyxphi.analysis.window import window_of
+import pyxphi
+from pyxphi.analysis.procedure.given import checked, parse_assignments
 from pyxphi.errors import InputError
 from pyxphi.log.tables.regions import WORK
 from tests.support.counts import synthetic_counts
 from tests.support.phases import Trace, idle_windows, power_log, to_ns
+from tests.support.results import analysed
 from tests.support.synthetic import events_and_paths, ns, write_rank
 from tests.support.synthetic_devices import FROM_DEVICE, KERNEL, TO_DEVICE, write_rank_with_devices
 
@@ -105,8 +104,7 @@ def write_the_log(folder, rank=0, size=1, work=WORK_ON_DEVICE, metadata=None):
 
 
 def procedure_of(folder, region=None, **given):
-    logs = open_run(folder)
-    return procedure_summary(logs, window_of(logs, region), given)
+    return analysed("procedure", folder, region, given=checked(given))
 
 
 @pytest.fixture(scope="module")
@@ -228,8 +226,7 @@ def test_a_negative_difference_is_unavailable(tmp_path):
 def test_ranks_add_their_times_and_share_their_nodes_energy(tmp_path):
     for rank in range(2):
         write_the_log(tmp_path, rank, size=2)
-    logs = open_run(tmp_path)
-    frame = procedure_frame(logs, window_of(logs), GIVEN)
+    frame = pyxphi.load(tmp_path).procedure(**GIVEN)
     assert frame.index.tolist() == [0, 1, "all"]
     assert frame["host_compute_s"].tolist() == pytest.approx([7, 7, 14])
     assert frame["host_active_power_w"].tolist() == pytest.approx([100, 100, 100])

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyxphi.analysis.sweep import Timing
 from pyxphi.errors import InputError
 from pyxphi.experiment.plan.placeholders import fill, fill_words
 from pyxphi.experiment.plan.toml_file import SETTINGS, load_plan, parse_plan
+from pyxphi.experiment.records import Timing
 from pyxphi.experiment.search.schedule import schedule_for
 
 PLAN = '''

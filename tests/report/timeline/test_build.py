@@ -3,24 +3,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyxphi.analysis.logs import open_run
-from pyxphi.analysis.window import window_of
 from pyxphi.errors import InputError
 from pyxphi.report.timeline import packing
-from pyxphi.report.timeline.build import Limits, build_timeline, span_of
+from pyxphi.report.timeline.build import Limits, build_timeline
 from pyxphi.report.timeline.lanes import SLICE_FIELDS
 from pyxphi.report.timeline.reduction import Histogram
 from tests.support.pages import steady_sensor, write_steps
 from tests.support.phases import power_log
+from tests.support.results import results_of
 from tests.support.synthetic import write_rank
 
 ROOMY = Limits(slices=10**6, bins=4, bins_in_all=10**6, power_steps=10**6)
 
 
 def timeline_of(folder, limits=ROOMY, span_s=None):
-    logs = open_run(folder)
-    window = window_of(logs)
-    return build_timeline(logs, window, span_of(window, span_s), limits)
+    return build_timeline(results_of(folder, span_s=span_s), limits)
 
 
 def test_bins_hold_each_regions_own_time(tmp_path):
@@ -52,8 +49,8 @@ def test_a_stretch_lacks_no_call_and_a_long_call_is_kept_anywhere(tmp_path):
     kept = timeline.lanes[0].slices
     assert timeline.slice_count == len(events)
     assert 800 < len(kept) <= 1000
-    assert len(timeline.choice.stretches_ns) == 4
-    for start_ns, end_ns in timeline.choice.stretches_ns:
+    assert len(timeline.selection.stretches_ns) == 4
+    for start_ns, end_ns in timeline.selection.stretches_ns:
         inside = events[(events["end_ns"] >= start_ns) & (events["start_ns"] <= end_ns)]
         assert len(inside) > 100
         assert np.isin(inside["end_ns"], kept["end_ns"]).all()
@@ -62,7 +59,7 @@ def test_a_stretch_lacks_no_call_and_a_long_call_is_kept_anywhere(tmp_path):
 
 def test_a_short_span_keeps_every_call(tmp_path):
     write_steps(tmp_path, steps=5000)
-    assert timeline_of(tmp_path, ROOMY._replace(slices=1000), (0.01, 0.011)).choice is None
+    assert timeline_of(tmp_path, ROOMY._replace(slices=1000), (0.01, 0.011)).selection is None
     with pytest.raises(InputError, match="from 50 to 60 s holds none"):
         timeline_of(tmp_path, span_s=(50, 60))
 
@@ -71,11 +68,8 @@ def test_a_timeline_that_compresses_badly_is_cut_until_it_fits(tmp_path, monkeyp
     write_steps(tmp_path, steps=5000)
     monkeypatch.setattr(packing, "MOST_BYTES", 30_000)
     monkeypatch.setattr(packing, "PAGE_LIMITS", Limits(20_000, 100, 100, 100))
-    logs = open_run(tmp_path)
-    timeline, packed = packing.packed_timeline(
-        logs, window_of(logs), span_of(window_of(logs), None)
-    )
-    assert timeline.choice is not None
+    timeline, packed = packing.packed_timeline(results_of(tmp_path))
+    assert timeline.selection is not None
     assert len(packed) <= 30_000
 
 

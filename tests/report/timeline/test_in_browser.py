@@ -83,7 +83,7 @@ def test_a_large_run_says_where_it_is_aggregated_and_zooms_into_real_calls(tmp_p
     path = page_of(tmp_path / "run")
     assert path.stat().st_size < 15_000_000
     with opened_page(path) as page:
-        assert "Of 720,002 calls" in page.locator("#timeline .note-list").inner_text()
+        assert "Of 720,002 calls" in page.locator("#timeline .note").first.inner_text()
         assert re.search(r"Aggregated.*\n. (29|30|31) %", tip_at(page, 0.001, lane=0))
         assert "stall 120 ms" in tip_at(page, 1.25, lane=0)
         view = view_s(page)

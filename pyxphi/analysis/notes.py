@@ -1,0 +1,99 @@
+"""Remarks on results, as a code with its data. report/sentences.py has the words."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import TypeAlias
+
+
+class Code(StrEnum):
+    # The run as a whole
+    BAD_FILE = auto()
+    RANKS_MISSING = auto()
+    KILLED = auto()
+    STILL_RUNNING = auto()
+    FAILED = auto()
+    WRONG_LAUNCHER = auto()
+    REGIONS_DROPPED = auto()
+    ROWS_DROPPED = auto()
+    PAUSED = auto()
+    WALL_CLOCKS = auto()
+    DRIFT_UNCORRECTED = auto()
+    # What the energy totals lack
+    SENSOR_GAPS = auto()
+    NO_HOST_SENSOR = auto()
+    UNREAD_ACCELERATORS = auto()
+    GPU_OF_MISSING_RANK = auto()
+    # The sensors
+    POWER_MODELLED = auto()
+    TOTALS_FITTED = auto()
+    BELOW_RESOLUTION = auto()
+    SHARED_BOARD = auto()
+    HOST_IS_WHOLE_METER = auto()
+    HOST_IS_DIFFERENCE = auto()
+    METER_DISAGREES = auto()
+    SENSOR_CLOCK = auto()
+    BURSTS = auto()
+    SENSOR_PROBLEM = auto()
+    # The procedure
+    FEW_SAMPLES = auto()
+    SHORT_BASELINE = auto()
+    ENERGY_PARTIAL = auto()
+    # The efficiencies
+    DECLARED_COMMUNICATION = auto()
+    IDEAL_IS_SLOWER = auto()
+    RELAXED_CALLS = auto()
+    POLLING = auto()
+    ABSENT_RANKS = auto()
+    FORTRAN_BINDINGS = auto()
+    COUNTS_ESTIMATED = auto()
+    # The sampled profile
+    SAMPLER_PROBLEM = auto()
+    FEW_RANKS_SAMPLED = auto()
+    NO_SYMBOLS = auto()
+    LOW_COVERAGE = auto()
+    # Findings
+    LOAD_IMBALANCE = auto()
+    STARTUP = auto()
+    COMMUNICATION = auto()
+    SERIALISATION = auto()
+    TRANSFER = auto()
+    IDLE_THREADS = auto()
+    SERIAL_CODE = auto()
+    THREAD_IMBALANCE = auto()
+    IDLE_DEVICE = auto()
+    EXPOSED_COPIES = auto()
+    DEVICE_IMBALANCE = auto()
+    IO = auto()
+    DECLARED_TRANSFERS = auto()
+    # Clauses of findings
+    IN_REGION = auto()
+    OUTSIDE_MPI = auto()
+    OUTSIDE_MPI_AND_REGIONS = auto()
+    MOSTLY_IN = auto()
+    COSTLIEST_CALL = auto()
+    MOST_AWAITED = auto()
+
+
+Datum: TypeAlias = "float | str | list[str] | list[int] | Note | None"
+
+
+@dataclass(frozen=True)
+class Note:
+    code: Code
+    data: Mapping[str, Datum]
+
+
+def note(code: Code, /, **data: Datum) -> Note:
+    return Note(code, data)
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Returns each name once, in an order that does not depend on that of ranks or nodes."""
+    return sorted(set(names))
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """Lists the first few names, and counts the rest."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + f" and {more:,} more" * (more > 0)

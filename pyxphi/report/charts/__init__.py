@@ -1,0 +1,1 @@
+"""Plotly figures, which look the same on a page and in a notebook."""

@@ -1,0 +1,130 @@
+"""The words for each code of analysis/notes.py."""
+
+import string
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from pyxphi.analysis.notes import Code, Note, some
+
+_MOST_LISTED_RANKS = 8
+_OPEN_REGIONS = "open regions are counted up to the last known moment."
+
+# A field's format may be one of `_FORMATS`. A field that holds a note gives that note's words.
+_WORDS = {
+    Code.BAD_FILE: "{problem}.",
+    Code.RANKS_MISSING: "The figures cover {read} of {size} ranks.",
+    Code.KILLED: "The run was killed ({ranks:ranks}); " + _OPEN_REGIONS,
+    Code.STILL_RUNNING: "The run is still running ({ranks:ranks}); " + _OPEN_REGIONS,
+    Code.FAILED: "The program failed on {ranks:ranks}: {failure}.",
+    Code.WRONG_LAUNCHER: "Wrong launcher: {problem}.",
+    Code.REGIONS_DROPPED: "{count:,} regions were dropped, so figures that rest on them are too "
+    "low.",
+    Code.ROWS_DROPPED: "{count:,} rows of /{table} were dropped, so figures that rest on them are "
+    "too low.",
+    Code.PAUSED: "Recording was paused; regions that began meanwhile are left out.",
+    Code.WALL_CLOCKS: "Nodes are aligned by their wall clocks, with no known error bound.",
+    Code.DRIFT_UNCORRECTED: "Clocks were compared only at the start, so their drift is not "
+    "corrected.",
+    Code.SENSOR_GAPS: "The totals lack {sensors:some} for up to {time_s:.3g} s; see the gaps.",
+    Code.NO_HOST_SENSOR: "The totals lack the host, for which no sensor was chosen.",
+    Code.UNREAD_ACCELERATORS: "The totals lack accelerators that could not be read: "
+    "{sensors:some}.",
+    Code.GPU_OF_MISSING_RANK: "The totals may lack a GPU that only a missing rank's log holds.",
+    Code.POWER_MODELLED: "Host power on {nodes:some} is modelled from CPU time, in steps of "
+    "{step_ms:.0f} ms; see `pyxphi doctor`.",
+    Code.TOTALS_FITTED: "The window has many short pieces, so its totals are fitted.",
+    Code.BELOW_RESOLUTION: "The window's pieces are too short for the resolution of "
+    "{sensors:some}, so the totals include power from just outside them.",
+    Code.SHARED_BOARD: "{sensors:some}: a MIG board is counted whole, and other jobs may share it.",
+    Code.HOST_IS_WHOLE_METER: "The host's figure is all that {sensors:some} measures, which may be "
+    "more than it.",
+    Code.HOST_IS_DIFFERENCE: "The host's figure is {sensors:some}: all that is not a measured "
+    "accelerator.",
+    Code.METER_DISAGREES: "{sensors:some}: power differs from the energy counter by up to "
+    "{fraction:+.1%}.",
+    Code.SENSOR_CLOCK: "The clock of {sensors:some} is aligned only to {error_ms:.1f} ms.",
+    Code.BURSTS: "{sensors:some} printed several numbers at once, and only the first was used; "
+    "make it print one number at a time, unbuffered.",
+    Code.SENSOR_PROBLEM: "On {nodes:some}: {problem}.",
+    Code.FEW_SAMPLES: "The {meter}'s mean {state} power rests on {count} sample(s); the procedure "
+    "asks for more than {least}.",
+    Code.SHORT_BASELINE: "The {meter}'s baseline power rests on {time_s:.2g} s; the procedure asks "
+    "for {least_s:g} s.",
+    Code.ENERGY_PARTIAL: "The energy totals are incomplete, and so are the figures made from them.",
+    Code.DECLARED_COMMUNICATION: "Time in halo and reduce regions stands in for time in MPI.",
+    Code.IDEAL_IS_SLOWER: "The ideal runtime exceeds the real one: the replay makes large sends "
+    "and all collectives wait, and this MPI did not.",
+    Code.RELAXED_CALLS: "{calls} calls would deadlock if large sends and all collectives waited. "
+    "The replay lets them pass, as this MPI did.",
+    Code.POLLING: "Rank {rank} spent {time_s:.3g} s between tests or probes that found nothing. "
+    "That counts as useful, even if it only slept.",
+    Code.ABSENT_RANKS: "{absent} of the {size} ranks never entered the region and count as idle.",
+    Code.FORTRAN_BINDINGS: "Fortran MPI bindings were loaded. Calls through them may count as "
+    "useful.",
+    Code.COUNTS_ESTIMATED: "Instructions and cycles are estimates, and so are the factors that "
+    "follow from them.",
+    Code.SAMPLER_PROBLEM: "{problem}",
+    Code.FEW_RANKS_SAMPLED: "only {sampled} of {size} ranks were sampled on this event",
+    Code.NO_SYMBOLS: "the log ends before native symbols and source text were stored",
+    Code.LOW_COVERAGE: "the samples cover {coverage:.0%} of the CPU time; the rest was paused, or "
+    "in threads that block signals or end within 10 ms",
+    Code.LOAD_IMBALANCE: "Load balance {efficiency:percent}: rank {rank} spends {factor:times} the "
+    "mean {place}",
+    Code.STARTUP: "Starting the ranks and MPI takes {share:percent} of the time; --region "
+    "leaves it out",
+    Code.COMMUNICATION: "Communication efficiency {efficiency:percent}: even the busiest rank "
+    "loses {time_s:.3g} s{place}",
+    Code.SERIALISATION: "Serialisation efficiency {efficiency:percent}: even on an ideal network "
+    "ranks would wait{awaited}{place}",
+    Code.TRANSFER: "Transfer efficiency {efficiency:percent}: an ideal network would save "
+    "{time_s:.3g} s{place}",
+    Code.IDLE_THREADS: "Threads idle outside MPI for {share:percent} of their time",
+    Code.SERIAL_CODE: "Threads idle for {share:percent} of their time, while one runs serial code",
+    Code.THREAD_IMBALANCE: "Threads lose {share:percent} of their time inside parallel regions, to "
+    "waiting",
+    Code.IDLE_DEVICE: "Device orchestration {efficiency:percent}: even the busiest device has no "
+    "work for {time_s:.3g} s",
+    Code.EXPOSED_COPIES: "Device communication {efficiency:percent}: copies that no kernel hides "
+    "take {time_s:.3g} s{place}",
+    Code.DEVICE_IMBALANCE: "Device load balance {efficiency:percent}: {device} on {node} computes "
+    "for {factor:times} the mean",
+    Code.IO: "Input and output take {share:percent} of the time{place}",
+    Code.DECLARED_TRANSFERS: "Declared transfers take {share:percent} of the time{place}",
+    Code.IN_REGION: "in {region}",
+    Code.OUTSIDE_MPI: "outside MPI",
+    Code.OUTSIDE_MPI_AND_REGIONS: "outside MPI and all regions",
+    Code.MOSTLY_IN: ", most of all in {region}",
+    Code.COSTLIEST_CALL: "; the costliest call is {function}",
+    Code.MOST_AWAITED: ", longest for rank {rank}",
+}
+
+
+def _ranks(numbers: list[int]) -> str:
+    if len(numbers) > _MOST_LISTED_RANKS:
+        return f"{len(numbers)} ranks"
+    return f"rank{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+
+
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "ranks": _ranks,
+    "some": some,
+    "percent": lambda fraction: f"{100 * fraction:.0f} %",
+    "times": lambda factor: f"{factor:.{1 if factor >= 1.15 else 2}f} times",
+}
+
+
+class _Formatter(string.Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if value is None or isinstance(value, Note):
+            return worded(value) if value else ""
+        return (
+            _FORMATS[format_spec](value) if format_spec in _FORMATS else format(value, format_spec)
+        )
+
+
+def worded(note: Note) -> str:
+    return _Formatter().vformat(_WORDS[note.code], (), note.data)
+
+
+def sentences(notes: Iterable[Note]) -> list[str]:
+    return [worded(note) for note in notes]
