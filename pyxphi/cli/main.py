@@ -1,5 +1,6 @@
 """Chooses the verb and runs it."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _dispatch(arguments: Sequence[str]) -> int:
     verb = _verb_parser().parse_args(arguments[:1]).verb
     module_name, summary = VERBS[verb]
+    if verb != "record":  # the user's program runs in that process
+        # Full collections free nothing here, and would take a quarter of a large report's time.
+        gc.set_threshold(*gc.get_threshold()[:2], 1000)
     module = importlib.import_module(f"pyxphi.cli.{module_name}")
     parser = Parser(prog=f"pyxphi {verb}", description=summary)
     module.add_arguments(parser)

@@ -83,11 +83,8 @@ class Hdf5Log(RankLog):
             self._notes[name.removeprefix(_NOTES)] = [json.loads(note) for note in _all_rows(item)]
         elif "time_columns" in attributes:
             (dtype, _), (length,) = _in_memory(item.get_type().encode()), item.shape
-            columns = tuple(
-                Column(column, dtype[column].str[1:], unit, column in attributes["time_columns"])
-                for column, unit in zip(dtype.names, attributes["column_units"], strict=True)
-            )
-            self._schemas[name] = Table(name, columns, attributes["description"])
+            units, times = (tuple(attributes[it]) for it in ("column_units", "time_columns"))
+            self._schemas[name] = _schema(name, dtype, units, times, attributes["description"])
             self._lengths[name] = length
             self._chunks[name] = chunk_index(item, dtype, length) if length else None
 
@@ -152,6 +149,18 @@ def _in_memory(encoded_type: bytes) -> tuple[Any, h5t.TypeID]:
     """Translating a type takes longer than reading a value, and all files have the same few."""
     dtype = h5t.decode(encoded_type).dtype
     return dtype, h5t.py_create(dtype)
+
+
+@functools.lru_cache(256)
+def _schema(
+    name: str, dtype: Any, units: tuple[str, ...], time_columns: tuple[str, ...], description: str
+) -> Table:
+    """Returns one object for all ranks' equal schemas, which saves much of pickling a log."""
+    columns = tuple(
+        Column(column, dtype[column].str[1:], unit, column in time_columns)
+        for column, unit in zip(dtype.names, units, strict=True)
+    )
+    return Table(name, columns, description)
 
 
 def _call_paths(rows: list[Any]) -> CallPaths:

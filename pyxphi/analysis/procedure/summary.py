@@ -16,6 +16,7 @@ from pyxphi.analysis.procedure.amounts import Amounts, RankAmounts, Terms, rank_
 from pyxphi.analysis.procedure.formulas import Quantities, quantities_of
 from pyxphi.analysis.procedure.powers import Energies, FittedPower, Meter, MeterName, meters_of
 from pyxphi.analysis.window import RunInWindow
+from pyxphi.log.tables.regions import WORK
 
 _ENOUGH_SAMPLES = 100
 _SHORTEST_BASELINE_S = 10.0
@@ -46,7 +47,8 @@ def procedure_of(
 ) -> Procedure:
     numbers, window_s = [rank.number for rank in run.ranks], run.window.length_s
     of_offloads = (each.total for each in offloads.by_rank)
-    by_rank = list(run.logs.map(partial(rank_amounts, given), run.ranks, of_offloads, counts))
+    map_ = run.logs.map_reading(WORK)
+    by_rank = list(map_(partial(rank_amounts, given), run.ranks, of_offloads, counts))
     amounts, terms = [each.amounts for each in by_rank], _with_declared_work(by_rank)
     meters = meters_of(energy.attribution)
     energies = list(_energies(dict(zip(numbers, by_rank, strict=True)), meters, energy, window_s))
