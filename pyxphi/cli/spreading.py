@@ -58,14 +58,11 @@ class _Team:
     def map(self, function: Callable[..., _Result], /, *items: Iterable[Any]) -> Iterator[_Result]:
         """Deals the items out in turns, and yields the results in the items' order."""
         rows, size = zip(*items, strict=True), self.comm.size
-        turns = iter(lambda: list(itertools.islice(rows, size * _ITEMS_PER_TURN)), [])
-        next_turn = next(turns, [])
-        while turn := next_turn:
+        while turn := list(itertools.islice(rows, size * _ITEMS_PER_TURN)):
             self._wait_for_all()
             sends = [self.comm.isend((function, turn[n::size]), n) for n in range(1, size)]
             type(sends[0]).waitall(sends)
             own = _attempts(function, turn[::size])
-            next_turn = next(turns, [])  # making items can take long, so the others work meanwhile
             self._wait_for_all()
             by_process = [own, *(self.comm.recv(source=n) for n in range(1, size))]
             for number in range(len(turn)):

@@ -20,8 +20,11 @@ RATES = {"flops_per_s": 1e10, "triad_bytes_per_s": 1e9, "update_bytes_per_s": 2e
 CEILINGS = {"cpus": [0], "instruction_set": "avx2", "all_cpus": RATES, "one_cpu": RATES}
 
 
-def write_generated_run(folder, seed):
-    """Returns the regions' names. Each feature is drawn for the run, and may lack on a rank."""
+def write_generated_run(folder, seed, is_reversed=False):
+    """Returns the regions' names. Each feature is drawn for the run, and may lack on a rank.
+
+    `is_reversed` numbers the ranks from the other end, in a run without MPI calls.
+    """
     rng = np.random.default_rng(seed)
     size, end_s = int(rng.choice([1, 1, 2, 3, 10])), float(rng.choice([0, 1e-6, 0.05, 2, 2, 2]))
     features = [feature for feature in FEATURES if rng.uniform() < 0.5]
@@ -48,7 +51,7 @@ def write_generated_run(folder, seed):
         programs = [_program(rank, size, end_s, rng, has_flaws) for rank in range(size)]
         mpi_logs.write_programs(folder, programs, end_s, each=each)
     else:
-        for rank, log in enumerate(each):
+        for rank, log in enumerate(each[::-1] if is_reversed else each):
             write_rank(folder, rank, size=size, **log)
     if has_flaws and size > 1 and rng.uniform() < 0.3:
         log_path(folder, size - 1).write_bytes(b"") if seed % 2 else log_path(folder, 0).unlink()

@@ -9,7 +9,7 @@ from pyxphi.analysis.counters.by_region import PathCounts, RankCounts
 from pyxphi.analysis.counters.process import process_count
 from pyxphi.analysis.figure import ZERO, Figure, Quality, Unavailable, Value, total
 from pyxphi.analysis.mpi.breakdown import Breakdown, RankTime
-from pyxphi.analysis.mpi.call_time import CallTime, LoadedCalls
+from pyxphi.analysis.mpi.call_time import CallTime
 from pyxphi.analysis.window import RankInWindow, RunInWindow
 from pyxphi.log.tables.counters import Role
 from pyxphi.log.tables.mpi import MPI_GROUP
@@ -60,7 +60,7 @@ def _rank_counts(
     if in_regions := _counts_of_regions(rank, time, counts, time.useful_ns.value):
         return in_regions
     if is_traced:  # an unchanged program has the periodic readings too
-        in_calls = CallTime(rank, world_size, LoadedCalls()).spans
+        in_calls = CallTime(rank, world_size).spans
         if all(sampled := [process_count(rank, role, rank.scope, in_calls) for role in _ROLES]):
             return sampled
     return Unavailable(

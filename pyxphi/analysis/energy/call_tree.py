@@ -81,18 +81,22 @@ def call_tree(run: RunInWindow, most_states: int, least_s: float) -> CallTree:
     own_s[0] = max(run.window.length_s * len(run.ranks) - own_s.sum(), 0.0)
 
     worthwhile = max(1 + int(np.sum(total_s >= least_s)), FEWEST_STATES)
-    is_pooled = _pool(paths.parent, total_s, min(worthwhile, most_states))
+    is_pooled = _pool(paths, total_s, min(worthwhile, most_states))
     state = np.cumsum(~is_pooled) - 1
     for node in np.flatnonzero(is_pooled):
         state[node] = state[paths.parent[node]]
     return CallTree(paths, state, is_pooled, node_of_path, inside_calls + own_s > 0, own_s)
 
 
-def _pool(parents: Ints, total_s: Floats, most_states: int) -> Bools:
+def _pool(paths: CallPaths, total_s: Floats, most_states: int) -> Bools:
     """Pools the shortest nodes, and never a parent without its children."""
-    weight = total_s.copy()
+    weight, parents = total_s.copy(), paths.parent
     for node in range(len(weight) - 1, 0, -1):
         weight[parents[node]] = max(weight[parents[node]], weight[node])
     is_pooled = np.ones(len(weight), dtype=bool)
-    is_pooled[np.argsort(-weight, kind="stable")[:most_states]] = False
+    # Names break ties, since the nodes' order follows that of the ranks.
+    ranked = sorted(
+        zip((-weight).round(9), paths.depth, paths.name, range(len(paths)), strict=True)
+    )
+    is_pooled[[node for *_, node in ranked[:most_states]]] = False
     return is_pooled

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from pyxphi.analysis._sums import add_overlaps
 from pyxphi.analysis.arrays import Floats, Ints
 from pyxphi.analysis.figure import Figure, Unavailable, Value
-from pyxphi.analysis.mpi.call_time import CallTime, LoadedCalls
+from pyxphi.analysis.logs import map_here
+from pyxphi.analysis.mpi.call_time import CallTime
 from pyxphi.analysis.mpi.replay import Replay, why_not_whole
 from pyxphi.analysis.mpi.setup import Startup
-from pyxphi.analysis.mpi.trace import why_untraced
+from pyxphi.analysis.mpi.trace import MpiTrace, why_untraced
 from pyxphi.analysis.mpi.waits import Waits
 from pyxphi.analysis.pop.thread_time import ThreadTime, thread_time
 from pyxphi.analysis.spans import Spans
@@ -60,9 +61,9 @@ def breakdown_of(run: RunInWindow, replay: Replay | Unavailable) -> Breakdown:
     wait_rows: list[Floats] = []
     if untraced is None:
         waiting = _waiting(run, replay.waits if replay else replay, wait_rows)
-        loaded = LoadedCalls(replay.trace if replay else None)
-        from_calls = partial(_from_calls, logs.size, logs.running, loaded)
-        ranks = list(logs.map(from_calls, run.ranks, waiting))
+        # Sending a replay's waits to other processes would take longer than summing them here.
+        trace, map_ = (replay.trace, map_here) if replay else (None, logs.map)
+        ranks = list(map_(partial(_from_calls, logs.size, logs.running, trace), run.ranks, waiting))
         if run.window.region is None and logs.setup.startups:
             ranks = list(map(_with_even_launch, ranks, run.ranks, logs.setup.startups))
     else:
@@ -105,9 +106,13 @@ def _waiting(
 
 
 def _from_calls(
-    world_size: int, running: set[int], loaded: LoadedCalls, rank: RankInWindow, waits: list[Spans]
+    world_size: int,
+    running: set[int],
+    trace: MpiTrace | None,
+    rank: RankInWindow,
+    waits: list[Spans],
 ) -> RankTime:
-    calls = CallTime(rank, world_size, loaded)
+    calls = CallTime(rank, world_size, trace)
     path_ns, path_mpi_ns, *with_waits = _self_times(rank, [calls.spans, *waits])
     waiting_ns, critical_ns = with_waits or (path_ns * 0, path_ns)
     before_ns = rank.window.overlap_ns(0, rank.begin_ns) if rank.window.region is None else 0

@@ -1,8 +1,5 @@
 """One pass over a rank's MPI calls: when it was in them, and what they were."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from pyxphi.analysis._sums import CallSums
@@ -19,21 +16,12 @@ NEGLIGIBLE_SHARE = 0.01
 _OUTSIDE_THE_PAUSE = "choose a --region that lies outside the pause"
 
 
-@dataclass(frozen=True)
-class LoadedCalls:
-    """The trace, if this process has loaded it. Another process reads a rank's log instead."""
-
-    trace: MpiTrace | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LoadedCalls, ()
-
-
 class CallTime:
     """The calls within a rank's scope. `spans` are those of its first thread."""
 
-    def __init__(self, rank: RankInWindow, world_size: int, loaded: LoadedCalls) -> None:
-        self._rank, scope, trace = rank, rank.scope, loaded.trace
+    def __init__(self, rank: RankInWindow, world_size: int, trace: MpiTrace | None = None) -> None:
+        """Reads the calls from the rank's log, unless `trace` holds them already."""
+        self._rank, scope = rank, rank.scope
         catalogue = trace.catalogue if trace else Catalogue()
         batches = trace.batches(rank.number) if trace else catalogue.renumbered_batches(rank)
         by_function = np.zeros((catalogue.number_functions(rank).max() + 1, 3), np.int64)
