@@ -14,7 +14,7 @@ _NOT_MEASURED = Unavailable("the machine's ceilings were not measured", "record 
 @final
 @dataclass(frozen=True)
 class Ceilings:
-    """Those of all the job's CPUs together, and of one CPU alone on the slowest node."""
+    """The roofline's ceilings of all the job's CPUs, and of one CPU on the slowest node."""
 
     cpus: int
     instruction_set: str

@@ -107,7 +107,7 @@ def open_run(folder: str | os.PathLike[str], map_: Map = map_here) -> RunLogs:
     opened = dict(zip(present, map_(partial(_open_or_say_why, folder), present), strict=True))
     problems = [each for each in opened.values() if isinstance(each, str)]
     logs = {number: each for number, each in opened.items() if not isinstance(each, str)}
-    for number, problem in _strangers({number: log for number, (log, _) in logs.items()}):
+    for number, problem in _foreign_logs({number: log for number, (log, _) in logs.items()}):
         problems.append(problem)
         del logs[number]
     size = max((int(log.attrs()["size"]) for log, _ in logs.values()), default=0)
@@ -138,7 +138,7 @@ def _open_or_say_why(folder: Path, number: int) -> tuple[RankLog, Rows] | str:
         return str(error)
 
 
-def _strangers(logs: dict[int, RankLog]) -> Iterator[tuple[int, str]]:
+def _foreign_logs(logs: dict[int, RankLog]) -> Iterator[tuple[int, str]]:
     """Yields the files of other runs or ranks, which would give plausible, wrong sums."""
     run_ids = Counter(log.attrs().get("run_id") for log in logs.values() if "rank" in log.attrs())
     run_id = run_ids.most_common(1)[0][0] if run_ids else None

@@ -20,7 +20,7 @@ _NO_ATOM_STEPS = Unavailable(
 
 @dataclass(frozen=True)
 class Overview:
-    """docs/report.md explains the fields."""
+    """A run's size, window and state. docs/report.md explains the fields."""
 
     ranks: int
     ranks_read: int

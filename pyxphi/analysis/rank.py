@@ -30,7 +30,7 @@ class AlignedRank:
 
     @property
     def is_complete(self) -> bool:
-        """False if the rank was killed or is still running."""
+        """Whether the rank has ended by itself, and was neither killed nor is still running."""
         return bool(self.log.attrs().get("complete"))
 
     @property

@@ -56,7 +56,7 @@ class FileListing:
 
 @dataclass(frozen=True)
 class SampledProfile:
-    """docs/sampling.md explains the fields."""
+    """The samples' shares by function and by line. docs/sampling.md explains the fields."""
 
     event: str | None
     samples: int | None

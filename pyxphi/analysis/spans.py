@@ -62,7 +62,7 @@ class Spans:
         return lengths_ns
 
     def contains(self, times_ns: ArrayLike) -> NDArray[np.bool_]:
-        """Both ends of an interval count as inside."""
+        """Marks the times that lie in an interval, of which both ends count as inside."""
         times = np.asarray(times_ns, np.int64)
         is_inside = np.empty(times.shape, np.bool_)
         _loops.fill_contained(self, times.reshape(-1), is_inside.reshape(-1).view(np.uint8))

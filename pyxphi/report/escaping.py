@@ -10,8 +10,8 @@ def spreadsheet_text(text: str) -> str:
 
 
 def terminal_text(text: str) -> str:
-    """Control characters, which could move the cursor or forge lines, are spelled out.
+    """Spells out control characters, which could move the cursor or forge lines.
 
-    Hand the result to rich as a `Text`, or through `report.terminal`, so that it is not markup.
+    Hand the result to rich as a `Text`, so that it is not read as markup.
     """
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

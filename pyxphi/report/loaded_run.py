@@ -43,7 +43,7 @@ class Run:
 
     @property
     def complete(self) -> bool:
-        """False if the run was killed or is still running, or if a rank's log cannot be read."""
+        """Whether the run has ended without being killed, and every rank's log can be read."""
         return self._logs.complete
 
     @property

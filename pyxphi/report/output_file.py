@@ -13,7 +13,7 @@ _HDF5_SIGNATURE = b"\x89HDF"
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
-    """UTF-8 text, with line ends as they are written."""
+    """Gives a UTF-8 file that takes the place of `path` once it is whole. Line ends are kept."""
     is_stream = path.exists() and not path.is_file()  # such as /dev/stdout
     final = path if is_stream else path.resolve()
     partial = final if is_stream else final.with_name(f".{final.name}.{os.getpid()}.partial")

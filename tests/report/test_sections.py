@@ -180,3 +180,16 @@ sys.exit(pyxphi.cli.main(["report", sys.argv[1], "--json"]))
     result = run(sys.executable, "-c", program, tmp_path, status=1)
     (message,) = result.stderr.splitlines()
     assert message.startswith("pyxphi: error: out of memory")
+
+
+def test_modelled_joules_are_shown_without_an_interval(tmp_path, capsys):
+    for source in ("measured", "modelled"):
+        power = power_log([steady_sensor(100, 10)])
+        for described in power["attrs"].values():
+            described["source"] = source
+        write_rank(tmp_path / source, regions=[("a", 0, 4), ("b", 4, 10)], **power)
+        for text in (
+            words_of(capsys, tmp_path / source, "--show", "energy"),
+            page_of(tmp_path / source),
+        ):
+            assert ("95 % interval" in text) == (source == "measured")

@@ -36,15 +36,15 @@ class Activity:
     instant: Floats  # the loads at a sample of moments
     main_states: Ints
     calls: list[Curves]  # per rank and second, in the columns of `Threads.calls`
-    call_s: Floats  # per main state, its own time per call
+    call_s: Floats  # per main state, its self time per call
     ranks: int
-    visitors: Floats  # per state, how many of the ranks were ever in it
+    ranks_in_state: Floats  # per state, how many of the ranks were ever in it
     tree_states: Ints  # per state, the state of the call tree to which its joules go
-    is_leaf: Bools  # per main state: its calls are all its own time
+    is_leaf: Bools  # per main state: its calls are all its self time
 
     @property
     def states(self) -> int:
-        return len(self.visitors)
+        return len(self.ranks_in_state)
 
     @property
     def follows_device(self) -> bool:
@@ -96,8 +96,8 @@ class Sharers:
     @cached_property
     def on_the_host(self) -> Activity:
         own_s, calls = self._own_s_and_calls
-        visitors = np.count_nonzero(own_s, axis=0).astype(np.float64)
-        visitors[visitors == 0] = self.count
+        ranks_in_state = np.count_nonzero(own_s, axis=0).astype(np.float64)
+        ranks_in_state[ranks_in_state == 0] = self.count
         loads = [self._host_loads(each.mean) for each in self._threads]
         main = _longest(own_s.sum(axis=0))
         return self._activity(
@@ -108,7 +108,7 @@ class Sharers:
                 self._threads[0].curves_of_calls(self.count),
                 own_s.sum(axis=0)[main] / calls[main],
             ),
-            visitors,
+            ranks_in_state,
             np.arange(self.tree.states),
         )
 
@@ -155,10 +155,13 @@ class Sharers:
         loads: list[Floats],
         instant: Floats,
         main: tuple[Ints, list[Curves], Floats],
-        visitors: Floats,
+        ranks_in_state: Floats,
         tree_states: Ints,
     ) -> Activity:
-        """`loads` has the cells' means over the program, then over the window if it differs."""
+        """Turns the loads in the grid's cells into the curves that the fit reads.
+
+        `loads` has the cells' means over the program, then over the window if it differs.
+        """
         whole, inside = self._threads[0], self._threads[-1]
         curves = curves_of(whole.edges_ns, loads[0] * whole.cell_s, with_margins=True)
         window_loads = window_shares = curves
@@ -169,11 +172,11 @@ class Sharers:
             window_shares = curves_of(inside.edges_ns, shares * inside.cell_s)
         is_leaf = ~np.isin(main[0], self.tree.state[self.tree.paths.parent[~self.tree.is_pooled]])
         in_time = curves, window_loads, window_shares, instant
-        return Activity(*in_time, *main, self.count, visitors, tree_states, is_leaf)
+        return Activity(*in_time, *main, self.count, ranks_in_state, tree_states, is_leaf)
 
     @cached_property
     def _own_s_and_calls(self) -> tuple[Floats, Floats]:
-        """The program's own time per rank and state, and its calls per state."""
+        """The program's self time per rank and state, and its calls per state."""
         own_s, calls = np.zeros((len(self.ranks), self.tree.states)), np.zeros(self.tree.states)
         for row, rank in zip(own_s, self.ranks, strict=True):
             times = rank.program_times
@@ -219,7 +222,7 @@ class Sharers:
         return [tally.finish() for tally in tallies]
 
     def _work_on(self, device: SensedDevice) -> Iterator[tuple[Ints, Ints, Ints]]:
-        """Starts, ends, and twice the launching state, plus 1 for a copy."""
+        """Yields a device's work: starts, ends, and twice the launching state plus 1 for a copy."""
         for rank in self.ranks:
             state_of_path = self.tree.state[self.tree.node_of_path[rank.number]]
             for rows in device.intervals(rank):
@@ -233,7 +236,10 @@ def _longest(own_s: Floats) -> Ints:
 
 
 def _busy_or_resting(host: Floats, work: Floats, any_work: Floats, owners: Ints) -> Floats:
-    """Work that overlaps shares the device equally. The rest of its time follows the host."""
+    """Returns a device's loads: a column for each state of rest, and then for each kind of work.
+
+    Work that overlaps shares the device equally. The rest of its time follows the host.
+    """
     resting = np.maximum(1 - any_work.sum(axis=1, keepdims=True), 0)
     busy = work[:, 1:] * (1 - resting) / np.maximum(work.sum(axis=1, keepdims=True), 1e-12)
     # Within a cell, the busy time is most likely the time that the host spent in the offload.

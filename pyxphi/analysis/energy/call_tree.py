@@ -40,7 +40,7 @@ class CallTree:
         )
 
     def parts_of(self, nodes: Bools) -> Floats:
-        """The fraction of each state that is the own time of `nodes`."""
+        """The fraction of each state that is the self time of `nodes`."""
         return np.minimum(np.bincount(self.state, self.fractions * nodes), 1.0)
 
     def by_state(self, rank: int, by_path: Floats | Ints) -> Floats:

@@ -88,7 +88,7 @@ class StateJoules:
         )
 
     def moved_to(self, energy_j: Floats) -> "StateJoules":
-        """Other joules than the fit gave, with intervals widened by as much as they moved."""
+        """Returns these joules in the place of the fitted ones, with intervals widened to match."""
         shift_j = (energy_j - self.energy_j) / 2
         return replace(
             self, energy_j=energy_j, covariance=self.covariance + np.outer(shift_j, shift_j)
@@ -128,7 +128,10 @@ class Estimate:
         return self.sums(np.ones((1, len(self.share_s))))
 
     def sums(self, parts: Floats) -> Sums:
-        """`parts` has a row per sum, holding the fraction of each state's time that it takes."""
+        """Returns weighted sums of the states' joules, with their intervals.
+
+        `parts` has a row per sum, holding the fraction of each state's time that it takes.
+        """
         share_s, gap_s, (least_w, most_w) = parts @ self.share_s, parts @ self.gap_s, self.range_w
         energy_j, (low_j, high_j) = parts @ self.energy_j, self._bounds_j(parts)
         # Nothing says how a state's joules divide between the parts of its time.

@@ -55,7 +55,7 @@ class Noise:
 
     @property
     def power_variance(self) -> Floats:
-        """Per reading, without the error of its time and with one step of the walk."""
+        """Each reading's variance, without the error of its time and with one step of the walk."""
         return np.asarray(self.variances[[0, 1, 3]] @ self.power_guesses)
 
     def _weighted_steps(self, rows: Floats) -> Floats:
@@ -160,12 +160,12 @@ def guessed_noise(
     response: Response,
     level: Floats,
     slope_per_s: Floats,
-    spread: Floats,
+    within_variance: Floats,
     cell_s: Floats,
 ) -> Noise:
     """The noise at its guessed variances, for readings of this level and slope.
 
-    `spread` is the variance of the power within each row, and `cell_s` the length of its cell.
+    `within_variance` is that of the power within each row, and `cell_s` the length of its cell.
     """
     overlaps, amplitude = _overlaps(updates, response), _USUAL_NOISE * level
     own, walk = np.zeros_like(overlaps), np.zeros((len(overlaps) + 1, len(updates)))
@@ -180,7 +180,7 @@ def guessed_noise(
     binning = (rate * _BINNING * cell_s * (cell_s > updates.sampling_s / 4)) ** 2
     unseen_s = max(updates.spacing_s - response.window_s, 0) * (not updates.is_counter)
     blurred = (level * _BLURRED * response.window_s / updates.length_s) ** 2
-    merging = (spread * unseen_s / updates.length_s + blurred) * (updates.mean_over_s > 0)
+    merging = (within_variance * unseen_s / updates.length_s + blurred) * (updates.mean_over_s > 0)
     guesses = np.array([own[0], fluctuation[0], walk[0]]), jitter
     return Noise(updates, bands, np.ones(4), *guesses, binning, merging, np.zeros_like(walk))
 
@@ -198,7 +198,10 @@ def _differenced(band: Floats) -> Floats:
 
 
 def _timing_band(updates: Updates, variance: Floats, width: int) -> Floats:
-    """From the variance of each update. What a mean gains at its end, the next row loses."""
+    """Returns the banded covariance that errors in the updates' times give the readings.
+
+    What a mean gains at its end, the next row loses.
+    """
     band, is_mean = np.zeros((width, len(updates))), updates.mean_over_s > 0
     gain = np.where(is_mean, 1 / updates.length_s, 1)
     loss = (is_mean[:-1] & is_mean[1:] & updates.adjoins_next) * gain[1:]

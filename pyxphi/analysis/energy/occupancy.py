@@ -94,11 +94,14 @@ class Tally:
         self._call_edges = np.zeros((cells, 2 * main_states))
 
     def _place(self, time_ns: Ints) -> Ints:
-        """Time on a clock that runs only within the window."""
+        """Returns times on a clock that runs only within the window."""
         return time_ns if self._window is None else self._window.length_before_ns(time_ns)
 
     def add(self, start_ns: Ints, end_ns: Ints, keys: NDArray[np.uint32], routes: Ints) -> None:
-        """A key's route is its state, its parent's state, and its number among the main states."""
+        """Adds calls to the time that each state has in each cell.
+
+        A key's route is its state, its parent's state, and its number among the main states.
+        """
         calls = self._places_ns, self._place(start_ns), self._place(end_ns), keys, routes
         sums = self._steps, self._call_steps, self._call_edges, self._shift, self._instant_steps
         _loops.add_calls(*calls, *sums)
@@ -118,7 +121,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Threads:
-    """The threads in each state's own time. The column of OUTSIDE is 0."""
+    """The threads in each state's self time. The column of OUTSIDE is 0."""
 
     edges_ns: Ints
     cell_s: Floats  # a column: each cell's time within the window

@@ -108,8 +108,8 @@ class Regression:
         residuals, fitted_share = target - loads @ powers, 0.0
         slope_per_s = changes[0] @ powers / self._steps_s[0, 0]
         cell_s = self.activity.loads.cell_s(updates.end_s - response.lag_s)
-        spread = np.maximum(loads @ powers**2 - (loads @ powers) ** 2, 0)
-        noise = guessed_noise(updates, response, level, slope_per_s, spread, cell_s)
+        within_variance = np.maximum(loads @ powers**2 - (loads @ powers) ** 2, 0)
+        noise = guessed_noise(updates, response, level, slope_per_s, within_variance, cell_s)
         noise = noise.as_large_as(residuals)
         variances = np.where(np.isin(list(Term), list(SIZES)), _FIRST_VARIANCE, 1)
         whitened, whitened_target = np.empty_like(design), np.empty((len(target), 1))
@@ -167,7 +167,7 @@ class Regression:
         """Each coefficient's standard deviation before the readings are seen."""
         guesses = np.array([SIZES.get(term, (1.0,))[0] for term in Term])[terms]
         # One rank of many can change a sensor's power as much as all of them together.
-        visits = np.append(self.activity.ranks / self.activity.visitors, [1, 1])
+        visits = np.append(self.activity.ranks / self.activity.ranks_in_state, [1, 1])
         guesses[terms == Term.POWER] = self.peak * visits
         guesses[terms == Term.RESPONSE] = 2 / _RESPONSE_STEPS
         return guesses

@@ -88,7 +88,7 @@ class Prior:
         return Response(*np.clip(parameters, self.low, self.high).tolist())
 
     def deviance(self, response: Response | Floats) -> Floats:
-        """Of one response, or of each in an array."""
+        """Returns the prior's deviance of one response, or of each in an array."""
         return np.asarray(np.sum(self.residuals(response) ** 2, axis=-1))
 
 

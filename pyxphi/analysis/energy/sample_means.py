@@ -28,7 +28,7 @@ _ByClass = tuple[Floats, Ints]  # the sum and the number of the samples, per sen
 
 
 class Phase(IntEnum):
-    """What a path's own time is to the procedure."""
+    """What a path's self time is to the procedure."""
 
     OUTSIDE = 0
     COMPUTE = 1
@@ -73,7 +73,7 @@ class SampleMeans:
         devices: list[SensedDevice | None],
         window: Window,
     ) -> None:
-        """`devices` has None for each of the host's sensors."""
+        """Takes each sensor with the device that it measures, or with None for the host."""
         self._devices, self._window = devices, window
         times_ns, watts = zip(*(_samples(series, window) for series in sensors), strict=True)
         time_ns = np.concatenate(times_ns)

@@ -50,7 +50,10 @@ class _QuickModel:
     correlation: float = 0.0
 
     def residuals(self, response: Response | None) -> Floats:
-        """In units of the mean power. With no response, all states draw the same."""
+        """Returns the fit's residuals, in units of the mean power.
+
+        With no response, all states draw the same.
+        """
         if response is None:
             return np.asarray(self._target - self._target.mean())
         design = response.seen(self.activity.loads, self.updates)
@@ -99,7 +102,7 @@ class _QuickModel:
         return np.asarray(deviances / temperature + prior.deviance(np.array(responses)))
 
     def power_variances(self, response: Response) -> Floats:
-        """Per main state, in units of the noise's variance."""
+        """Returns the variance of each main state's power, in units of the noise's variance."""
         covariance = unit_covariance(response.seen(self.activity.loads, self.updates))
         return np.asarray(covariance.diagonal()[self.activity.main_states])
 
@@ -215,7 +218,7 @@ def _refined(model: _QuickModel, prior: Prior, start: Response) -> Response:
 def _blind(
     model: _QuickModel, prior: Prior, minima: list[Response], others: list[Response]
 ) -> list[Response]:
-    """Those of `others` under which level readings say nothing, and which are not ruled out.
+    """Returns the responses in `others` that would hide the phases, and are not ruled out.
 
     A window that spans whole steps of a loop hides its phases, and refining slides off such a
     window. Only the loop's own readings may rule it out, not those of a device that is warming up.

@@ -36,7 +36,7 @@ class Energy:
 
     @cached_property
     def balances(self) -> Mapping[str, Balance]:
-        """By scope. The last one covers the most."""
+        """The joules by region of each scope. The last one covers the most."""
         return {
             scope: balance_of(self.attribution, sensors, self._quality(scope))
             for scope, sensors in self.scopes.items()

@@ -91,7 +91,7 @@ def hybrid_of(
 
 
 class _Times:
-    """Nanoseconds, in arrays by rank. Means over ranks are weighted by their threads."""
+    """The hybrid metrics' terms, in ns by rank. Means over ranks are weighted by their threads."""
 
     def __init__(self, outside_mpi: Floats, teams: Sequence[ThreadTime], runtime: float) -> None:
         self._teams, self._runtime, self._outside_mpi = teams, runtime, outside_mpi

@@ -20,7 +20,7 @@ class Excerpts:
 
     @property
     def bin_s(self) -> float:
-        """0 where the excerpts are the whole program."""
+        """The length of a bin. It is 0 where the excerpts are the whole program."""
         return max(self.end_s - self.begin_s - self.full_s, 0.0) / self.bins
 
     def bin_of(self, time_s: Floats) -> Ints:

@@ -134,7 +134,7 @@ def _mirrors(pieces: Sequence[_Piece]) -> list[Description]:
 
 
 def _is_mirror(one: _Piece, other: _Piece) -> bool:
-    """Two views of one counter agree at almost every reading, and do not drift apart."""
+    """Whether two tables show one counter: they agree at almost every reading, without drift."""
     column = one.description.value_columns[0]
     mine, theirs = (each.first_rows[each.first_rows["status"] == 0] for each in (one, other))
     if len(other) > BATCH_ROWS and len(theirs):

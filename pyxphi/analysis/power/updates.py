@@ -61,7 +61,7 @@ class Updates:
 
     @cached_property
     def adjoins_next(self) -> Bools:
-        """For all rows but the last."""
+        """Whether each row, other than the last, ends where the next begins."""
         return np.asarray(self.end_s[:-1] == self.start_s[1:])
 
     @cached_property

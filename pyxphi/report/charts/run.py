@@ -29,8 +29,8 @@ _SCOPE_COLOURS = {"host": "#8fa3b8", "accelerator": "#d98c5f", BOTH: "#4f6478"}
 
 def energy_chart(energy: Energy) -> Chart | None:
     """Draws a bar for each region and scope, ranked by the scopes' sum."""
-    ranked = list([*energy.balances.values()][-1].largest_first)
-    shown, scopes = ranked[:_MOST_ENERGY_BARS], len(energy.balances)
+    ranked = [*energy.balances.values()][-1].largest_first
+    shown, scopes = [*ranked][:_MOST_ENERGY_BARS], len(energy.balances)
     if not energy.attribution.names or not shown:
         return None
     plot = new_figure(
@@ -44,6 +44,8 @@ def energy_chart(energy: Energy) -> Chart | None:
         places = np.arange(len(shown)) + 0.76 * ((number + 0.5) / scopes - 0.5)
         plot.add_traces(_energy_traces(scope, balance, shown, places.tolist(), 0.76 / scopes))
     caption = "Whiskers are 95 % intervals; one without a bar is unresolved."
+    if all(it.low_j == it.high_j for it in ranked.values()):
+        caption = "These joules have no intervals."
     if len(ranked) > len(shown):
         caption += f" These are the largest {len(shown)} of {len(ranked):,}."
     return Chart(plot, caption)

@@ -45,12 +45,14 @@ def _details(report: Report) -> Iterator[Block]:
 
 def _balance(scope: str, balance: Balance) -> Iterator[Block]:
     regions = balance.largest_first
-    columns = [Column("region"), numbers("J"), numbers("95 % interval"), numbers("self J")]
+    has_intervals = any(it.low_j < it.high_j for it in regions.values())  # a model has none
+    columns = [Column("region"), numbers("J"), *[numbers("95 % interval")] * has_intervals]
+    columns += [numbers("self J")]
     columns += [numbers("dynamic J")] * bool(balance.baseline_j)
     columns += [numbers("mean W", is_optional=True), numbers("method")]
     rows = [
         [
-            *(name, it.energy_j, _bounds(it)),
+            *(name, it.energy_j, *[_bounds(it)] * has_intervals),
             "n/a" if it.own.energy_j is None else Value(it.own.energy_j, it.quality),
             *[it.dynamic_j] * bool(balance.baseline_j),
             *(it.power_w, it.method + "=" * it.split_equally),
