@@ -20,6 +20,12 @@ _SETTINGS = (
     *("command", "imported_from", "metadata", "options", "environment", "cpu", "system"),
     *("mpi_library", "python_version", "package_versions", "pyxphi_version"),
 )
+_DOUBTS_ABOUT_A_TOTAL = {
+    Code.TOTALS_FITTED,
+    Code.BELOW_RESOLUTION,
+    Code.SHARED_BOARD,
+    Code.METER_DISAGREES,
+}
 _ALONE = Unavailable("there is no other run", "name two runs or more")
 
 
@@ -120,12 +126,13 @@ def _measure(folder: str, region: str | None, logs: RunLogs) -> MeasuredRun:
             hybrid, openmp = tree.parallel_efficiency, tree.openmp_parallel_efficiency
         instructions, cycles = useful_counts(results.run, results.breakdown, results.counts_by_rank)
     estimates = [note(Code.COUNTS_ESTIMATED)] if cycles.quality & Quality.ESTIMATED else []
+    doubts = [each for each in energy.notes if each.code in _DOUBTS_ABOUT_A_TOTAL]
     return MeasuredRun(
         folder=folder,
         ranks=logs.size,
         ranks_read=len(logs.ranks),
         nodes=len(logs.nodes),
-        threads=pop.hybrid.threads if pop.hybrid else logs.size,
+        threads=logs.size + sum(time.team.threads - 1 for time in results.breakdown.ranks),
         complete=logs.complete,
         why_unfinished=unfinished,
         energy_source=energy.source,
@@ -144,7 +151,7 @@ def _measure(folder: str, region: str | None, logs: RunLogs) -> MeasuredRun:
         ),
         pop=pop,
         regions=results.regions,
-        notes=[*caveats(logs), *energy.lacks, *pop.notes, *estimates],
+        notes=[*caveats(logs), *energy.lacks, *doubts, *pop.notes, *estimates],
         settings=_settings_of(logs),
     )
 

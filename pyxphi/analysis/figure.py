@@ -18,7 +18,7 @@ class Quality(IntFlag):
     MEASURED = 0
     MODELLED = 1  # it rests on a model, such as that of power or of an ideal network
     ESTIMATED = 2  # it was scaled up from a part, as multiplexed counts are
-    PARTIAL = 4  # something is missing from it, so it is too low
+    PARTIAL = 4  # a part is missing, so a sum is too low and a ratio to it too high
 
 
 @dataclass(frozen=True, slots=True)

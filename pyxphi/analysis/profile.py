@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pyxphi.analysis.arrays import NS_PER_S
-from pyxphi.analysis.window import RankInWindow, RunInWindow, spans_of
+from pyxphi.analysis.window import RunInWindow
 from pyxphi.log.tables.regions import KINDS, NO_PATH
 
 OUTSIDE_REGIONS = "(outside all regions)"
@@ -85,34 +85,34 @@ def call_edges(run: RunInWindow) -> dict[CallEdge, Times]:
 
 
 def region_tree(run: RunInWindow) -> RegionTree:
-    """Returns the calling tree, in which a recursive call is folded into the outermost one."""
-    paths, branch_of = run.paths, [NO_PATH]
+    """Returns the calling tree, in which a recursive call is folded into the outermost one.
+
+    What a recursive call calls hangs under its nearest caller that is not recursive, so that
+    siblings never overlap.
+    """
+    paths, branch_of, parent_for_children = run.paths, [NO_PATH], [NO_PATH]
     first_paths: dict[tuple[int, str], int] = {}
     members = defaultdict(list)
     for path, row in enumerate(paths.rows[1:], start=1):
-        caller = row.parent
-        while paths.recursive[path] and paths.name[caller] != row.name:
-            caller = paths.rows[caller].parent
-        key = branch_of[caller], row.name
-        branch_of.append(key[0] if paths.recursive[path] else first_paths.setdefault(key, path))
+        parent, caller = parent_for_children[row.parent], row.parent
+        if paths.recursive[path]:
+            while paths.name[caller] != row.name:
+                caller = paths.rows[caller].parent
+            branch_of.append(branch_of[caller])
+            parent_for_children.append(parent)
+        else:
+            branch_of.append(first_paths.setdefault((parent, row.name), path))
+            parent_for_children.append(branch_of[path])
         members[branch_of[path]].append(path)
     branches = {
-        key: Branch(paths.name[key], branch_of[paths.parent[key]] or None, times, members[key])
+        key: Branch(
+            paths.name[key], parent_for_children[paths.parent[key]] or None, times, members[key]
+        )
         for key, times in _grouped(run, branch_of).items()
     }
-    has_threads = any(len(rank.log.threads) > 1 for rank in run.ranks)
-    outside_s = list((run.logs.map if has_threads else map)(_outside_s, run.ranks))
-    total_s = sum(outside_s)
+    outside_s, total_s = run.outside_s, sum(run.outside_s)
     spread_s = min(outside_s), total_s / len(outside_s), max(outside_s)
     return RegionTree(branches, Times(0, 0, 0, total_s, total_s, *spread_s))
-
-
-def _outside_s(rank: RankInWindow) -> float:
-    is_top = rank.log.paths.depth == 0
-    inside_ns = int(rank.times.total_ns[is_top].sum())
-    if len(rank.log.threads) > 1:  # their regions may overlap
-        inside_ns = (spans_of(rank, is_top) & rank.window).length_ns
-    return max(rank.window.length_ns - inside_ns, 0) / NS_PER_S
 
 
 def _grouped(run: RunInWindow, keys: Iterable[_Key]) -> dict[_Key, Times]:

@@ -82,6 +82,12 @@ class RunInWindow:
             by_rank[rank.number] = np.array(own, np.int64)
         return CallPaths(list(numbers)), by_rank
 
+    @cached_property
+    def outside_s(self) -> list[float]:
+        """By rank, the part of the window in which none of its threads was in a region."""
+        has_threads = any(len(rank.log.threads) > 1 for rank in self.ranks)
+        return list((self.logs.map if has_threads else map)(_outside_s, self.ranks))
+
     def by_node(self) -> Iterator[list[RankInWindow]]:
         by_number = {rank.number: rank for rank in self.ranks}
         return ([by_number[rank.number] for rank in own] for own in self.logs.nodes.values())
@@ -128,6 +134,14 @@ def spans_of(rank: AlignedRank, is_wanted: Bools) -> Spans:
     for side in (starts_ns, ends_ns):
         side.resize(count, refcheck=False)
     return Spans(*union(starts_ns, ends_ns))
+
+
+def _outside_s(rank: RankInWindow) -> float:
+    is_top = rank.log.paths.depth == 0
+    inside_ns = int(rank.times.total_ns[is_top].sum())
+    if len(rank.log.threads) > 1:  # their regions may overlap
+        inside_ns = (spans_of(rank, is_top) & rank.window).length_ns
+    return max(rank.window.length_ns - inside_ns, 0) / NS_PER_S
 
 
 def _spans_inside(region: str, rank: AlignedRank) -> Spans:

@@ -3,6 +3,7 @@
 The first process runs the command as it would alone. The others only serve its `map`.
 """
 
+import contextlib
 import itertools
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,8 @@ from typing import Any, TypeVar
 from pyxphi.analysis.logs import Map, map_here
 from pyxphi.cli.mpi_mismatch import warn_of_hidden_site_mpi
 from pyxphi.errors import InputError, PyxphiError
+from pyxphi.notices import say
+from pyxphi.recording.aborting import abort_job
 from pyxphi.recording.launcher import current_launch
 from pyxphi.recording.placement import launch_mismatch
 from pyxphi.recording.world import wait_asleep
@@ -26,7 +29,8 @@ def run_spread(command: Callable[[Map], int]) -> int:
         return command(map_here)
     team = _Team(_started_mpi())
     if team.comm.rank:
-        return team.serve()
+        with _ending_the_job_on_failure():
+            return team.serve()
     status = 1
     try:
         status = command(team.map)
@@ -59,12 +63,13 @@ class _Team:
         """Deals the items out in turns, and yields the results in the items' order."""
         rows, size = zip(*items, strict=True), self.comm.size
         while turn := list(itertools.islice(rows, size * _ITEMS_PER_TURN)):
-            self._wait_for_all()
-            sends = [self.comm.isend((function, turn[n::size]), n) for n in range(1, size)]
-            type(sends[0]).waitall(sends)
-            own = _attempts(function, turn[::size])
-            self._wait_for_all()
-            by_process = [own, *(self.comm.recv(source=n) for n in range(1, size))]
+            with _ending_the_job_on_failure():
+                self._wait_for_all()
+                sends = [self.comm.isend((function, turn[n::size]), n) for n in range(1, size)]
+                type(sends[0]).waitall(sends)
+                own = _attempts(function, turn[::size])
+                self._wait_for_all()
+                by_process = [own, *(self.comm.recv(source=n) for n in range(1, size))]
             for number in range(len(turn)):
                 outcome = by_process[number % size][number // size]
                 if isinstance(outcome, Exception):  # the first, as one process would have met it
@@ -88,6 +93,17 @@ class _Team:
     def _wait_for_all(self) -> None:
         # MPI's own waits spin, and would slow the first process down where cores are shared.
         wait_asleep(self.comm.Ibarrier())
+
+
+@contextlib.contextmanager
+def _ending_the_job_on_failure() -> Iterator[None]:
+    """Guards an exchange, in the middle of which the other processes would wait for ever."""
+    try:
+        yield
+    except BaseException as error:
+        say(f"process {current_launch().rank} of the analysis stopped with {error!r}")
+        abort_job(1)
+        raise
 
 
 def _attempts(function: Callable[..., object], rows: list[tuple[Any, ...]]) -> list[object]:

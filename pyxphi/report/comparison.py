@@ -53,7 +53,7 @@ def _short_names(runs: Sequence[MeasuredRun]) -> list[str]:
 
 def _totals(comparison: Comparison, headings: Sequence[str]) -> Table:
     is_weak = comparison.scaling == "weak"
-    has_energy = any(run.measures.energy_j for run, _ in comparison.runs)
+    has_energy = any(run.energy_source for run, _ in comparison.runs)
 
     def column(run: MeasuredRun, scaling: Scaling) -> dict[str, Entry]:
         energy: dict[str, Entry] = {

@@ -9,14 +9,18 @@ from pyxphi.analysis import compare as comparing
 from pyxphi.cli.main import main
 from pyxphi.log.folder import log_path
 from pyxphi.log.tables.counters import HOST
-from pyxphi.log.tables.power import Description
 from pyxphi.report import json_shapes  # noqa: F401  (it registers them)
 from pyxphi.report.json_text import plain
-from pyxphi.sensors.sensor import file_sensor
 from tests.support.counts import synthetic_counts
-from tests.support.mpi_logs import collective, write_hybrid, write_imbalance, write_programs
+from tests.support.mpi_logs import (
+    collective,
+    team_rows,
+    write_hybrid,
+    write_imbalance,
+    write_programs,
+)
 from tests.support.needs import need_shared_file
-from tests.support.pages import steady_sensor
+from tests.support.pages import modelled_power, steady_sensor
 from tests.support.phases import power_log
 from tests.support.synthetic import ns, write_rank
 
@@ -203,6 +207,8 @@ def test_energies_of_different_hardware_have_no_ratio(tmp_path, others, is_compa
     more = write_metered(tmp_path / "b", package, *(replace(package, **it) for it in others))
     run = compare([write_metered(tmp_path / "a", package), more])["runs"][1]
     assert run["energy_ratio"] == (pytest.approx(2) if is_comparable else None)
+    series = pyxphi.scaling_figures([tmp_path / "a", more])["energy"].data
+    assert len({each.name for each in series}) == (1 if is_comparable else 2)
     assert is_comparable or "sensors differ" in run["unavailable"]["energy_ratio"]["reason"]
 
 
@@ -220,12 +226,32 @@ def test_a_run_that_raised_is_left_out_as_a_killed_one_is(tmp_path, capsys):
 
 
 def test_each_energy_is_labelled_for_itself_and_weak_scaling_says_so(tmp_path, capsys):
-    described = Description("model", "model", "host", "cpu_time", ("cpu_ns",), 1e-9, "", idle_w=50)
-    table = file_sensor(described).table
-    readings = [(time_ns, 0, 0, 0) for time_ns in range(-(10**8), 41 * 10**8, 10**7)]
-    attrs = {table.name: described.as_attributes()}
-    write_rank(tmp_path / "model", end_s=4, tables={table: readings}, attrs=attrs)
+    write_rank(tmp_path / "model", end_s=4, **modelled_power(50, 4))
     meter = write_metered(tmp_path / "meter", steady_sensor(100, 4))
     text = words_of(capsys, meter, tmp_path / "model", "--weak")
     assert "Scaled speed-up 1.000 1.000 Energy, J 400.0 200.0 (modelled)" in text
     assert "Energy is measured modelled Scaled energy ratio 1.000 n/a" in text
+
+
+def test_threads_are_counted_where_their_efficiencies_are_unavailable(tmp_path):
+    overlapping = team_rows((0, 3, [1] * 8), (1, 4, [1] * 8))
+    write_rank(tmp_path / "one", end_s=4)
+    write_rank(tmp_path / "eight", end_s=4, tables=overlapping)
+    run = compare([tmp_path / "one", tmp_path / "eight"], weak=True)["runs"][1]
+    assert (run["threads"], run["speedup"], run["openmp_parallel_efficiency"]) == (8, 8, None)
+
+
+def test_doubts_about_an_energy_and_reasons_for_none_reach_the_comparison(tmp_path, capsys):
+    write_rank(
+        tmp_path / "short",
+        regions=[("blip", 2, 2.0002)],
+        end_s=4,
+        **power_log([steady_sensor(100, 4)]),
+    )
+    notes = pyxphi.load(tmp_path / "short").summary("blip")["energy"]["notes"]
+    assert len(notes) == 1
+    assert notes[0] in words_of(capsys, *[tmp_path / "short"] * 2, "--region", "blip")
+
+    write_rank(tmp_path / "half", 0, size=2, end_s=4, **power_log([steady_sensor(100, 4)]))
+    write_rank(tmp_path / "half", 1, size=2, end_s=4, node="node1")
+    assert "no host sensor of node1" in words_of(capsys, *[tmp_path / "half"] * 2)

@@ -94,3 +94,21 @@ def test_without_a_launcher_mpi_is_never_loaded(cluster):
         "import sys, pyxphi.cli; pyxphi.cli.main(sys.argv[1:]); print('mpi4py.MPI' in sys.modules)"
     )
     assert run(sys.executable, "-c", program, "report", cluster).stdout.endswith("\nFalse\n")
+
+
+@pytest.mark.parametrize("where", ["item", "result"])
+def test_a_failure_in_the_middle_of_an_exchange_ends_the_job(where):
+    program = """
+import sys
+from pyxphi.cli.spreading import run_spread
+class TooLarge:
+    def __reduce__(self):
+        raise MemoryError
+def result(item):
+    return TooLarge()
+items = [TooLarge() if sys.argv[1] == "item" else 0] * 4
+sys.exit(run_spread(lambda map_: len(list(map_(result, items)))))
+"""
+    result = run(*mpirun(2), sys.executable, "-c", program, where, status=None, timeout_s=60)
+    assert result.returncode
+    assert "of the analysis stopped with MemoryError" in result.stderr

@@ -19,7 +19,7 @@ from pyxphi.report.blocks import Text
 from pyxphi.report.section import Section
 from tests.support.launch import PYXPHI, report_json, run, started, write_script
 from tests.support.mpi_logs import write_chain
-from tests.support.pages import steady_sensor
+from tests.support.pages import modelled_power, steady_sensor
 from tests.support.phases import power_log
 from tests.support.synthetic import write_rank
 
@@ -183,13 +183,29 @@ sys.exit(pyxphi.cli.main(["report", sys.argv[1], "--json"]))
 
 
 def test_modelled_joules_are_shown_without_an_interval(tmp_path, capsys):
-    for source in ("measured", "modelled"):
-        power = power_log([steady_sensor(100, 10)])
-        for described in power["attrs"].values():
-            described["source"] = source
+    powers = {"measured": power_log([steady_sensor(100, 10)]), "modelled": modelled_power(100, 10)}
+    for source, power in powers.items():
         write_rank(tmp_path / source, regions=[("a", 0, 4), ("b", 4, 10)], **power)
         for text in (
             words_of(capsys, tmp_path / source, "--show", "energy"),
             page_of(tmp_path / source),
         ):
             assert ("95 % interval" in text) == (source == "measured")
+
+
+def test_siblings_do_not_overlap_where_two_regions_call_each_other(tmp_path, capsys):
+    write_rank(tmp_path, regions=[("a", 0, 10), ("b", 0, 9.5), ("a", 0, 9.2), ("c", 0, 9)])
+    assert main(["report", str(tmp_path)]) == 0
+    rows = re.findall(r"^( *[abc]) +\d+ +(\S+)", capsys.readouterr().out, re.MULTILINE)
+    assert rows == [("a", "10.00"), ("  b", "9.500"), ("    c", "9.000")]
+
+
+def test_the_joules_outside_regions_stay_there_when_threads_overlap(tmp_path):
+    """There are too many paths for each to be a state, so the shortest share the outside's."""
+    regions = [("work", 0, 5, {"thread": thread}) for thread in range(4)]
+    regions += [(f"tiny {n}", 6 + n / 1000, 6.00001 + n / 1000) for n in range(60)]
+    write_rank(tmp_path, regions=regions, end_s=10, **modelled_power(100, 10))
+    energy = report_json(tmp_path)["energy"]
+    assert energy["balance"]["host"]["outside"]["energy_j"] == pytest.approx(500, rel=0.01)
+    tiny_j = [it["host"]["energy_j"] for name, it in energy["regions"].items() if name != "work"]
+    assert tiny_j == pytest.approx([0.001] * 60, rel=0.05)

@@ -3,9 +3,11 @@
 import numpy as np
 
 from pyxphi.log.contents import ROOT_PATH, PathRow
+from pyxphi.log.tables.power import Description
 from pyxphi.log.tables.regions import EVENTS
+from pyxphi.sensors.sensor import file_sensor
 from tests.support.phases import Trace, power_log, to_ns
-from tests.support.synthetic import write_rank
+from tests.support.synthetic import ns, write_rank
 from tests.support.synthetic_devices import KERNEL, TO_DEVICE, write_rank_with_devices
 
 AWKWARD = "</script><img src=x onerror=alert(1)> %{x} \"'=1+1/晕"
@@ -51,3 +53,13 @@ def write_steps(folder, steps, ranks=1):
         written.append(np.append(events, stall))
         write_rank(folder, rank, size=ranks, events=written[-1], paths=paths)
     return written
+
+
+def modelled_power(watts, end_s):
+    """The `tables` and `attrs` of the CPU-time model, on a machine that is idle."""
+    described = Description(
+        "model", "model", "host", "cpu_time", ("cpu_ns",), 1e-9, "", idle_w=watts
+    )
+    table = file_sensor(described).table
+    readings = [(time_ns, 0, 0, 0) for time_ns in range(ns(-0.1), ns(end_s + 0.1), 10**7)]
+    return {"tables": {table: readings}, "attrs": {table.name: described.as_attributes()}}

@@ -78,7 +78,7 @@ def call_tree(run: RunInWindow, most_states: int, least_s: float) -> CallTree:
         np.add.at(total_s, nodes, rank.program_times.total_ns / NS_PER_S)
         np.add.at(inside_calls, nodes, inside.calls)
         np.add.at(own_s, nodes, inside.self_ns / NS_PER_S)
-    own_s[0] = max(run.window.length_s * len(run.ranks) - own_s.sum(), 0.0)
+    own_s[0] = sum(run.outside_s)
 
     worthwhile = max(1 + int(np.sum(total_s >= least_s)), FEWEST_STATES)
     is_pooled = _pool(paths, total_s, min(worthwhile, most_states))

@@ -21,7 +21,6 @@ def scaling_pictures(comparison: Comparison, names: Sequence[str]) -> Iterator[P
         "Communication": lambda run, _: run.pop.communication_efficiency * 100,
         "Computational scaling": lambda _, scaling: scaling.computational_scaling * 100,
     }
-    energies: Series = {source: partial(_energy_if, source) for source in ("measured", "modelled")}
     charts: dict[str, tuple[str, str, Series]] = {
         "speedup": (
             speedup,
@@ -38,14 +37,27 @@ def scaling_pictures(comparison: Comparison, names: Sequence[str]) -> Iterator[P
             "Time to solution.",
             {"measured": lambda it, _: it.measures.runtime_s},
         ),
-        "energy": ("Energy (J)", "Energy to solution.", energies),
+        "energy": ("Energy (J)", "Energy to solution.", _energy_series(comparison)),
     }
     for name, parts in charts.items():
         yield Picture(name, partial(_chart, comparison, names, name == "speedup", *parts))
 
 
-def _energy_if(source: str, run: MeasuredRun, _: Scaling) -> Figure | None:
-    return run.measures.energy_j if run.energy_source == source else None
+def _energy_series(comparison: Comparison) -> Series:
+    """Returns a series for each set of sensors, since only like sensors can be compared."""
+
+    def sensors_of(run: MeasuredRun) -> str:
+        return f"{run.energy_source}: {run.energy_covers} ({', '.join(run.energy_sensors)})"
+
+    def energy_if(sensors: str, run: MeasuredRun, _: Scaling) -> Figure | None:
+        return run.measures.energy_j if sensors_of(run) == sensors else None
+
+    sources = {
+        sensors_of(run): source for run, _ in comparison.runs if (source := run.energy_source)
+    }
+    are_distinct = len(set(sources.values())) == len(sources)
+    names = list(sources.values()) if are_distinct else labels(sources)
+    return {name: partial(energy_if, it) for name, it in zip(names, sources, strict=True)}
 
 
 def _chart(

@@ -63,16 +63,17 @@ def _details(report: Report) -> Iterator[Block]:
         is_ordered=True,
         is_by_row=True,
     )
-    rows = []
+    rows, has_intervals = [], any(it and it.low_w < it.high_w for it in procedure.fitted.values())
     for it in filter(lambda power: power.samples, procedure.overall.powers):
         fit = procedure.fitted.get((it.meter, it.state))
         interval = fit and f"{significant(fit.low_w)} to {significant(fit.high_w)}"
         state = f"{it.meter.replace('core_dram', 'core + DRAM')} {it.state}"
-        rows.append([state, it.power_w, it.samples, fit.power_w if fit else None, interval or None])
+        fitted = [fit.power_w if fit else None, *[interval or None] * has_intervals]
+        rows.append([state, it.power_w, it.samples, *fitted])
     if rows:
-        columns = [Column("state"), numbers("mean W"), counts("samples")]
+        columns = [Column("state"), numbers("mean W"), counts("samples"), numbers("regression W")]
         yield Heading("Power by state: the procedure's means of samples, and the regression")
-        yield Table("states", [*columns, numbers("regression W"), numbers("95 % interval")], rows)
+        yield Table("states", columns + [numbers("95 % interval")] * has_intervals, rows)
         yield from notes([_MEANS_MISLEAD, *sentences(procedure.warnings)])
 
 
