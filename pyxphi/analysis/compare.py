@@ -108,8 +108,8 @@ def compare(
 
 
 def _measure(folder: str, region: str | None, logs: RunLogs) -> MeasuredRun:
-    results = Results(logs, region)
-    pop, energy = results.pop, results.energy_totals
+    results = Results(logs, region, will_replay=True)
+    energy, pop = results.energy_totals, results.pop
     unfinished = _why_unfinished(folder, results)
     whole = Value(1, Quality.MEASURED if unfinished is None else Quality.PARTIAL)
     if isinstance(pop.hybrid, Unavailable) or not pop.parallel_efficiency:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from pyxphi.analysis.clocks import Alignment, align_clocks, clock_offsets
 from pyxphi.analysis.mpi.setup import Setup, common_setup, rank_setup
@@ -19,20 +19,24 @@ from pyxphi.log.schema import Table
 
 _MOST_NAMED_FILES = 10
 _Result = TypeVar("_Result")
+Work: TypeAlias = Callable[[], object] | None
 
 
 class Map(Protocol):
     """Works like the built-in `map`, but may call the function in other processes.
 
-    So the function must change nothing, and it, its items and its results must pickle.
+    So the function must change nothing, and it, its items and its results must pickle. If there
+    are other processes, this one calls `meanwhile` while they begin, and then joins them.
     """
 
     def __call__(
-        self, function: Callable[..., _Result], /, *items: Iterable[Any]
+        self, function: Callable[..., _Result], /, *items: Iterable[Any], meanwhile: Work = None
     ) -> Iterator[_Result]: ...
 
 
-def map_here(function: Callable[..., _Result], /, *items: Iterable[Any]) -> Iterator[_Result]:
+def map_here(
+    function: Callable[..., _Result], /, *items: Iterable[Any], meanwhile: Work = None
+) -> Iterator[_Result]:
     return map(function, *items)
 
 

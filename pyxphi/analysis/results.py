@@ -26,6 +26,7 @@ class Results:
     logs: RunLogs
     region: str | None = None  # the window is the time inside it, or else the whole program
     given: Mapping[str, float] = field(default_factory=dict)  # see procedure/given.py
+    will_replay: bool = field(default=False, kw_only=True)  # so it may overlap the sensors' fits
 
     @cached_property
     def run(self) -> RunInWindow:
@@ -73,7 +74,10 @@ class Results:
 
     @cached_property
     def attribution(self) -> RunEnergy:
-        return attribute_run(self.run)
+        return attribute_run(self.run, self._replay_ahead if self.will_replay else None)
+
+    def _replay_ahead(self) -> object:
+        return self.replay and self.breakdown
 
     @cached_property
     def energy_totals(self) -> Totals:

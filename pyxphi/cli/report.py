@@ -24,8 +24,8 @@ from pyxphi.report.timeline.build import span_of
 _LONG_ANALYSES: dict[str, Callable[[Report], object]] = {
     "timing the regions": lambda report: report.regions,
     "summing the offloads": lambda report: report.offloads,
-    "replaying the MPI calls": lambda report: report.pop,
     "attributing the energy": lambda report: report.energy,
+    "replaying the MPI calls": lambda report: report.pop,
 }
 
 
@@ -65,8 +65,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _report(arguments: argparse.Namespace, facts: dict[str, float], map_: Map) -> int:
+    is_whole = bool(arguments.json or arguments.html or not arguments.show)
+
     def analyse(logs: RunLogs) -> tuple[str, str, list[str]]:
-        report = Report(logs, arguments.region, facts, arguments.span)
+        report = Report(logs, arguments.region, facts, arguments.span, will_replay=is_whole)
         return *_texts(report, arguments, now), logs.problems
 
     with contextlib.ExitStack() as stack:
@@ -92,7 +94,7 @@ def _texts(
 ) -> tuple[str, str]:
     """Returns what to print, and the page."""
     span_of(report.run.window, arguments.span)  # refuses a bad one before the long work
-    if arguments.json or arguments.html or not arguments.show:
+    if report.will_replay:
         for number, (work, analysis) in enumerate(_LONG_ANALYSES.items(), start=1):
             now(f"{work} (step {number} of {len(_LONG_ANALYSES)})")
             analysis(report)

@@ -73,18 +73,21 @@ def processes(folder, rounds):
     write_large_run(folder, CLUSTER)
     alone = (*TIMED, "report", folder, "--json")
     turns = [
-        (*at_once(alone), at_once((*mpirun(2), *alone))[0], at_once(alone, alone)[0])
+        (at_once(alone), at_once((*mpirun(2), *alone)), at_once(alone, alone))
         for _ in range(rounds)
     ]
-    one_s, replay_s, two_s, side_by_side_s = zip(*turns, strict=True)
-    speedups = [one / two for one, two in zip(one_s, two_s, strict=True)]
-    ceilings = [2 * one / both for one, both in zip(one_s, side_by_side_s, strict=True)]
-    print("1,024 ranks, apart from the replay: the median of the rounds, with their range")
-    print(f"  one process, s      {described(one_s)}\n  two processes, s    {described(two_s)}")
-    print(f"  speed-up            {described(speedups)}; the target is {LEAST_SPEEDUP}")
-    print(f"  of the best rounds  {min(one_s) / min(two_s):.2f}")
-    print(f"  two reports at once {described(ceilings)}")
-    print(f"  the replay, s       {described(replay_s)}", flush=True)
+    speedups = [one[0] / two[0] for one, two, _ in turns]
+    rows = {
+        "one process, s": [sum(one) for one, _, _ in turns],
+        "… of which the replay": [one[1] for one, _, _ in turns],
+        "two processes, s": [sum(two) for _, two, _ in turns],
+        "speed-up": [sum(one) / sum(two) for one, two, _ in turns],
+        f"… apart from the replay (target {LEAST_SPEEDUP})": speedups,
+        "speed-up of two reports at once": [2 * sum(one) / sum(both) for one, _, both in turns],
+    }
+    print("| 1,024 ranks | Median and range |\n|---|---|")
+    for label, values in rows.items():
+        print(f"| {label} | {described(values)} |", flush=True)
     return ["two processes"] * (statistics.median(speedups) < LEAST_SPEEDUP)
 
 

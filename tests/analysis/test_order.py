@@ -35,7 +35,7 @@ def test_ranks_numbered_from_the_other_end_give_the_same_figures(tmp_path, seed)
 
 @pytest.mark.parametrize("seed", range(12))
 def test_ranks_and_nodes_may_be_analysed_in_any_order(tmp_path, seed):
-    def last_first(function, *items):
+    def last_first(function, *items, meanwhile=None):
         rows = list(zip(*items, strict=True))
         return reversed([function(*row) for row in reversed(rows)])
 

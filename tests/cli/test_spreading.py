@@ -112,3 +112,29 @@ sys.exit(run_spread(lambda map_: len(list(map_(result, items)))))
     result = run(*mpirun(2), sys.executable, "-c", program, where, status=None, timeout_s=60)
     assert result.returncode
     assert "of the analysis stopped with MemoryError" in result.stderr
+
+
+def test_the_others_begin_while_the_first_process_does_something_else(tmp_path):
+    program = """
+import os, pathlib, sys, time
+from pyxphi.cli.spreading import run_spread
+folder = pathlib.Path(sys.argv[1])
+def square(number):
+    (folder / str(number)).touch()
+    time.sleep(0.01)
+    return number * number
+def command(map_):
+    def meanwhile():
+        while not (folder / "3").exists():
+            time.sleep(0.001)
+        print(list(map_(abs, [-1, -2])))
+    print(list(map_(square, range(300), meanwhile=meanwhile)) == [n * n for n in range(300)])
+    try:
+        list(map_(square, range(9), meanwhile=lambda: 1 / 0))
+    except ZeroDivisionError:
+        print(list(map_(square, range(4))))
+    return 0
+sys.exit(run_spread(command))
+"""
+    printed = run(*mpirun(3), sys.executable, "-c", program, tmp_path).stdout
+    assert printed.splitlines() == ["[1, 2]", "True", "[0, 1, 4, 9]"]

@@ -17,6 +17,7 @@ from pyxphi.analysis.energy.estimate import Estimate
 from pyxphi.analysis.energy.response import FoundResponse
 from pyxphi.analysis.energy.sample_means import Means, SampleMeans
 from pyxphi.analysis.energy.sensed_device import SensedDevice
+from pyxphi.analysis.logs import Work
 from pyxphi.analysis.power.curve import EnergyCurve
 from pyxphi.analysis.power.gaps import Gap, largest_gaps
 from pyxphi.analysis.power.nodes import node_series, series_by_node
@@ -72,11 +73,13 @@ class RunEnergy:
     sensors: list[SensorEnergy]
 
 
-def attribute_run(run: RunInWindow) -> RunEnergy:
+def attribute_run(run: RunInWindow, meanwhile: Work = None) -> RunEnergy:
+    """Fits every node's sensors. `meanwhile` is as for `Map`."""
     sensors = sum(len(rank.log.tables("power/")) for rank in run.ranks)
     affordable = np.clip(np.sqrt(_COVARIANCE_ENTRIES / max(sensors, 1)), FEWEST_STATES, None)
     tree = call_tree(run, min(int(affordable), MOST_STATES), _SHORTEST_STATE_S)
-    nodes = run.logs.map(partial(attribute_node, run.program, tree), run.by_node())
+    of_node = partial(attribute_node, run.program, tree)
+    nodes = run.logs.map(of_node, run.by_node(), meanwhile=meanwhile)
     return RunEnergy(tree, *tree.parts(), [sensor for node in nodes for sensor in node])
 
 
