@@ -19,6 +19,7 @@ from pyxphi.recording.placement import launch_mismatch
 from pyxphi.recording.world import wait_asleep
 
 _ITEMS_PER_TURN = 64  # for each process; it bounds the memory of the items under way
+_TESTS_OF_A_BARRIER = 8  # MPI takes it only one step further with each
 
 _Result = TypeVar("_Result")
 _Row = tuple[Any, ...]
@@ -132,7 +133,11 @@ class _Team:
             self._wait_for_all()
             return outcomes
         barrier = self.comm.Ibarrier()  # it completes once the first process is free again
-        outcomes = _attempts(function, itertools.takewhile(lambda _: not barrier.Test(), rows))
+
+        def is_open(_: object) -> bool:
+            return not any(barrier.Test() for _ in range(_TESTS_OF_A_BARRIER))
+
+        outcomes = _attempts(function, itertools.takewhile(is_open, rows))
         wait_asleep(barrier)
         return outcomes
 
