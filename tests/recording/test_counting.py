@@ -205,8 +205,9 @@ def test_papi_multiplexes_presets_that_do_not_fit(tmp_path):
     presets = ["PAPI_L1_DCM", "PAPI_LD_INS", "PAPI_SR_INS"]
     env = {**simulated_pmu(counters=2), "LIBPFM_FORCE_PMU": "skx"}
     _, logs, window = record(tmp_path, TOUCH, "--counters", ",".join(presets), env=env)
-    expected = {"counters": dict.fromkeys(presets, about(4000)), "estimated_counters": presets}
-    assert fields(logs, window)["touch"] == expected
+    touch = fields(logs, window)["touch"]
+    assert touch["counters"] == dict.fromkeys(presets, about(4000))
+    assert touch["estimated_counters"] == presets
 
 
 def test_more_events_than_counters_are_scaled_and_marked(tmp_path):
