@@ -2,8 +2,8 @@
 
     python scripts/bench/report_scaling.py [processes | names] [--rounds N]
 
-Each report is timed in a new process whose imports are done. The two parts take about ten minutes
-together. Exits with 1 if a target is missed.
+Each report is timed in a new process whose imports are done. Each part takes about seven
+minutes. Exits with 1 if a target is missed.
 """
 
 import argparse
