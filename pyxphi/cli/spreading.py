@@ -19,7 +19,6 @@ from pyxphi.recording.placement import launch_mismatch
 from pyxphi.recording.world import wait_asleep
 
 _ITEMS_PER_TURN = 64  # for each process; it bounds the memory of the items under way
-_TESTS_OF_A_BARRIER = 8  # MPI takes it only one step further with each
 
 _Result = TypeVar("_Result")
 _Row = tuple[Any, ...]
@@ -96,6 +95,8 @@ class _Team:
         finally:
             self._others_are_busy = False
             with _ending_the_job_on_failure():
+                for process in range(1, size):
+                    self.comm.Send(b"", process)  # an empty message ends the head start
                 outcomes = self._gather()
         return outcomes
 
@@ -128,17 +129,13 @@ class _Team:
     def _work_on(
         self, function: Callable[..., object], rows: list[tuple[int, _Row]], is_head_start: bool
     ) -> dict[int, Any]:
-        if not is_head_start:
+        if is_head_start:
+            stop = self.comm.Irecv(bytearray(), source=0)
+            outcomes = _attempts(function, itertools.takewhile(lambda _: not stop.Test(), rows))
+            wait_asleep(stop)
+        else:
             outcomes = _attempts(function, rows)
-            self._wait_for_all()
-            return outcomes
-        barrier = self.comm.Ibarrier()  # it completes once the first process is free again
-
-        def is_open(_: object) -> bool:
-            return not any(barrier.Test() for _ in range(_TESTS_OF_A_BARRIER))
-
-        outcomes = _attempts(function, itertools.takewhile(is_open, rows))
-        wait_asleep(barrier)
+        self._wait_for_all()
         return outcomes
 
     def dismiss(self, exit_status: int) -> None:
