@@ -2,7 +2,7 @@
 
     python scripts/bench/report_scaling.py [processes | names] [--rounds N]
 
-Each report is timed in a new process whose imports are done. Each part takes about seven
+Each report is timed in a new process whose imports are done. Each part takes five to seven
 minutes. Exits with 1 if a target is missed.
 """
 
