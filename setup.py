@@ -1,7 +1,9 @@
-"""Builds the native modules that the `*.build.toml` files under cython/ describe.
+"""Builds the native code that the `*.build.toml` files under cython/ describe.
 
-Each file has `module` and `sources`, and may have `compile_args`, `link_args`, `libraries` and
-`openmp`. Sources are relative to the file; headers are included relative to cython/.
+Each file has `sources`, and either `module`, for an extension module, or `library`, for a plain
+shared library in pyxphi/lib/. It may have `compile_args`, `link_args`, `libraries`, `openmp`, and
+`installs`, which are files to put beside the library. Sources are patterns relative to the file.
+Headers are included relative to cython/, and those of the log's tables are generated.
 """
 
 import os
@@ -9,6 +11,7 @@ import platform
 import sys
 import tempfile
 import tomllib
+import types
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -17,37 +20,67 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 NATIVE_ROOT = Path("cython")
-SHARED_HEADERS = [NATIVE_ROOT / "recorder" / name for name in ("probe.h", "table.h")]
+GENERATED = Path("build/generated")
+LIBRARY_PACKAGE = "pyxphi.lib"
 OPENMP_FLAG = "-fopenmp"
+COMMON_FLAGS = ["-O2", "-g1", "-fno-plt", "-Wno-missing-braces", "-D_GNU_SOURCE=1"]
 
 
 def extension_from(description_path: Path) -> Extension:
     description = tomllib.loads(description_path.read_text())
-    folder = description_path.parent
+    folder, libraries = description_path.parent, description.get("libraries", [])
+    name = description.get("module") or f"{LIBRARY_PACKAGE}.lib{description['library']}"
     openmp = [OPENMP_FLAG] if description.get("openmp") else []
-    headers = [*folder.rglob("*.h"), *SHARED_HEADERS]
-    return Extension(
-        description["module"],
-        sources=[os.path.normpath(folder / source) for source in description["sources"]],
-        depends=[str(path) for path in [description_path, *headers]],
-        include_dirs=[str(folder), str(NATIVE_ROOT)],
-        libraries=description.get("libraries", []),
-        extra_compile_args=["-O2", "-g1", *description.get("compile_args", []), *openmp],
-        extra_link_args=[*description.get("link_args", []), *openmp],
+    link_args = []
+    if "library" in description:
+        link_args.append(f"-Wl,-soname,lib{description['library']}.so")
+    if any(library.startswith("xphi") for library in libraries):
+        up = os.path.relpath(Path(*LIBRARY_PACKAGE.split(".")), Path(*name.split(".")).parent)
+        link_args.append(f"-Wl,-rpath,$ORIGIN/{up}")
+    sources = [path for pattern in description["sources"] for path in sorted(folder.glob(pattern))]
+    extension = Extension(
+        name,
+        sources=[os.path.normpath(path) for path in sources],
+        depends=[str(path) for path in [description_path, *NATIVE_ROOT.rglob("*.h")]],
+        include_dirs=[str(folder), str(NATIVE_ROOT), str(GENERATED)],
+        libraries=libraries,
+        extra_compile_args=[*COMMON_FLAGS, *description.get("compile_args", []), *openmp],
+        extra_link_args=[*link_args, *description.get("link_args", []), *openmp],
     )
+    extension.installs = [folder / file for file in description.get("installs", [])]
+    return extension
+
+
+def write_table_headers() -> list[Path]:
+    """The package's own `__init__` is passed over, since it needs what is about to be built."""
+    package = sys.modules["pyxphi"] = types.ModuleType("pyxphi")
+    package.__path__ = [os.path.abspath("pyxphi")]
+    from pyxphi.log.c_headers import write_headers
+
+    return write_headers(GENERATED)
 
 
 class BuildNative(build_ext):
     """Builds in parallel, and without OpenMP where the compiler lacks it."""
 
     def run(self) -> None:
-        self.translate_cython()
+        self.translate_cython(write_table_headers())
         super().run()
         # Inside a checkout, `python -m pyxphi.run` imports the checkout, not the installed copy.
         if not self.inplace:
             self.copy_extensions_to_source()
+        for extension in self.extensions:
+            for root in (self.build_lib, "."):
+                for file in extension.installs:
+                    self.copy_file(str(file), os.path.join(root, *LIBRARY_PACKAGE.split(".")))
 
-    def translate_cython(self) -> None:
+    def get_ext_filename(self, fullname: str) -> str:
+        """A plain library has no Python version in its name. setuptools also asks by last name."""
+        if fullname.rpartition(".")[2].startswith("lib"):
+            return os.path.join(*fullname.split(".")) + ".so"
+        return super().get_ext_filename(fullname)
+
+    def translate_cython(self, generated_headers: list[Path]) -> None:
         """Not at import, where it would hold up every query of the metadata, and the sdist."""
         translated = cythonize(
             self.extensions,
@@ -56,7 +89,8 @@ class BuildNative(build_ext):
             language_level=3,
         )
         for extension, translation in zip(self.extensions, translated, strict=True):
-            extension.sources, extension.depends = translation.sources, translation.depends
+            extension.sources = translation.sources
+            extension.depends = [*translation.depends, *map(str, generated_headers)]
 
     def build_extensions(self) -> None:
         self.parallel = self.parallel or min(len(os.sched_getaffinity(0)), 8)
@@ -65,7 +99,20 @@ class BuildNative(build_ext):
             for extension in self.extensions:
                 for flags in (extension.extra_compile_args, extension.extra_link_args):
                     flags[:] = [flag for flag in flags if flag != OPENMP_FLAG]
-        super().build_extensions()
+        self.compiler.add_library_dir(os.path.join(self.build_lib, *LIBRARY_PACKAGE.split(".")))
+        extensions = self.extensions
+        unbuilt = {each.name: each for each in extensions}
+        while unbuilt:
+            # A library is built before what links with it.
+            self.extensions = [
+                each
+                for each in unbuilt.values()
+                if not any(f"{LIBRARY_PACKAGE}.lib{name}" in unbuilt for name in each.libraries)
+            ]
+            super().build_extensions()
+            for each in self.extensions:
+                del unbuilt[each.name]
+        self.extensions = extensions
 
     def compiler_has_openmp(self) -> bool:
         with tempfile.TemporaryDirectory() as folder:

@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyxphi import _built  # noqa: F401  (first, for its clear error)
-from pyxphi.errors import InputError, LogError, PyxphiError
-from pyxphi.recording import pmpi as _pmpi
-from pyxphi.recording.api import metadata, pause, paused, record, resume
-from pyxphi.recording.offload.api import offload
-from pyxphi.recording.offload.device_counts import DeviceCounters, record_device_counts
-from pyxphi.recording.offload.pieces import kernel, transfer
-from pyxphi.recording.parallel_regions import parallel_region
-from pyxphi.recording.regions import begin, end, region
-from pyxphi.sensors.custom import add_sensor
-from pyxphi.version import VERSION as __version__  # noqa: N811
+from pyxphi.import_guard import standard_library_first as _standard_library_first
+
+with _standard_library_first():
+    from pyxphi.errors import InputError, LogError, PyxphiError
+    from pyxphi.recording import guest as _guest
+    from pyxphi.recording.api import metadata, pause, paused, record, resume
+    from pyxphi.recording.job import pmpi as _pmpi
+    from pyxphi.recording.offload.api import offload
+    from pyxphi.recording.offload.device_counts import DeviceCounters, record_device_counts
+    from pyxphi.recording.offload.pieces import kernel, transfer
+    from pyxphi.recording.parallel_regions import parallel_region
+    from pyxphi.recording.regions import begin, end, region
+    from pyxphi.sensors.custom import add_sensor
+    from pyxphi.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -77,3 +81,4 @@ def scaling_figures(
 
 # MPI calls can be intercepted only if this comes before mpi4py.MPI is imported.
 _pmpi.load()
+_guest.join_inherited_recording()

@@ -4,7 +4,7 @@ import os
 import sys
 from importlib.util import find_spec
 
-if find_spec("pyxphi.recording._recorder") is None:
+if find_spec("pyxphi._process") is None:
     raise ImportError(
         f"the pyxphi in {os.path.dirname(os.path.dirname(__file__))} is not built for Python "
         f"{sys.version_info.major}.{sys.version_info.minor}; run `pip install .` there, or change "

@@ -1,7 +1,6 @@
 """Messages to the person who runs a measured program."""
 
-import contextlib
-import os
+from pyxphi import _process
 
 _warned_topics: set[str] = set()
 
@@ -16,7 +15,11 @@ def warn_once(topic: str, message: str) -> None:
         say(f"warning: {message}")
 
 
+def note_as_warned(topic: str) -> None:
+    """For a problem that libxphi has told the user of."""
+    _warned_topics.add(topic)
+
+
 def say(message: str) -> None:
-    """Write a whole line at once, so that a launcher's rank label cannot split it."""
-    with contextlib.suppress(OSError):
-        os.write(2, f"pyxphi: {message}\n".encode(errors="backslashreplace"))
+    """Writes a whole line to standard error at once."""
+    _process.say(message.encode(errors="backslashreplace"))

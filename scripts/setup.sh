@@ -24,9 +24,9 @@ pip_install() {
 # Compiles only when the native sources, the dependencies or the checkout's place have changed.
 build_project() {
     local sources
-    sources=$(cd "$root" && pwd && find pyproject.toml setup.py cython -type f -exec cksum {} + | sort)
+    sources=$(cd "$root" && pwd && find pyproject.toml setup.py cython pyxphi/log/tables/*.py -type f -exec cksum {} + | sort)
     sources=$(cksum <<<"$sources")
-    if grep -qsxF "$sources" "$venv/installed" && compgen -G "$root/pyxphi/log/_journal*.so" >/dev/null; then
+    if grep -qsxF "$sources" "$venv/installed" && compgen -G "$root/pyxphi/lib/libxphi.so" >/dev/null; then
         return
     fi
     echo "pyxphi: compiling and installing into $venv, which takes a minute or two" >&2

@@ -12,6 +12,7 @@ from pyxphi.cli import comd, main
 from pyxphi.cli.main import VERBS
 from pyxphi.recording.options import Options
 from pyxphi.report.loaded_run import Run
+from tests.support import native
 from tests.support.launch import PYTHON, PYXPHI, mpirun, run
 from tests.support.needs import PROJECT_ROOT, need_program
 
@@ -30,18 +31,31 @@ def code_blocks(page):
 
 
 def follow(page, folder):
-    """Types a page's code as it stands, but for the install, which .ci/run does."""
+    """Types a page's code as it stands, but for the install, which .ci/run does.
+
+    Native programs get Debian's Open MPI, which its LAMMPS is built with.
+    """
     (folder / "docs").symlink_to(DOCS)
     programs = folder / "bin"
     programs.mkdir()
-    launcher, *flags, _, _ = mpirun(1)
-    for name, words in {"mpirun": [shutil.which(launcher), *flags], "pyxphi": PYXPHI}.items():
-        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    for name, words in {
+        "mpirun": mpirun(1)[:-2],
+        "pyxphi": PYXPHI,
+        "native/mpirun": native.launcher("openmpi", 1)[:-2],
+        "native/mpicc": ["mpicc.openmpi"],
+        "native/mpifort": ["mpifort.openmpi"],
+    }.items():
+        (programs / name).parent.mkdir(exist_ok=True)
+        command = shlex.join([shutil.which(words[0]) or words[0], *words[1:]])
+        (programs / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         (programs / name).chmod(0o755)
     env = {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": PROJECT_ROOT}
     printed = ""
     for language, code in code_blocks(page):
         if language == "sh" and not code.startswith("scripts/"):
+            if re.search(r"\b(lmp|mpicc|mpifort)\b", code):
+                need_program("lmp", "lammps"), need_program("mpifort.openmpi", "libopenmpi-dev")
+                code = f"PATH={programs / 'native'}:$PATH\n{code}"
             printed += run("bash", "-ec", code, cwd=folder, env=env).stdout
         elif language == "python":
             printed += run(PYTHON, "-c", "import pyxphi\n" + code, cwd=folder, env=env).stdout
@@ -83,7 +97,7 @@ def test_every_flag_in_the_manual_exists(capsys):
         with pytest.raises(SystemExit):
             comd.main(["--help"]) if verb == "run" else main([verb, "--help"])
         known = re.findall(r"--[\w-]+", capsys.readouterr().out)
-        own_words = re.split(r"\S+\.py\b", re.sub(r"\"[^\"]*\"", "", words))[0]
+        own_words = re.split(r"\S+\.py\b|\)", re.sub(r"\"[^\"]*\"", "", words))[0]
         assert set(re.findall(r"--[\w-]+", own_words)) <= set(known), f"{verb} {words}"
 
 
@@ -106,3 +120,13 @@ def test_the_readmes_run_is_read_by_plain_h5py_and_h5dump(tmp_path):
     assert re.search(r"sensor \S+: [1-9]\d* readings \(time_ns: ns", printed)
     dump = run(need_program("h5dump", "hdf5-tools"), folder / "rank-00000.h5").stdout
     assert '"diffuse"' in dump
+
+
+def test_the_page_on_c_and_fortran(tmp_path):
+    printed = follow(DOCS / "native.md", tmp_path)
+    assert all(
+        words in printed for words in ("PairLJCut::compute", "last change", "pi is 3.141593")
+    )
+    calls = pyxphi.load(tmp_path / "runs/relax").profile().calls
+    assert calls.to_dict() == {"relax": 400, "converge": 400}
+    assert pyxphi.load(tmp_path / "runs/integrate").profile().calls.to_dict() == {"sum": 2}

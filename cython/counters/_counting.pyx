@@ -1,46 +1,45 @@
-"""The native side of counting: trials of events, and the counters of one recording."""
+"""Tries events, and starts and stops libxphi's counters. _counting.pyi describes the calls."""
 
 import os
 
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t
+from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
 
+from core.core cimport xphi_active, xphi_journal
 from counters.perf_event cimport XPHI_MAX_EVENTS, perf_event_of, xphi_perf_event, xphi_reading
 
 
-cdef extern from "perf.h" nogil:
+cdef extern from "counters/perf.h" nogil:
     int xphi_perf_try_group(const xphi_perf_event *events, int size, xphi_reading *readings)
 
-cdef extern from "papi_calls.h" nogil:
+cdef extern from "counters/papi_calls.h" nogil:
     int xphi_papi_load(const char *library)
+    const char *xphi_papi_library()
     const char *xphi_papi_error_text(int status)
     int xphi_papi_find_event(const char *name, int *code, int *component)
     int xphi_papi_open_set(const int *codes, int size, int multiplex, int tid, int inherit)
     int xphi_papi_read_set(int set, long long *counts)
     void xphi_papi_close_set(int set)
 
-cdef extern from "counting.h" nogil:
+cdef extern from "counters/counting.h" nogil:
     ctypedef enum xphi_group_scope:
         pass
     ctypedef struct xphi_group:
         int uses_papi, papi_multiplexes, repeats_enabled_time, size
         xphi_group_scope scope
         int *slots
-        int *papi_codes
         xphi_perf_event *perf_events
-    ctypedef struct xphi_table:
-        pass
-    ctypedef struct xphi_tally:
-        pass
-    ctypedef struct xphi_counting:
-        xphi_tally tally
-        xphi_table *region_table
-        xphi_table *process_table
+    ctypedef struct xphi_counting_plan:
+        int slot_count, group_count, is_default
         uint64_t counted_in_regions
-    int xphi_tally_init(xphi_tally *, const xphi_group *groups, int group_count, int slot_count)
-    void xphi_tally_close(xphi_tally *tally, int in_forked_child)
-    int xphi_counting_start(xphi_counting *counting, int64_t period_ns, int *group_statuses)
-    void xphi_counting_stop(xphi_counting *counting)
+        int64_t period_ns
+        char papi_library[1]
+        char papi_names[1][1]
+        xphi_group *groups
+    void xphi_counting_share(xphi_journal *, const xphi_counting_plan *)
+    int xphi_counting_start(xphi_journal *, int *statuses)
+    void xphi_counting_stop()
     int xphi_own_tid()
 
 MAX_EVENTS = XPHI_MAX_EVENTS
@@ -96,66 +95,51 @@ def try_papi_set(codes, *, bint multiplex, bint attach):
     return status
 
 
-cdef int fill_group(xphi_group *native, group) except -1:
+cdef int fill_group(xphi_counting_plan *plan, xphi_group *native, group) except -1:
+    cdef bytes name
     native.size = size_of(group.slots)
     native.scope = <xphi_group_scope><int>group.scope
-    native.uses_papi = bool(group.papi_codes)
+    native.uses_papi = bool(group.papi_names)
     native.papi_multiplexes = group.papi_multiplexes
     native.repeats_enabled_time = group.repeats_enabled_time
     for i in range(native.size):
         native.slots[i] = group.slots[i]
         if native.uses_papi:
-            native.papi_codes[i] = group.papi_codes[i]
+            name = os.fsencode(group.papi_names[i])
+            snprintf(
+                plan.papi_names[native.slots[i]], sizeof(plan.papi_names[0]), "%s", <char *>name
+            )
+            snprintf(plan.papi_library, sizeof(plan.papi_library), "%s", xphi_papi_library())
         else:
             native.perf_events[i] = perf_event_of(group.perf_events[i])
     return 0
 
 
-cdef class Counting:
-    # Never freed: a region or a thread may end after the recording.
-    cdef xphi_counting *native
-    cdef bint running
-    cdef readonly list group_statuses
-
-    def __init__(
-        self,
-        groups,
-        *,
-        int slot_count,
-        uint64_t counted_in_regions,
-        uintptr_t region_table,
-        uintptr_t process_table,
-        int64_t period_ns,
-    ):
-        cdef int count = len(groups)
-        cdef xphi_group *native_groups = <xphi_group *>calloc(count, sizeof(xphi_group))
-        cdef int *statuses = <int *>calloc(count, sizeof(int))
-        self.native = <xphi_counting *>calloc(1, sizeof(xphi_counting))
-        if not (native_groups and statuses and self.native):
-            raise MemoryError
-        for i in range(count):
-            fill_group(&native_groups[i], groups[i])
-        self.native.region_table = <xphi_table *>region_table
-        self.native.process_table = <xphi_table *>process_table
-        self.native.counted_in_regions = counted_in_regions
-        check(xphi_tally_init(&self.native.tally, native_groups, count, slot_count))
-        check(xphi_counting_start(self.native, period_ns, statuses))
-        self.running = True
-        self.group_statuses = [statuses[i] for i in range(count)]
-
-    @property
-    def probe_address(self):
-        return <uintptr_t>self.native
-
-    def stop(self):
-        if self.running:
-            self.running = False
-            xphi_counting_stop(self.native)
-
-    def after_fork(self):
-        if self.running:
-            self.running = False
-            xphi_tally_close(&self.native.tally, True)
+def configure(groups, *, slot_count, counted_in_regions, period_ns, is_default):
+    cdef size_t size = sizeof(xphi_counting_plan) + len(groups) * sizeof(xphi_group)
+    cdef xphi_counting_plan *plan = <xphi_counting_plan *>calloc(1, size)
+    if plan == NULL:
+        raise MemoryError
+    try:
+        plan.slot_count, plan.group_count, plan.is_default = slot_count, len(groups), is_default
+        plan.counted_in_regions, plan.period_ns = counted_in_regions, period_ns
+        for i, group in enumerate(groups):
+            fill_group(plan, &plan.groups[i], group)
+        xphi_counting_share(xphi_active(), plan)
+    finally:
+        free(plan)
 
 
-include "profiler/profiler.pxi"
+def start(int group_count):
+    cdef int *statuses = <int *>calloc(group_count, sizeof(int))
+    if statuses == NULL:
+        raise MemoryError
+    try:
+        check(xphi_counting_start(xphi_active(), statuses))
+        return [statuses[i] for i in range(group_count)]
+    finally:
+        free(statuses)
+
+
+def stop():
+    xphi_counting_stop()

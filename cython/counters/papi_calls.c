@@ -1,9 +1,8 @@
-#define _GNU_SOURCE
 #include "papi_calls.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stddef.h>
+#include <stdio.h>
 
 #include "perf.h"
 
@@ -39,6 +38,16 @@ static struct {
 /* PAPI is never told about threads, so it must be entered by one at a time. */
 static pthread_mutex_t papi_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static char library_name[XPHI_PAPI_NAME_BYTES];
+static int is_parents;
+
+const char *xphi_papi_library(void) { return library_name; }
+
+void xphi_papi_forget(void) {
+    pthread_mutex_init(&papi_lock, NULL);
+    is_parents = 1;
+}
+
 int xphi_papi_load(const char *library) {
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     if (!handle) return 0;
@@ -48,7 +57,9 @@ int xphi_papi_load(const char *library) {
     /* PAPI_library_init accepts only the library's own version, which it tells beforehand. */
     int version = papi.get_opt(PAPI_LIB_VERSION, NULL) & (int)0xffff0000;
     if (version >> 24 < 5) return PAPI_ENOSUPP;
-    if (papi.is_initialized()) return version;
+    snprintf(library_name, sizeof library_name, "%s", library);
+    if (papi.is_initialized() && !is_parents) return version;
+    is_parents = 0;
     int status = papi.library_init(version);
     return status == version ? version : status < 0 ? status : PAPI_EINVAL;
 }

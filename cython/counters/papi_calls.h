@@ -5,8 +5,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+enum { XPHI_PAPI_NAME_BYTES = 512 };
+
 /* Returns the version (major << 24 | minor << 16), 0 if the library is absent, or an error. */
 int xphi_papi_load(const char *library);
+/* The library that was loaded, as it was named. */
+const char *xphi_papi_library(void);
+void xphi_papi_forget(void); /* in a forked child, which must load it anew */
 const char *xphi_papi_error_text(int status);
 
 int xphi_papi_find_event(const char *name, int *code, int *component);

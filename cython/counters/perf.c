@@ -1,4 +1,3 @@
-#define _GNU_SOURCE
 #include "perf.h"
 
 #include <errno.h>
@@ -7,9 +6,10 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "core/descriptors.h"
 
 enum { READ_ATTEMPTS = 100, TRIAL_STEPS = 20000 };
 
@@ -41,14 +41,7 @@ static void set_flag(struct perf_event_attr *attr, flag_position position, int o
 
 static int open_event(struct perf_event_attr *attr, pid_t tid, int leader_fd) {
     int fd = (int)syscall(SYS_perf_event_open, attr, tid, -1, leader_fd, PERF_FLAG_FD_CLOEXEC);
-    if (fd < 0) return -errno;
-    /* The upper half of the descriptors is left to the program. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd > limit.rlim_cur / 2) {
-        close(fd);
-        return -EMFILE;
-    }
-    return fd;
+    return (fd = xphi_fd_adopt(fd)) < 0 ? -errno : fd;
 }
 
 int xphi_perf_open_group(const xphi_perf_event *events, int size, pid_t tid, int inherit,
@@ -84,7 +77,7 @@ int xphi_perf_read_group(int leader_fd, int size, xphi_reading *readings) {
     } group;
     ssize_t expected = (ssize_t)((3 + size) * sizeof(uint64_t)), got;
     /* ECHILD: a thread that is starting or ending holds only a part of the group just now. */
-    for (int attempt = 0; (got = read(leader_fd, &group, expected)) < 0; attempt++) {
+    for (int attempt = 0; (got = read(xphi_fd(leader_fd), &group, expected)) < 0; attempt++) {
         if ((errno != ECHILD && errno != EINTR) || attempt == READ_ATTEMPTS) return -errno;
         sched_yield();
     }
@@ -95,7 +88,7 @@ int xphi_perf_read_group(int leader_fd, int size, xphi_reading *readings) {
 }
 
 void xphi_perf_close_group(const int *fds, int size) {
-    while (size--) close(fds[size]);
+    while (size--) xphi_fd_close(fds[size]);
 }
 
 int xphi_perf_try_group(const xphi_perf_event *events, int size, xphi_reading *readings) {
@@ -128,6 +121,6 @@ int xphi_perf_open_alarm(const xphi_perf_event *event, pid_t tid, int hz, int si
         fcntl(fd, F_SETFL, O_ASYNC) == 0 && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0)
         return fd;
     int error = errno;
-    close(fd);
+    xphi_fd_close(fd);
     return -error;
 }

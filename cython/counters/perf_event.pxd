@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 
-cdef extern from "perf.h" nogil:
+cdef extern from "counters/perf.h" nogil:
     enum: XPHI_MAX_EVENTS
     ctypedef struct xphi_perf_event:
         uint32_t type

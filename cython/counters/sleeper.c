@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/descriptors.h"
+
 /* Older headers lack PERF_RECORD_SWITCH. No record that is asked for is longer than the margin. */
 enum { SWITCH_RECORD = 14, MARGIN_BYTES = 64 };
 
@@ -26,7 +28,7 @@ xphi_sleeper *xphi_sleeper_open(pid_t tid, int group_size) {
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
     /* The mapping keeps the event alive. Being read-only, it is overwritten and never fills up. */
     void *log = mmap(NULL, 2 * page_bytes, PROT_READ, MAP_SHARED, fd, 0);
-    close(fd);
+    xphi_fd_close(fd);
     if (log == MAP_FAILED) return NULL;
     xphi_sleeper *sleeper = calloc(1, sizeof *sleeper + (size_t)group_size * sizeof(xphi_reading));
     if (!sleeper) {

@@ -1,17 +1,23 @@
 #include "sources.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "core/descriptors.h"
+#include "core/threads.h"
 #include "papi_calls.h"
 #include "sleeper.h"
-#include "threads.h"
 
 struct xphi_source {
     xphi_source *next;
     const xphi_group *group;
     xphi_sleeper *sleeper;
     int papi_set;
+    /* PAPI's descriptors cannot be tagged. A program that closes them closes this one too, which
+     * was opened just after them, and then PAPI is called no more. */
+    int papi_witness_fd;
     int fds[];
 };
 
@@ -39,6 +45,8 @@ int xphi_sources_open(xphi_source **list, const xphi_group *group, pid_t tid, in
         return status;
     }
     source->group = group;
+    if (group->uses_papi)
+        source->papi_witness_fd = xphi_fd_tag(open("/dev/null", O_RDONLY | O_CLOEXEC));
     source->next = *list;
     *list = source;
     return 0;
@@ -53,6 +61,7 @@ static int read_source(const xphi_source *source, xphi_reading *readings) {
     const xphi_group *group = source->group;
     if (!group->uses_papi)
         return xphi_sleeper_read(source->sleeper, source->fds[0], group->size, readings);
+    if (xphi_fd(source->papi_witness_fd) < 0) return -EBADF;
     long long counts[XPHI_MAX_EVENTS];
     int status = xphi_papi_read_set(source->papi_set, counts);
     for (int i = 0; status == 0 && i < group->size; i++)
@@ -85,10 +94,12 @@ void xphi_sources_close(xphi_source **list, int in_forked_child) {
     while (*list) {
         xphi_source *source = *list;
         *list = source->next;
-        if (!source->group->uses_papi)
+        if (!source->group->uses_papi) {
             xphi_perf_close_group(source->fds, source->group->size);
-        else if (!in_forked_child)
-            xphi_papi_close_set(source->papi_set);
+        } else if (xphi_fd(source->papi_witness_fd) >= 0) {
+            close(source->papi_witness_fd);
+            if (!in_forked_child) xphi_papi_close_set(source->papi_set);
+        }
         xphi_sleeper_close(source->sleeper, in_forked_child);
         free(source);
     }

@@ -1,11 +1,10 @@
-#define _GNU_SOURCE
 #include "tally.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "threads.h"
+#include "core/threads.h"
 
 static const xphi_slot_set ALL_SLOTS = ~(xphi_slot_set)0;
 
@@ -76,7 +75,7 @@ static int open_group(xphi_tally *tally, const xphi_group *group, const pid_t *t
 int xphi_tally_open(xphi_tally *tally, int *statuses) {
     /* Listed before any counter opens, so that no thread is both listed and inherited. */
     pid_t *tids;
-    int count = xphi_list_threads(&tids);
+    int count = xphi_list_threads(0, &tids);
     pthread_rwlock_wrlock(&tally->lock);
     for (int i = 0; i < count; i++)
         if (xphi_is_side_thread(tids[i])) add_thread(tally, &tally->side_threads, tids[i]);
@@ -93,7 +92,7 @@ int xphi_tally_open(xphi_tally *tally, int *statuses) {
     pthread_rwlock_unlock(&tally->lock);
     free(tids);
     /* The starting thread is no helper, even if it never opens a region. */
-    xphi_tally_this_thread(tally);
+    if (!xphi_is_side_thread(xphi_own_tid())) xphi_tally_this_thread(tally);
     return count < 0 ? count : 0;
 }
 

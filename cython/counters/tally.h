@@ -20,7 +20,7 @@ typedef struct xphi_thread {
     pid_t tid;
     int is_set_apart;
     xphi_source *own;
-    int open_regions; /* guarded by the GIL */
+    int open_regions;
 } xphi_thread;
 
 typedef struct {

@@ -10,18 +10,18 @@ from pyxphi.analysis.scratch import scratch_array
 
 
 cdef extern from "graph.h" nogil:
-    ctypedef struct call_row:
+    ctypedef struct mpi_calls_row:
         pass
 
     ctypedef struct call_graph:
-        call_row *rows
+        mpi_calls_row *rows
         int32_t *links
         const int64_t *first_rows
-        int32_t rank_count, meeting_count, reduce_function, claimed_receive_function
+        int32_t rank_count, instance_count, reduce_function, claimed_receive_function
 
     ctypedef struct match_faults:
         int64_t unmatched_sends, unmatched_receives, open_wildcards
-        int64_t incomplete_meetings, mixed_meetings, worst_inversion_ns
+        int64_t incomplete_instances, mixed_instances, worst_inversion_ns
 
     ctypedef struct interval_set:
         const int64_t *starts
@@ -35,8 +35,8 @@ cdef extern from "graph.h" nogil:
 
     enum: MEETING_SCRATCH_BYTES
     int match_messages(call_graph *, int, match_faults *)
-    int link_meetings(call_graph *, int32_t)
-    void check_meetings(const call_graph *, const int32_t *, void *, match_faults *)
+    int link_instances(call_graph *, int32_t)
+    void check_instances(const call_graph *, const int32_t *, void *, match_faults *)
     int replay_ideally(
         const call_graph *, const interval_set *, const int64_t *, int64_t *, int64_t *, void *,
         int64_t *,
@@ -72,24 +72,24 @@ cdef class Graph:
     ):
         cdef match_faults faults = match_faults(0, 0, 0, 0, 0, 0)
         cdef int32_t rank_count = first_rows.shape[0] - 1
-        cdef Py_ssize_t row_count = row_bytes.shape[0] // sizeof(call_row)
+        cdef Py_ssize_t row_count = row_bytes.shape[0] // sizeof(mpi_calls_row)
         if not row_count == links.shape[0] == first_rows[rank_count]:
             raise ValueError("the arrays differ in length")
         self.arrays = (row_bytes, links, first_rows)
-        self.graph.rows, self.graph.links = <call_row *>&row_bytes[0], &links[0]
+        self.graph.rows, self.graph.links = <mpi_calls_row *>&row_bytes[0], &links[0]
         self.graph.first_rows, self.graph.rank_count = &first_rows[0], rank_count
         self.graph.reduce_function = reduce_function
         self.graph.claimed_receive_function = claimed_receive_function
         with nogil:
             check(match_messages(&self.graph, by_request, &faults))
-            check(link_meetings(&self.graph, communicator_sizes.shape[0]))
-        cdef unsigned char[::1] meetings = self.meeting_scratch()
+            check(link_instances(&self.graph, communicator_sizes.shape[0]))
+        cdef unsigned char[::1] instances = self.instance_scratch()
         with nogil:
-            check_meetings(&self.graph, &communicator_sizes[0], &meetings[0], &faults)
+            check_instances(&self.graph, &communicator_sizes[0], &instances[0], &faults)
         self.faults = faults
 
-    cdef meeting_scratch(self):
-        return scratch_array(<int64_t>self.graph.meeting_count * MEETING_SCRATCH_BYTES, "u1")
+    cdef instance_scratch(self):
+        return scratch_array(<int64_t>self.graph.instance_count * MEETING_SCRATCH_BYTES, "u1")
 
     def replay(self, window, const int64_t[::1] begins, int64_t[::1] finishes):
         cdef const int64_t[::1] starts = window.starts_ns, ends = window.ends_ns
@@ -99,29 +99,29 @@ cdef class Graph:
         )
         cdef int64_t relaxed_calls = 0, row_count = self.graph.first_rows[self.graph.rank_count]
         cdef int64_t[::1] rows = scratch_array(row_count, "i8")
-        cdef unsigned char[::1] meetings = self.meeting_scratch()
+        cdef unsigned char[::1] instances = self.instance_scratch()
         with nogil:
             check(replay_ideally(
-                &self.graph, &spans, &begins[0], &finishes[0], &rows[0], &meetings[0],
+                &self.graph, &spans, &begins[0], &finishes[0], &rows[0], &instances[0],
                 &relaxed_calls,
             ))
         return relaxed_calls
 
     def find_waits(self, int64_t tolerance_ns, int64_t[::1] firsts):
-        cdef unsigned char[::1] meetings = self.meeting_scratch()
+        cdef unsigned char[::1] instances = self.instance_scratch()
         cdef int32_t rank
         with nogil:
-            note_arrivals(&self.graph, &meetings[0])
+            note_arrivals(&self.graph, &instances[0])
             for rank in range(self.graph.rank_count):
                 firsts[rank + 1] = firsts[rank] + list_waits(
-                    &self.graph, &meetings[0], rank, tolerance_ns, NULL
+                    &self.graph, &instances[0], rank, tolerance_ns, NULL
                 )
         wait_bytes = scratch_array(firsts[self.graph.rank_count] * sizeof(wait_row), "u1")
         cdef unsigned char[::1] view = wait_bytes
         with nogil:
             for rank in range(self.graph.rank_count):
                 list_waits(
-                    &self.graph, &meetings[0], rank, tolerance_ns,
+                    &self.graph, &instances[0], rank, tolerance_ns,
                     <wait_row *>&view[0] + firsts[rank]
                 )
         return wait_bytes

@@ -11,22 +11,24 @@ from pyxphi.log.tables.offload import Activity, Timing
 
 
 cdef extern from "graph.h" nogil:
-    ctypedef packed struct call_row:
-        int64_t start, end, bytes
+    ctypedef packed struct mpi_calls_row:
+        int64_t start_ns, end_ns, bytes
         int32_t peer
         uint32_t request
         uint16_t function, thread
         uint8_t action, continues
 
-    enum: SEND, START_SEND, RECEIVE, END_RECEIVE, COLLECTIVE, START_COLLECTIVE
-    enum: POLL, UNKNOWN, STARTUP, SETUP, OWN
+    enum: ACTION_SEND, ACTION_START_SEND, ACTION_RECEIVE, ACTION_END_RECEIVE
+    enum: ACTION_COLLECTIVE, ACTION_START_COLLECTIVE
+    enum: ACTION_POLL, ACTION_UNKNOWN, ACTION_STARTUP, ACTION_SETUP, ACTION_OWN
 
 
-cdef packed struct work_row:
-    int64_t launch, start, end, clock_offset, bytes
-    uint32_t path, site, track
-    uint8_t activity, timing
-    uint16_t missing
+cdef extern from "tables/offload.h" nogil:
+    ctypedef packed struct offload_work_row:
+        int64_t launch_ns, start_ns, end_ns, clock_offset_ns, bytes
+        uint32_t path, site, track
+        uint8_t activity, timing
+        uint16_t missing
 
 
 cdef enum:
@@ -54,7 +56,7 @@ cdef inline int64_t bit(int number) noexcept:
 
 
 def add_device_work(
-    const work_row[:] rows,
+    const offload_work_row[:] rows,
     within,
     const int64_t[::1] sites,
     const int64_t[::1] device_bits,
@@ -63,7 +65,7 @@ def add_device_work(
     cdef SpanSet window = span_set_of(within)
     cdef int by_host = Timing.HOST, no_interval = Timing.DIFFERENCE, construct = Activity.CONSTRUCT
     cdef Py_ssize_t index, key, site, path_count = sums.shape[0] - sites.shape[0]
-    cdef const work_row *row
+    cdef const offload_work_row *row
     cdef int64_t length
     cdef int64_t *cell
     cdef bint is_launched
@@ -73,11 +75,11 @@ def add_device_work(
         if row.site:
             site = begun_by(&sites[0], sites.shape[0], row.site, 0) - 1
             key = path_count + site if site >= 0 and sites[site] == row.site else -1
-        is_launched = contains_moment(&window, row.launch)
-        length = row.end - row.start if is_launched else 0
+        is_launched = contains_moment(&window, row.launch_ns)
+        length = row.end_ns - row.start_ns if is_launched else 0
         # What the host's clock timed is cut at the window's edges, as the host's time is.
         if row.timing == by_host or row.activity == construct:
-            length = overlap_of(&window, row.start, row.end)
+            length = overlap_of(&window, row.start_ns, row.end_ns)
         if key < 0 or row.activity >= sums.shape[1] or not (is_launched or length > 0):
             continue
         cell = &sums[key, row.activity, 0]
@@ -109,30 +111,34 @@ cdef class CallSums:
     def add(self, const uint8_t[::1] row_bytes, int64_t[::1] starts, int64_t[::1] ends):
         """Also lists the first thread's calls that reach into the scope, and returns how many."""
         cdef SpanSet *scope = &self.scope
-        cdef const call_row *row = <const call_row *>&row_bytes[0]
+        cdef const mpi_calls_row *row = <const mpi_calls_row *>&row_bytes[0]
         cdef Py_ssize_t count = 0
         cdef int64_t before, inside_ns
-        for _ in range(min(<Py_ssize_t>(row_bytes.shape[0] // sizeof(call_row)), starts.shape[0])):
-            before = length_before(scope, row.start)
-            if scope.begun and row.start <= scope.ends[scope.begun - 1]:
+        for _ in range(
+            min(<Py_ssize_t>(row_bytes.shape[0] // sizeof(mpi_calls_row)), starts.shape[0])
+        ):
+            before = length_before(scope, row.start_ns)
+            if scope.begun and row.start_ns <= scope.ends[scope.begun - 1]:
                 self.count_row(row)
-            inside_ns = length_before(scope, row.end) - before
+            inside_ns = length_before(scope, row.end_ns) - before
             if not row.continues:
                 self.by_function[row.function, 1] += inside_ns
                 self.other_threads_ns += inside_ns if row.thread else 0
             if not row.thread:
                 self.time_first_thread(row, before, inside_ns)
                 if inside_ns > 0 and not row.continues:
-                    starts[count], ends[count] = row.start, row.end
+                    starts[count], ends[count] = row.start_ns, row.end_ns
                     count += 1
             row += 1
         return count
 
-    cdef inline void count_row(self, const call_row *row) noexcept:
-        cdef bint is_send = row.action == SEND or row.action == START_SEND
-        cdef int64_t calls = row.request if row.action == POLL else not row.continues
+    cdef inline void count_row(self, const mpi_calls_row *row) noexcept:
+        cdef bint is_send = row.action == ACTION_SEND or row.action == ACTION_START_SEND
+        cdef int64_t calls = row.request if row.action == ACTION_POLL else not row.continues
         self.by_function[row.function, 0] += calls
-        if is_send or row.action in (RECEIVE, END_RECEIVE, COLLECTIVE, START_COLLECTIVE):
+        if is_send or row.action in (
+            ACTION_RECEIVE, ACTION_END_RECEIVE, ACTION_COLLECTIVE, ACTION_START_COLLECTIVE
+        ):
             self.by_function[row.function, 2] += row.bytes
             self.other_threads_messages += row.thread != 0
             self.first_thread_messages += row.thread == 0
@@ -141,16 +147,16 @@ cdef class CallSums:
             self.by_receiver[row.peer, 1] += row.bytes
 
     cdef inline void time_first_thread(
-        self, const call_row *row, int64_t before, int64_t inside_ns
+        self, const mpi_calls_row *row, int64_t before, int64_t inside_ns
     ) noexcept:
         if not row.continues:
             self.call_ns = inside_ns
-            if row.action == POLL and self.is_after_poll:
+            if row.action == ACTION_POLL and self.is_after_poll:
                 self.between_polls_ns += before - self.poll_end_mark
-            self.is_after_poll, self.poll_end_mark = row.action == POLL, before + inside_ns
-        if row.action in (STARTUP, SETUP, OWN):
+            self.is_after_poll, self.poll_end_mark = row.action == ACTION_POLL, before + inside_ns
+        if row.action in (ACTION_STARTUP, ACTION_SETUP, ACTION_OWN):
             self.setup_ns += inside_ns
-        elif row.action == UNKNOWN:
+        elif row.action == ACTION_UNKNOWN:
             # One request of unknown kind makes its whole call so, once.
             self.unknown_ns += self.call_ns
             self.call_ns = 0

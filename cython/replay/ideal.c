@@ -21,9 +21,9 @@ typedef struct {
 typedef struct {
     int64_t latest_arrival, sleepers;
     int32_t missing;
-} meeting_state;
+} instance_state;
 
-_Static_assert(sizeof(meeting_state) <= MEETING_SCRATCH_BYTES, "the scratch is too small");
+_Static_assert(sizeof(instance_state) <= MEETING_SCRATCH_BYTES, "the scratch is too small");
 
 typedef struct {
     const call_graph *graph;
@@ -32,7 +32,7 @@ typedef struct {
     int64_t *starts;
     int64_t *finishes;
     rank_state *ranks;
-    meeting_state *meetings;
+    instance_state *instances;
     int32_t *runnable, runnable_count;
 } replay;
 
@@ -79,38 +79,38 @@ static void finish_before(replay *state, int32_t number, int64_t time) {
 static void enter_call(replay *state, int32_t number) {
     const call_graph *graph = state->graph;
     rank_state *rank = &state->ranks[number];
-    finish_before(state, number, graph->rows[rank->row].start);
-    rank->now += advance(state, rank, graph->rows[rank->row].start);
+    finish_before(state, number, graph->rows[rank->row].start_ns);
+    rank->now += advance(state, rank, graph->rows[rank->row].start_ns);
     rank->checked_row = rank->row;
     rank->call_end_row = end_of_call(graph, rank->row, graph->first_rows[number + 1]);
     for (int64_t row = rank->row; row < rank->call_end_row; row++) {
         if (graph->rows[row].thread) continue;
         wake(state, state->starts[row]);
         state->starts[row] = rank->now;
-        if (!is_meeting(graph->rows[row].action)) continue;
-        meeting_state *meeting = &state->meetings[graph->links[row]];
-        meeting->latest_arrival = later(meeting->latest_arrival, rank->now);
-        if (!--meeting->missing) wake(state, meeting->sleepers);
+        if (!is_instance(graph->rows[row].action)) continue;
+        instance_state *instance = &state->instances[graph->links[row]];
+        instance->latest_arrival = later(instance->latest_arrival, rank->now);
+        if (!--instance->missing) wake(state, instance->sleepers);
     }
 }
 
 /* Returns 0 if the rank has to sleep first. */
 static int await_row(replay *state, int32_t number, int64_t index) {
     const call_graph *graph = state->graph;
-    const call_row *row = &graph->rows[index];
+    const mpi_calls_row *row = &graph->rows[index];
     rank_state *rank = &state->ranks[number];
     if (row->thread) return 1;
-    int is_rendezvous = row->action == SEND && row->bytes >= RENDEZVOUS_BYTES;
+    int is_rendezvous = row->action == ACTION_SEND && row->bytes >= RENDEZVOUS_BYTES;
     int32_t other = is_rendezvous ? graph->links[index] : awaited_send(graph, index);
-    int32_t meeting_number = awaited_meeting(graph, index);
+    int32_t instance_number = awaited_instance(graph, index);
     if (other != NO_LINK) {
         if (state->starts[other] < 0) return sleep_in(state, number, &state->starts[other]), 0;
         rank->now = later(rank->now, state->starts[other]);
-    } else if (meeting_number != NO_LINK) {
-        meeting_state *meeting = &state->meetings[meeting_number];
+    } else if (instance_number != NO_LINK) {
+        instance_state *instance = &state->instances[instance_number];
         if (row->function == graph->reduce_function && row->peer != number) return 1;
-        rank->now = later(rank->now, meeting->latest_arrival);
-        if (meeting->missing) return sleep_in(state, number, &meeting->sleepers), 0;
+        rank->now = later(rank->now, instance->latest_arrival);
+        if (instance->missing) return sleep_in(state, number, &instance->sleepers), 0;
     }
     return 1;
 }
@@ -126,8 +126,8 @@ static void run_rank(replay *state, int32_t number) {
         if (!rank->call_end_row) enter_call(state, number);
         for (; rank->checked_row < rank->call_end_row; rank->checked_row++)
             if (!await_row(state, number, rank->checked_row)) return;
-        int64_t real_length = advance(state, rank, graph->rows[rank->row].end);
-        if (graph->rows[rank->row].action == FIXED) rank->now += real_length;
+        int64_t real_length = advance(state, rank, graph->rows[rank->row].end_ns);
+        if (graph->rows[rank->row].action == ACTION_FIXED) rank->now += real_length;
         rank->row = rank->call_end_row;
         rank->call_end_row = 0;
     }
@@ -137,12 +137,12 @@ static void run_rank(replay *state, int32_t number) {
 /* The rules can deadlock where the real MPI did not, as when it buffers a large send. Of the
  * sleepers, the one whose call really ended first cannot have waited for what it awaits here. */
 static int release_a_sleeper(replay *state) {
-    const call_row *rows = state->graph->rows;
+    const mpi_calls_row *rows = state->graph->rows;
     rank_state *ranks = state->ranks;
     int32_t chosen = NOBODY;
     for (int32_t number = 0; number < state->graph->rank_count; number++)
         if (ranks[number].waits_in &&
-            (chosen == NOBODY || rows[ranks[number].row].end < rows[ranks[chosen].row].end))
+            (chosen == NOBODY || rows[ranks[number].row].end_ns < rows[ranks[chosen].row].end_ns))
             chosen = number;
     if (chosen == NOBODY) return 0;
     int32_t before = head_of(*ranks[chosen].waits_in);
@@ -160,13 +160,13 @@ static int release_a_sleeper(replay *state) {
 
 static void prepare(replay *state, const int64_t *begins) {
     const call_graph *graph = state->graph;
-    for (int32_t meeting = 0; meeting < graph->meeting_count; meeting++) {
-        state->meetings[meeting].sleepers = list_headed_by(NOBODY);
+    for (int32_t instance = 0; instance < graph->instance_count; instance++) {
+        state->instances[instance].sleepers = list_headed_by(NOBODY);
     }
     for (int64_t row = 0; row < graph->first_rows[graph->rank_count]; row++) {
         state->starts[row] = list_headed_by(NOBODY);
-        if (is_meeting(graph->rows[row].action) && !graph->rows[row].thread)
-            state->meetings[graph->links[row]].missing++;
+        if (is_instance(graph->rows[row].action) && !graph->rows[row].thread)
+            state->instances[graph->links[row]].missing++;
     }
     for (int32_t number = 0; number < graph->rank_count; number++) {
         rank_state *rank = &state->ranks[number];
@@ -177,12 +177,12 @@ static void prepare(replay *state, const int64_t *begins) {
 }
 
 int replay_ideally(const call_graph *graph, const interval_set *window, const int64_t *begins,
-                   int64_t *finishes, int64_t *row_scratch, void *meeting_scratch,
+                   int64_t *finishes, int64_t *row_scratch, void *instance_scratch,
                    int64_t *relaxed_calls) {
     replay state = {
         .graph = graph, .window = window, .starts = row_scratch, .finishes = finishes,
         .ranks = calloc(graph->rank_count + 1, sizeof(rank_state)),
-        .meetings = meeting_scratch,
+        .instances = instance_scratch,
         .runnable = calloc(graph->rank_count + 1, sizeof(int32_t)),
     };
     int has_memory = state.ranks && state.runnable;

@@ -1,7 +1,7 @@
 /* Pairs sends with receives by MPI's own ordering rule: in one channel, which is a sender, a
  * receiver, a communicator and a tag, the nth send meets the nth posted receive. */
 #include "graph.h"
-#include "shims/pmpi/map.h"
+#include "core/map.h"
 
 enum { ROWS_PER_TURN = 1024 };
 
@@ -17,61 +17,65 @@ typedef struct {
     map queues; /* those that are not empty */
 } matcher;
 
-static int is_send(int action) { return action == SEND || action == START_SEND; }
+static int is_send(int action) { return action == ACTION_SEND || action == ACTION_START_SEND; }
 
 static int is_receive(int action) {
-    return action == RECEIVE || action == START_RECEIVE || action == CLAIM || action == PROBE;
+    return action == ACTION_RECEIVE || action == ACTION_START_RECEIVE || action == ACTION_CLAIM ||
+           action == ACTION_PROBE;
 }
 
-static uint64_t request_key(const call_row *row) {
-    return (uint64_t)row->request << 1 | (row->action == START_SEND || row->action == END_SEND);
+static uint64_t request_key(const mpi_calls_row *row) {
+    return (uint64_t)row->request << 1 |
+           (row->action == ACTION_START_SEND || row->action == ACTION_END_SEND);
 }
 
 static int can_end(int start, int end) {
-    return end == END_SEND         ? start == START_SEND
-           : end == END_COLLECTIVE ? start == START_COLLECTIVE
-                                   : start == START_RECEIVE || start == CLAIM;
+    return end == ACTION_END_SEND         ? start == ACTION_START_SEND
+           : end == ACTION_END_COLLECTIVE ? start == ACTION_START_COLLECTIVE
+                                   : start == ACTION_START_RECEIVE || start == ACTION_CLAIM;
 }
 
 static void end_request(call_graph *graph, int64_t index, int64_t start_index) {
-    call_row *row = &graph->rows[index];
+    mpi_calls_row *row = &graph->rows[index];
     if (start_index < 0 || !can_end(graph->rows[start_index].action, row->action)) {
         /* It was started before the recording, or during a pause. */
-        row->action = row->action == END_RECEIVE ? RECEIVE : NOTHING;
+        row->action = row->action == ACTION_END_RECEIVE ? ACTION_RECEIVE : ACTION_NOTHING;
         return;
     }
-    call_row *start = &graph->rows[start_index];
+    mpi_calls_row *start = &graph->rows[start_index];
     graph->links[index] = start_index;
-    if (row->action == END_RECEIVE) {
+    if (row->action == ACTION_END_RECEIVE) {
         start->peer = row->peer;
         start->tag = row->tag;
     }
 }
 
 static int link_request(call_graph *graph, map *open, int64_t index) {
-    call_row *row = &graph->rows[index];
+    mpi_calls_row *row = &graph->rows[index];
     uint64_t key = request_key(row), start;
     switch (row->action) {
-        case START_RECEIVE:
+        case ACTION_START_RECEIVE:
             /* MPI_Imrecv: its end will find the claim. */
-            if ((start = map_get(open, key)) && graph->rows[start - 1].action == CLAIM) {
-                row->action = NOTHING;
+            if ((start = map_get(open, key)) && graph->rows[start - 1].action == ACTION_CLAIM) {
+                row->action = ACTION_NOTHING;
                 return 0;
             }
             /* fall through */
-        case START_SEND:
-        case START_COLLECTIVE:
-        case CLAIM: return map_put(open, key, index + 1) ? 0 : -1;
-        case RECEIVE:
+        case ACTION_START_SEND:
+        case ACTION_START_COLLECTIVE:
+        case ACTION_CLAIM: return map_put(open, key, index + 1) ? 0 : -1;
+        case ACTION_RECEIVE:
             if (!row->request || !map_get(open, key)) return 0;
-            row->action = END_RECEIVE;
+            row->action = ACTION_END_RECEIVE;
             /* fall through */
-        case END_RECEIVE:
-        case END_SEND:
-        case END_COLLECTIVE: end_request(graph, index, (int64_t)map_take(open, key) - 1); return 0;
-        case CANCELLED:
+        case ACTION_END_RECEIVE:
+        case ACTION_END_SEND:
+        case ACTION_END_COLLECTIVE:
+            end_request(graph, index, (int64_t)map_take(open, key) - 1);
+            return 0;
+        case ACTION_CANCELLED:
             if ((start = map_take(open, key)) || (start = map_take(open, key | 1)))
-                graph->rows[start - 1].action = CANCELLED;
+                graph->rows[start - 1].action = ACTION_CANCELLED;
             return 0;
         default: return 0;
     }
@@ -97,7 +101,7 @@ static int keep_queue(matcher *state, uint64_t channel, queue rows) {
     return map_put(&state->queues, channel, (rows.first + UINT64_C(1)) << 32 | rows.last) ? 0 : -1;
 }
 
-static uint64_t channel_of(const call_row *row, int32_t rank) {
+static uint64_t channel_of(const mpi_calls_row *row, int32_t rank) {
     uint64_t sender = is_send(row->action) ? rank : row->peer;
     uint64_t receiver = is_send(row->action) ? row->peer : rank;
     return combine(sender << 32 | receiver, (uint64_t)row->communicator << 32 | (uint32_t)row->tag);
@@ -105,15 +109,15 @@ static uint64_t channel_of(const call_row *row, int32_t rank) {
 
 /* A probe is linked to its send, and leaves it for the receive. */
 static int meet_or_queue(matcher *state, uint64_t channel, int32_t row) {
-    const call_row *rows = state->graph->rows;
+    const mpi_calls_row *rows = state->graph->rows;
     int32_t *links = state->graph->links;
     queue open = unpacked(map_get(&state->queues, channel));
     while (open.first != NO_LINK && is_send(rows[open.first].action) != is_send(rows[row].action)) {
         int32_t other = open.first;
-        if (rows[row].action == PROBE) return links[row] = other, 0;
+        if (rows[row].action == ACTION_PROBE) return links[row] = other, 0;
         open.first = links[other];
         links[other] = row;
-        if (rows[other].action == PROBE) continue;
+        if (rows[other].action == ACTION_PROBE) continue;
         links[row] = other;
         return keep_queue(state, channel, open);
     }
@@ -123,7 +127,7 @@ static int meet_or_queue(matcher *state, uint64_t channel, int32_t row) {
 }
 
 static int match_row(matcher *state, int32_t rank, int32_t index) {
-    const call_row *row = &state->graph->rows[index];
+    const mpi_calls_row *row = &state->graph->rows[index];
     if (!is_send(row->action) && !is_receive(row->action)) return 0;
     if (row->peer < 0 || (row->tag == ANY_TAG && !state->by_request)) {
         state->faults->open_wildcards += row->peer != OUTSIDE_PEER;
@@ -141,19 +145,20 @@ static int64_t end_of_turn(const call_graph *graph, int32_t rank, int64_t cursor
  * even if every message has a tag of its own. */
 static int match_in_turns(matcher *state, int64_t *cursors) {
     const call_graph *graph = state->graph;
-    for (int32_t rank = 0; rank < graph->rank_count; rank++) cursors[rank] = graph->first_rows[rank];
+    for (int32_t rank = 0; rank < graph->rank_count; rank++)
+        cursors[rank] = graph->first_rows[rank];
     for (;;) {
         int32_t busiest = -1;
         int64_t horizon = INT64_MAX;
         for (int32_t rank = 0; rank < graph->rank_count; rank++) {
             int64_t end = end_of_turn(graph, rank, cursors[rank]);
-            if (cursors[rank] < end && graph->rows[end - 1].end <= horizon)
-                horizon = graph->rows[end - 1].end, busiest = rank;
+            if (cursors[rank] < end && graph->rows[end - 1].end_ns <= horizon)
+                horizon = graph->rows[end - 1].end_ns, busiest = rank;
         }
         if (busiest < 0) return 0;
         for (int32_t rank = 0; rank < graph->rank_count; rank++) {
             int64_t *row = &cursors[rank], end = end_of_turn(graph, rank, *row);
-            for (; *row < end && (rank == busiest || graph->rows[*row].end <= horizon); ++*row)
+            for (; *row < end && (rank == busiest || graph->rows[*row].end_ns <= horizon); ++*row)
                 if (match_row(state, rank, *row)) return -1;
         }
     }
@@ -172,16 +177,16 @@ static void unlink_leftovers(matcher *state) {
 
 static void check_receive(matcher *state, int64_t index) {
     call_graph *graph = state->graph;
-    const call_row *row = &graph->rows[index];
+    const mpi_calls_row *row = &graph->rows[index];
     int32_t send = awaited_send(graph, index), start = graph->links[index];
     if (send == NO_LINK) {
         state->faults->unmatched_receives += row->peer >= 0;
         return;
     }
-    if (graph->rows[send].start - row->end > state->faults->worst_inversion_ns)
-        state->faults->worst_inversion_ns = graph->rows[send].start - row->end;
+    if (graph->rows[send].start_ns - row->end_ns > state->faults->worst_inversion_ns)
+        state->faults->worst_inversion_ns = graph->rows[send].start_ns - row->end_ns;
     /* After a matched probe, it is MPI_Mrecv that lets a rendezvous go on. */
-    if (row->action == END_RECEIVE && graph->rows[start].action == CLAIM &&
+    if (row->action == ACTION_END_RECEIVE && graph->rows[start].action == ACTION_CLAIM &&
         graph->rows[index].function == graph->claimed_receive_function)
         graph->links[send] = index;
 }
@@ -193,7 +198,7 @@ int match_messages(call_graph *graph, int by_request, match_faults *faults) {
     unlink_leftovers(&state);
     for (int64_t row = 0; !failed && row < graph->first_rows[graph->rank_count]; row++) {
         int action = graph->rows[row].action;
-        if (action == RECEIVE || action == END_RECEIVE) check_receive(&state, row);
+        if (action == ACTION_RECEIVE || action == ACTION_END_RECEIVE) check_receive(&state, row);
     }
     map_clear(&state.queues);
     free(cursors);

@@ -8,9 +8,10 @@ from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free
 
+from core.core cimport xphi_active, xphi_table, xphi_table_named
+
 cdef extern from "source.h" nogil:
     enum: XPHI_MAX_VALUES
-    ctypedef struct xphi_table
     ctypedef union xphi_value:
         int64_t integer
         double real
@@ -60,6 +61,14 @@ cdef int64_t HUNG_READ_WAIT_NS = 500_000_000
 
 cdef object os_error(int number):
     return OSError(number, os.strerror(number))
+
+
+cdef xphi_table *table_of(name, size_t row_bytes) except? NULL:
+    """Returns the recording's table of that name, whose columns differ from sensor to sensor."""
+    cdef xphi_table *table = xphi_table_named(xphi_active(), name.encode(), NULL) if name else NULL
+    if table != NULL and table.row_bytes != row_bytes:
+        raise ValueError(f"a row of {name} has {table.row_bytes} bytes, not {row_bytes}")
+    return table
 
 
 cdef class Source:
@@ -126,8 +135,9 @@ def watts_source(int output_fd):
     return wrap(xphi_watts_source(output_fd), True)
 
 
-def agent_source(int output_fd, int input_fd, int count, int64_t period_ns, uintptr_t pings):
-    return wrap(xphi_agent_source(output_fd, input_fd, count, period_ns, <xphi_table *>pings))
+def agent_source(int output_fd, int input_fd, int count, int64_t period_ns, pings_table):
+    cdef xphi_table *pings = table_of(pings_table, 4 * sizeof(int64_t))
+    return wrap(xphi_agent_source(output_fd, input_fd, count, period_ns, pings))
 
 
 ctypedef int (*c_reader)(double *) noexcept nogil
@@ -196,18 +206,21 @@ cdef class Sampler:
             raise os_error(errno)
         Py_INCREF(self.sources)  # the threads' reference, which outlives this object if they do
 
-    def add(self, Source source not None, uintptr_t table_address):
+    def add(self, Source source not None, table_name):
         if self.scheduler == NULL or source in self.sources:
             raise ValueError("the sampler has stopped, or has this source already")
-        source.native.table = <xphi_table *>table_address
+        unused_bytes = (XPHI_MAX_VALUES - source.native.value_count) * sizeof(xphi_value)
+        source.native.table = table_of(table_name, sizeof(xphi_reading) - unused_bytes)
         self.sources.append(source)
         cdef int status = xphi_scheduler_add(self.scheduler, source.native)
         if status:
             raise os_error(status)
 
     def set_period(self, int64_t period_ns):
-        if self.scheduler != NULL and xphi_scheduler_set_period(self.scheduler, period_ns):
-            raise os_error(errno)
+        if self.scheduler == NULL:
+            return
+        if status := xphi_scheduler_set_period(self.scheduler, period_ns):
+            raise os_error(status)
 
     def sample_now(self):
         if self.scheduler != NULL:

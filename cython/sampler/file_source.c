@@ -29,13 +29,13 @@ typedef struct {
 static void close_file(text_file *file) {
     int fd = file->fd;
     file->fd = -1;
-    if (fd >= 0) close(fd);
+    xphi_fd_close(fd);
 }
 
 static int open_file(text_file *file) {
     struct stat status = {0};
     struct statfs system;
-    file->fd = open(file->path, O_RDONLY | O_CLOEXEC);
+    file->fd = xphi_fd_open(file->path, O_RDONLY);
     if (file->fd < 0) return errno;
     file->is_sysfs = !fstatfs(file->fd, &system) && system.f_type == SYSFS_MAGIC;
     file->is_regular = !fstat(file->fd, &status) && S_ISREG(status.st_mode);
@@ -58,7 +58,7 @@ static int may_be_replaced(text_file *file) {
 }
 
 static int read_text(text_file *file, char text[TEXT_BYTES]) {
-    if (file->fd >= 0 && may_be_replaced(file)) close_file(file);
+    if (file->fd >= 0 && (xphi_fd(file->fd) < 0 || may_be_replaced(file))) close_file(file);
     int status = file->fd < 0 ? open_file(file) : 0;
     if (status) return status;
     ssize_t length = file->is_regular ? pread(file->fd, text, TEXT_BYTES, 0)

@@ -1,7 +1,6 @@
 #include "scheduler.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -15,31 +14,26 @@ static const int64_t SLOW_READ_NS = 500 * 1000;
 static const int64_t REST_PER_CPU_TIME = 20, LONGEST_REST_NS = 40 * 1000 * 1000;
 
 enum { ON_SCHEDULE = 1, WANTED_NOW };
+/* A silence that long may mean that the program has closed the descriptors. */
+enum { LONGEST_WAIT_MS = 100 };
 
 struct xphi_scheduler {
     pthread_mutex_t lock;
     pthread_cond_t thread_ended;
     int epoll_fd, timer_fd, wake_fd;
+    int64_t period_ns;
     xphi_source *sources;
     int source_count, thread_count, waiting_count, is_stopping;
 };
 
 static void *work(void *scheduler);
+static int open_own_files(xphi_scheduler *self);
 
-static struct timespec timespec_of(int64_t ns) {
-    return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
-}
+static void wake_one_thread(xphi_scheduler *self) { eventfd_write(xphi_fd(self->wake_fd), 1); }
 
-static void wake_one_thread(xphi_scheduler *self) { eventfd_write(self->wake_fd, 1); }
-
-/* The program's signals must go to the program's threads. */
 static int add_thread(xphi_scheduler *self) {
     pthread_t thread;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = pthread_create(&thread, NULL, work, self);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int status = xphi_start_side_thread(&thread, "pyxphi-power", work, self);
     if (status) return status;
     pthread_detach(thread);
     self->thread_count++;
@@ -63,11 +57,7 @@ static xphi_source *next_source(xphi_scheduler *self) {
     return slow;
 }
 
-static int64_t thread_cpu_ns(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (int64_t)used.tv_sec * 1000000000 + used.tv_nsec;
-}
+static int64_t thread_cpu_ns(void) { return xphi_clock_ns(CLOCK_THREAD_CPUTIME_ID); }
 
 /* Called and left with the lock, which it does not hold during the read. */
 static void sample(xphi_scheduler *self, xphi_source *source) {
@@ -97,7 +87,7 @@ static void sample_due_sources(xphi_scheduler *self) {
 
 static void take_tick(xphi_scheduler *self) {
     uint64_t ticks;
-    if (read(self->timer_fd, &ticks, sizeof ticks) < 0) return;
+    if (read(xphi_fd(self->timer_fd), &ticks, sizeof ticks) < 0) return;
     int64_t now_ns = xphi_monotonic_ns();
     for (xphi_source *source = self->sources; source; source = source->next) {
         if (!source->is_due && now_ns >= source->rests_until_ns) source->is_due = ON_SCHEDULE;
@@ -112,20 +102,26 @@ static void take_event(xphi_scheduler *self, void *subject) {
     }
 }
 
+static int has_lost_files(const xphi_scheduler *self) {
+    return xphi_fd(self->epoll_fd) < 0 || xphi_fd(self->timer_fd) < 0 || xphi_fd(self->wake_fd) < 0;
+}
+
 static void *work(void *scheduler) {
     xphi_scheduler *self = scheduler;
-    pthread_setname_np(pthread_self(), "pyxphi-power");
+    pthread_mutex_lock(&self->lock);
     for (;;) {
         struct epoll_event event;
-        int count = epoll_wait(self->epoll_fd, &event, 1, -1);
-        int is_broken = count < 0 && errno != EINTR; /* the program has closed our files */
+        int epoll_fd = self->epoll_fd;
+        pthread_mutex_unlock(&self->lock);
+        int count = epoll_wait(xphi_fd(epoll_fd), &event, 1, LONGEST_WAIT_MS);
         pthread_mutex_lock(&self->lock);
         self->waiting_count--;
+        int is_broken =
+            count <= 0 && !self->is_stopping && has_lost_files(self) && open_own_files(self);
         if (count > 0 && !self->is_stopping) take_event(self, event.data.ptr);
         sample_due_sources(self);
         if (self->is_stopping || is_broken) break;
         self->waiting_count++;
-        pthread_mutex_unlock(&self->lock);
     }
     self->thread_count--;
     if (self->is_stopping) wake_one_thread(self);
@@ -137,32 +133,42 @@ static void *work(void *scheduler) {
 /* Edge-triggered, so that an event wakes one thread. */
 static int watch(xphi_scheduler *self, int fd, void *subject) {
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = subject};
-    return epoll_ctl(self->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? errno : 0;
+    return epoll_ctl(xphi_fd(self->epoll_fd), EPOLL_CTL_ADD, xphi_fd(fd), &event) ? errno : 0;
+}
+
+static int set_timer(xphi_scheduler *self, int64_t period_ns) {
+    struct itimerspec ticks = {xphi_timespec(period_ns), xphi_timespec(period_ns)};
+    self->period_ns = period_ns;
+    return timerfd_settime(xphi_fd(self->timer_fd), 0, &ticks, NULL) ? errno : 0;
 }
 
 int xphi_scheduler_set_period(xphi_scheduler *self, int64_t period_ns) {
-    struct itimerspec ticks = {timespec_of(period_ns), timespec_of(period_ns)};
-    return timerfd_settime(self->timer_fd, 0, &ticks, NULL) ? errno : 0;
-}
-
-static int start_timer_and_thread(xphi_scheduler *self, int64_t period_ns) {
-    if ((self->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0) return errno;
-    if ((self->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) return errno;
-    self->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (self->timer_fd < 0 || xphi_scheduler_set_period(self, period_ns)) return errno;
-    int status = watch(self, self->timer_fd, &self->timer_fd);
-    if (!status) status = watch(self, self->wake_fd, &self->wake_fd);
     pthread_mutex_lock(&self->lock);
-    if (!status) status = add_thread(self);
+    int status = set_timer(self, period_ns);
+    if (status == EBADF) status = open_own_files(self);
     pthread_mutex_unlock(&self->lock);
     return status;
 }
 
 static void close_own_files(xphi_scheduler *self) {
-    int fds[] = {self->epoll_fd, self->timer_fd, self->wake_fd};
-    for (size_t i = 0; i < sizeof fds / sizeof *fds; i++) {
-        if (fds[i] >= 0) close(fds[i]);
-    }
+    xphi_fd_close(self->epoll_fd);
+    xphi_fd_close(self->timer_fd);
+    xphi_fd_close(self->wake_fd);
+    self->epoll_fd = self->timer_fd = self->wake_fd = -1;
+}
+
+static int open_own_files(xphi_scheduler *self) {
+    close_own_files(self);
+    if ((self->epoll_fd = xphi_fd_adopt(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
+        (self->wake_fd = xphi_fd_adopt(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))) < 0 ||
+        (self->timer_fd =
+             xphi_fd_adopt(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK))) < 0)
+        return errno;
+    for (xphi_source *source = self->sources; source; source = source->next)
+        if (source->stream_fd >= 0) watch(self, source->stream_fd, source);
+    int status = set_timer(self, self->period_ns);
+    if (!status) status = watch(self, self->timer_fd, &self->timer_fd);
+    return status ? status : watch(self, self->wake_fd, &self->wake_fd);
 }
 
 xphi_scheduler *xphi_scheduler_start(int64_t period_ns) {
@@ -174,7 +180,11 @@ xphi_scheduler *xphi_scheduler_start(int64_t period_ns) {
     pthread_cond_init(&self->thread_ended, &monotonic);
     pthread_mutex_init(&self->lock, NULL);
     self->epoll_fd = self->timer_fd = self->wake_fd = -1;
-    int status = start_timer_and_thread(self, period_ns);
+    self->period_ns = period_ns;
+    pthread_mutex_lock(&self->lock);
+    int status = open_own_files(self);
+    if (!status) status = add_thread(self);
+    pthread_mutex_unlock(&self->lock);
     if (!status) return self;
     close_own_files(self);
     free(self);
@@ -216,10 +226,10 @@ static void close_sources(xphi_scheduler *self, int also_busy_ones) {
 }
 
 int xphi_scheduler_stop(xphi_scheduler *self, int64_t wait_ns) {
-    struct timespec deadline = timespec_of(xphi_monotonic_ns() + wait_ns);
+    struct timespec deadline = xphi_timespec(xphi_monotonic_ns() + wait_ns);
     pthread_mutex_lock(&self->lock);
     self->is_stopping = 1;
-    xphi_scheduler_set_period(self, 0);
+    set_timer(self, 0);
     wake_one_thread(self);
     while (self->thread_count) {
         if (pthread_cond_timedwait(&self->thread_ended, &self->lock, &deadline)) break;

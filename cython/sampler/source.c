@@ -30,7 +30,7 @@ void xphi_reading_finish(xphi_source *source, xphi_reading *reading, int status)
 }
 
 void xphi_source_publish(xphi_source *source, const xphi_reading *reading) {
-    if (source->table) xphi_append(source->table, reading);
+    xphi_append(source->table, reading);
     pthread_mutex_lock(&source->latest_lock);
     source->latest = *reading;
     if (!reading->status) source->latest_good = *reading;

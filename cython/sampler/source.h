@@ -6,7 +6,8 @@
 #include <pthread.h>
 #include <stdint.h>
 
-#include "recorder/table.h"
+#include "core/descriptors.h"
+#include "core/ring.h"
 
 enum { XPHI_MAX_VALUES = 18 };
 

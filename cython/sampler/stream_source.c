@@ -55,7 +55,7 @@ static void take_lines(xphi_source *source) {
     stream_source *self = (stream_source *)source;
     char text[4096];
     if (xphi_monotonic_ns() < self->paused_until_ns) return;
-    ssize_t length = read(source->stream_fd, text, sizeof text);
+    ssize_t length = read(xphi_fd(source->stream_fd), text, sizeof text);
     int64_t arrival_ns = xphi_monotonic_ns();
     int line_count = 0;
     for (ssize_t i = 0; i < length; i++) {
@@ -102,7 +102,7 @@ static void send_ping(stream_source *self) {
     int length = snprintf(line, sizeof line, "%" PRId64 " %" PRId64 "\n", now_ns, self->period_ns);
     self->next_ping_ns = now_ns + PING_INTERVAL_NS;
     /* A full pipe means that the link is down, which the readings show. */
-    if (write(self->input_fd, line, (size_t)length) < 0) return;
+    if (write(xphi_fd(self->input_fd), line, (size_t)length) < 0) return;
 }
 
 static void take_answer(stream_source *self, const char *numbers, int64_t arrival_ns) {
@@ -110,7 +110,7 @@ static void take_answer(stream_source *self, const char *numbers, int64_t arriva
     if (xphi_parse_integers(numbers, stamps_ns, 2) != 2) return;
     int64_t sent_ns = stamps_ns[0].integer;
     int64_t row[] = {sent_ns, arrival_ns - sent_ns, stamps_ns[1].integer, self->connection};
-    if (self->pings) xphi_append(self->pings, row);
+    xphi_append(self->pings, row);
     if (++self->pings_answered < FIRST_PINGS) send_ping(self);
 }
 

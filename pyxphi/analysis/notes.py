@@ -14,6 +14,7 @@ class Code(StrEnum):
     STILL_RUNNING = auto()
     FAILED = auto()
     WRONG_LAUNCHER = auto()
+    RECORDING_PROBLEM = auto()
     REGIONS_DROPPED = auto()
     ROWS_DROPPED = auto()
     PAUSED = auto()

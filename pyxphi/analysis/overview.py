@@ -1,13 +1,15 @@
 """What a run was, and what a reader must know before trusting its figures."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pyxphi.analysis.arrays import NS_PER_S
 from pyxphi.analysis.figure import Figure, Unavailable, Value
-from pyxphi.analysis.logs import RunLogs
+from pyxphi.analysis.logs import AlignedRank, RunLogs
 from pyxphi.analysis.notes import Code, Note, note
 from pyxphi.analysis.window import RunInWindow
+from pyxphi.log.tables.processes import PROBLEM_NOTES, PROCESSES
 from pyxphi.log.tables.regions import EVENTS, PAUSES
 
 LOOP = "loop"  # the region over which a program's `atom_steps` are counted
@@ -16,6 +18,14 @@ _NO_ATOM_STEPS = Unavailable(
     f"the run has no metadata atom_steps with a finished region {LOOP!r}",
     "this figure is for CoMD and programs like it",
 )
+
+
+@dataclass(frozen=True)
+class ChildProcesses:
+    """The processes that the ranks have started: workers, helpers, or the recorded command."""
+
+    count: int
+    cpu_s: float  # in the whole run
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Overview:
     atom_steps: Figure
     atoms_per_us: Figure
     instrumenting_cost_s: float | None
+    child_processes: ChildProcesses | None
 
 
 def overview_of(run: RunInWindow) -> Overview:
@@ -61,6 +72,7 @@ def overview_of(run: RunInWindow) -> Overview:
         atom_steps=atom_steps,
         atoms_per_us=atom_steps / loop_us,
         instrumenting_cost_s=_instrumenting_cost_s(run),
+        child_processes=_child_processes(logs),
     )
 
 
@@ -109,6 +121,7 @@ def caveats(logs: RunLogs) -> Iterator[Note]:
         yield note(Code.FAILED, ranks=ranks, failure=failure)
     if problem := logs.ranks[0].log.attrs().get("launch_problem"):
         yield note(Code.WRONG_LAUNCHER, problem=problem)
+    yield from _recording_problems(logs)
     for table, count in logs.dropped_rows.items():
         code = Code.REGIONS_DROPPED if table == EVENTS.name else Code.ROWS_DROPPED
         yield note(code, count=count, table=table)
@@ -118,3 +131,27 @@ def caveats(logs: RunLogs) -> Iterator[Note]:
         yield note(Code.WALL_CLOCKS)
     elif logs.alignment.method == "first exchange":
         yield note(Code.DRIFT_UNCORRECTED)
+
+
+def _recording_problems(logs: RunLogs) -> Iterator[Note]:
+    ranks_by_problem: dict[str, set[int]] = defaultdict(set)
+    for rank in logs.ranks:
+        for noted in rank.log.notes(PROBLEM_NOTES):
+            ranks_by_problem[noted["text"]].add(rank.number)
+    for problem, ranks in sorted(ranks_by_problem.items()):
+        yield note(Code.RECORDING_PROBLEM, ranks=sorted(ranks), problem=problem)
+
+
+def _child_processes(logs: RunLogs) -> ChildProcesses | None:
+    by_rank = list(logs.map_reading(PROCESSES)(_cpu_ns_of_children, logs.ranks))
+    count = sum(count for count, _ in by_rank)
+    return ChildProcesses(count, sum(ns for _, ns in by_rank) / NS_PER_S) if count else None
+
+
+def _cpu_ns_of_children(rank: AlignedRank) -> tuple[int, int]:
+    """Returns how many there were, and their CPU time. An id may have been used again."""
+    cpu_ns: dict[tuple[int, int], int] = {}
+    for rows in rank.log.batches(PROCESSES.name):
+        for process_id, start_ns, own_ns in rows[["process_id", "start_ns", "cpu_ns"]].tolist():
+            cpu_ns[process_id, start_ns] = own_ns
+    return len(cpu_ns), sum(cpu_ns.values())

@@ -88,7 +88,9 @@ class _RankSamples(NamedTuple):
 
 def sampled_profile(run: RunInWindow) -> SampledProfile:
     described = [rank.log.attrs(GROUP) for rank in run.ranks]
-    events = Counter(attrs["event"] for attrs in described if "event" in attrs)
+    events = Counter(
+        attrs["event"] for attrs in described if "event" in attrs and "reason" not in attrs
+    )
     event = max(sorted(events), key=events.__getitem__, default=None)
     ranks = [rank for rank in run.ranks if event and rank.log.attrs(GROUP).get("event") == event]
     by_rank = list(run.logs.map(_rank_samples, ranks))
@@ -240,9 +242,11 @@ def _caveats(
         yield note(Code.SAMPLER_PROBLEM, problem=problem)
     if len(ranks) < len(run.ranks):
         yield note(Code.FEW_RANKS_SAMPLED, sampled=len(ranks), size=len(run.ranks))
-    if not all("process_cpu_ns" in attrs for attrs in described):
+    has_ended = all("process_cpu_ns" in attrs for attrs in described)
+    # The first release stored the symbols whenever it came to its end, and did not say so.
+    if not all(attrs.get("has_symbols", "process_cpu_ns" in attrs) for attrs in described):
         yield note(Code.NO_SYMBOLS)
-    elif described[0]["event"] == CPU_CLOCK:
+    if has_ended and described[0]["event"] == CPU_CLOCK:
         cpu_ns = max(sum(attrs["process_cpu_ns"] for attrs in described), 1)
         if (coverage := sum(own.whole_run_weight for own in by_rank) / cpu_ns) < _LEAST_COVERAGE:
             yield note(Code.LOW_COVERAGE, coverage=coverage)

@@ -13,7 +13,7 @@ from pyxphi.calibration.text import results_document
 from pyxphi.errors import InputError
 from pyxphi.notices import say
 from pyxphi.recording import options
-from pyxphi.recording.launcher import current_launch
+from pyxphi.recording.job.launcher import current_launch
 from pyxphi.report.json_text import json_text
 from pyxphi.report.renderers.terminal import print_document
 from pyxphi.report.wording import counted

@@ -17,8 +17,8 @@ from pyxphi.cli.mpi_mismatch import warn_of_hidden_site_mpi
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.notices import say, warn_once
 from pyxphi.recording import options
-from pyxphi.recording.aborting import abort_job
-from pyxphi.recording.placement import launch_mismatch
+from pyxphi.recording.job.aborting import abort_job
+from pyxphi.recording.job.placement import launch_mismatch
 
 if TYPE_CHECKING:
     from comd_driver.parallel import Ranks

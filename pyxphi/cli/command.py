@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.notices import say
-from pyxphi.recording.launcher import launcher_rank
+from pyxphi.recording.job.launcher import launcher_rank
 
 # A launcher may kill the job when the first rank fails, so the silent ranks let rank 0 speak.
 _HEAD_START_S = 1.0

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from pyxphi.counters.survey import Check, survey_counters, survey_sampling
 from pyxphi.devices.survey import survey_devices
 from pyxphi.recording import provenance
-from pyxphi.recording.counting import requested_names
-from pyxphi.recording.launcher import launcher_rank
+from pyxphi.recording.instruments.counting import requested_names
+from pyxphi.recording.job.launcher import launcher_rank
+from pyxphi.recording.job.placement import trusts_cycle_counter
 from pyxphi.recording.options import Options, add_flags, keywords_from_flags, resolve_options
-from pyxphi.recording.placement import trusts_cycle_counter
 from pyxphi.report.blocks import Chapter, Document, Facts
 from pyxphi.report.json_text import json_text
 from pyxphi.report.renderers.terminal import print_document
@@ -32,7 +32,8 @@ import sys
 sys.path[:] = sys.argv[1:]  # the doctor's own; the working folder may hold another pyxphi
 import mpi4py
 mpi4py.rc.initialize = mpi4py.rc.finalize = False
-from pyxphi.recording import pmpi, provenance
+from pyxphi.recording import provenance
+from pyxphi.recording.job import pmpi
 from mpi4py import MPI
 print(MPI.get_vendor()[0], provenance.mpi_library(MPI), pmpi.status() or "", sep="\\n")
 """

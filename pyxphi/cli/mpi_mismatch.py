@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from pyxphi.notices import warn_once
-from pyxphi.recording.launcher import launcher_rank
+from pyxphi.recording.job.launcher import launcher_rank
 
 
 def warn_of_hidden_site_mpi() -> None:

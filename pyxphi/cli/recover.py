@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pyxphi.errors import InputError, LogError, PyxphiError
 from pyxphi.log.folder import journal_path, present_ranks
-from pyxphi.log.recovery import finish_log, running_ranks
+from pyxphi.log.recovery import running_ranks
 from pyxphi.notices import say
+from pyxphi.recording.finishing import convert
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     failures = 0
     for rank in ranks:
         try:
-            finish_log(folder, rank)
+            convert(folder, rank)
         except (LogError, OSError) as error:
             say(f"warning: rank {rank} stays as it is: {error}")
             failures += 1

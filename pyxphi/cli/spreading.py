@@ -13,10 +13,10 @@ from pyxphi.analysis.logs import Map, Work, map_here
 from pyxphi.cli.mpi_mismatch import warn_of_hidden_site_mpi
 from pyxphi.errors import InputError, PyxphiError
 from pyxphi.notices import say
-from pyxphi.recording.aborting import abort_job
-from pyxphi.recording.launcher import current_launch
-from pyxphi.recording.placement import launch_mismatch
-from pyxphi.recording.world import wait_asleep
+from pyxphi.recording.job.aborting import abort_job
+from pyxphi.recording.job.launcher import current_launch
+from pyxphi.recording.job.placement import launch_mismatch
+from pyxphi.recording.job.world import wait_asleep
 
 _ITEMS_PER_TURN = 64  # for each process; it bounds the memory of the items under way
 

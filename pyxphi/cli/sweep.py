@@ -20,7 +20,7 @@ from pyxphi.experiment.results import summarise
 from pyxphi.experiment.runner import run_sweep
 from pyxphi.experiment.search.schedule import schedule_for
 from pyxphi.notices import say
-from pyxphi.recording.launcher import current_launch
+from pyxphi.recording.job.launcher import current_launch
 from pyxphi.recording.options import flag_name
 from pyxphi.report.json_text import json_text
 from pyxphi.report.renderers.terminal import print_document

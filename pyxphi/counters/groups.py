@@ -15,11 +15,11 @@ class Scope(IntEnum):
 
 @dataclass(frozen=True)
 class Group:
-    """Has `perf_events` or `papi_codes`. Event i adds to the total numbered `slots[i]`."""
+    """Has `perf_events` or `papi_names`. Event i adds to the total numbered `slots[i]`."""
 
     slots: tuple[int, ...]
     perf_events: tuple[PerfEvent, ...] = ()
-    papi_codes: tuple[int, ...] = ()
+    papi_names: tuple[str, ...] = ()
     scope: Scope = Scope.EACH_THREAD
     papi_multiplexes: bool = False
     repeats_enabled_time: bool = False

@@ -20,6 +20,7 @@ _CPU_COMPONENT = 0
 
 @dataclass(frozen=True)
 class PapiEvent:
+    name: str
     code: int
     component: int
     scope: Scope
@@ -63,9 +64,9 @@ def prove(name: str) -> PapiEvent:
     if status:
         raise explain(status)
     if component != _CPU_COMPONENT:
-        return PapiEvent(code, component, Scope.ONCE_UNSAMPLED)
+        return PapiEvent(name, code, component, Scope.ONCE_UNSAMPLED)
     attaches = _counting.try_papi_set([code], multiplex=False, attach=True) == 0
-    return PapiEvent(code, component, Scope.EACH_THREAD if attaches else Scope.ONCE)
+    return PapiEvent(name, code, component, Scope.EACH_THREAD if attaches else Scope.ONCE)
 
 
 def pack(members: dict[int, PapiEvent]) -> tuple[list[Group], dict[int, UnavailableError]]:
@@ -74,13 +75,14 @@ def pack(members: dict[int, PapiEvent]) -> tuple[list[Group], dict[int, Unavaila
     left_out = {}
     for slot, event in members.items():
         group = groups.get(event.component, Group((), scope=event.scope))
-        codes = (*group.papi_codes, event.code)
+        slots, names = (*group.slots, slot), (*group.papi_names, event.name)
+        codes = [members[each].code for each in slots]
         for multiplex in (group.papi_multiplexes, True):
             attach = group.scope == Scope.EACH_THREAD
             status = _counting.try_papi_set(codes, multiplex=multiplex, attach=attach)
             if status == 0:
                 groups[event.component] = replace(
-                    group, slots=(*group.slots, slot), papi_codes=codes, papi_multiplexes=multiplex
+                    group, slots=slots, papi_names=names, papi_multiplexes=multiplex
                 )
                 break
         else:

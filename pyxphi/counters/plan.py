@@ -37,7 +37,7 @@ class Plan:
     def group_failed(self, group: Group, status: int) -> None:
         error = (
             papi.explain(status)
-            if group.papi_codes
+            if group.papi_names
             else perf.explain(-status, group.perf_events[0])
         )
         for slot in group.slots:
@@ -46,7 +46,7 @@ class Plan:
     @property
     def counts_hardware(self) -> bool:
         return any(
-            group.papi_codes or group.perf_events[0].type != SOFTWARE for group in self.groups
+            group.papi_names or group.perf_events[0].type != SOFTWARE for group in self.groups
         )
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyxphi.counters import _counting, catalogue, libpfm, papi, perf
+from pyxphi.counters import catalogue, libpfm, papi, perf
 from pyxphi.counters.perf_names import GENERIC_EVENTS
 from pyxphi.counters.plan import plan_counting
 from pyxphi.errors import UnavailableError
-from pyxphi.profiler import symbols
+from pyxphi.profiler import _profiler, symbols
 
 _SOFTWARE_EVENTS = ("task-clock", "page-faults", "context-switches")
 
@@ -39,7 +39,7 @@ def survey_sampling() -> list[Check]:
     except UnavailableError as error:
         clock = Check("CPU clock", "the kernel's tick only", error.reason, error.remedy)
     python = Check("Python lines", "read from the interpreter's frames")
-    if not _counting.can_read_python():
+    if not _profiler.can_read_python():
         python = Check(
             "Python lines",
             reason="this Python's frames cannot be read",

@@ -1,10 +1,9 @@
-"""Loads and steers the OMPT tool of cython/shims/openmp/."""
+"""Loads and steers the OMPT tool of cython/tools/ompt/."""
 
 import ctypes
-import importlib.util
 import os
 
-from pyxphi.errors import UnavailableError
+from pyxphi import lib
 
 SAW_KERNEL, SAW_COPY = 1, 2
 
@@ -16,30 +15,16 @@ class Totals(ctypes.Structure):
     )
 
 
-def _path_of(module: str) -> str:
-    found = importlib.util.find_spec(f"pyxphi.devices.{module}")
-    if found is None or found.origin is None:
-        raise UnavailableError("the OpenMP tool was not built", "install pyxphi again")
-    return found.origin
-
-
 class Tool:
     """OpenMP looks for a tool once, when it starts; this one then stays for the process's life."""
 
     def __init__(self) -> None:
         # Its calls are short, and giving up the GIL for each would cost more than they do.
-        self._library = library = ctypes.PyDLL(_path_of("_openmp_tool"), os.RTLD_GLOBAL)
-        library.xphi_openmp_set_alias(os.fsencode(_path_of("_libomp_alias")))
-        library.xphi_openmp_attach.argtypes = (*[ctypes.c_void_p] * 3, ctypes.c_int)
+        self._library = library = ctypes.PyDLL(str(lib.FOLDER / "libxphi_ompt.so"), os.RTLD_GLOBAL)
         library.xphi_openmp_next_tag.restype = ctypes.c_long
         self.switch = library.xphi_openmp_switch
         self.next_tag = library.xphi_openmp_next_tag
         self.device_count = library.xphi_openmp_device_count
-        self.forget = library.xphi_openmp_forget
-
-    def attach(self, work_table: int, names_table: int, paused: int, report_level: int) -> None:
-        """The first three are addresses."""
-        self._library.xphi_openmp_attach(work_table, names_table, paused, report_level)
 
     def take_totals(self) -> Totals:
         """What this thread's offloads have done since the last call."""

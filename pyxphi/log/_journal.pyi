@@ -1,44 +1,72 @@
 from collections.abc import Sequence
-from mmap import mmap
-from os import PathLike
+from pathlib import Path
 from typing import final
 
 from typing_extensions import Buffer
 
 @final
 class Ring:
-    def __new__(
-        cls,
-        mapping: mmap,
-        capacity: int,
-        row_bytes: int,
-        spill_path: str | PathLike[str],
-        cycles: bool,
-    ) -> Ring: ...
+    """A table's ring. One for which there was no room ignores its rows."""
+
     @property
-    def address(self) -> int: ...
+    def rows(self) -> int: ...
     @property
-    def unpacked_rows(self) -> int: ...
+    def packed_rows(self) -> int: ...
     @property
-    def dropped_rows(self) -> int: ...
-    @property
-    def spill_errno(self) -> int: ...
+    def chunk_rows(self) -> int: ...
     def append(self, rows: Buffer) -> None: ...
-    def mark_packed(self, row_count: int) -> None: ...
 
 @final
-class Keeper:
-    def __new__(cls, heartbeat: mmap, calibration: Ring | None) -> Keeper: ...
-    def watch(self, ring: Ring, chunk_rows: int) -> None: ...
-    def wait_for_chunks(self) -> bool:
-        """Sleep until a ring has a whole chunk; False after `dismiss_packer`."""
+class SharedFile:
+    """This process's view of a journal's `rings`. See cython/core/journal.h."""
 
-    def dismiss_packer(self) -> None: ...
-    def calibrate(self) -> None: ...
-    def fill_chunk(self, ring: Ring, tick_offsets: Sequence[int], chunk: Buffer) -> None:
-        """With the first unpacked rows, in nanoseconds and as HDF5's shuffle filter orders them."""
+    @property
+    def ticks_are_cycles(self) -> bool: ...
+    @property
+    def is_open(self) -> bool: ...
+    @property
+    def ran_out_of_room(self) -> bool: ...
+    @property
+    def notes_place(self) -> tuple[int, int]:
+        """The offset and the capacity of the notes' ring."""
 
-    def stop(self) -> None: ...
+    def open_ring(
+        self,
+        name: str,
+        columns: str,
+        schema_json: str,
+        row_bytes: int,
+        tick_offsets: Sequence[int],
+        ring_bytes: int,
+    ) -> Ring: ...
+    def note(self, line: bytes) -> None: ...
+    def flush_notes(self) -> None: ...
+    def add_to_number(self, name: str, amount: int) -> int: ...
+    def guests_cpu_ns(self) -> int: ...
+    def hold(self, fd: int) -> None:
+        """Keeps a file's lock until `unmap`, by a mapping that no forked child inherits."""
 
-def ticks_to_ns(points: Buffer, rows: Buffer, row_bytes: int, offset: int) -> None: ...
-def become_side_thread(name: str) -> None: ...
+    def start_flushing(self, folder: Path) -> None: ...
+    def enter(self) -> None: ...
+    def close(self, last_note: bytes | None) -> None: ...
+    def unmap(self) -> None: ...
+
+def create(
+    ring_folder: Path | None,
+    notes_path: Path | str,
+    *,
+    ticks_are_cycles: bool,
+    rank: int,
+    most_paths: int,
+    limit_bytes: int,
+) -> SharedFile:
+    """Without a folder it is a scratch journal in memory."""
+
+def inherited() -> SharedFile | None:
+    """Returns the journal of which this process is a guest."""
+
+def ticks_to_ns(points: Buffer, rows: Buffer, row_bytes: int, offset: int) -> None:
+    """Converts one column of `rows` in place."""
+
+def deflate(plain: bytes) -> bytes:
+    """Compresses as the flush thread does."""

@@ -64,6 +64,7 @@ class Thread(NamedTuple):
     name: str
     system_id: int
     is_task: bool
+    process_id: int = 0  # where the log does not say
 
 
 class CallPaths:

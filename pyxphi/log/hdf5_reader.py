@@ -47,8 +47,10 @@ class Hdf5Log(RankLog):
                 self._add(name.decode(errors="replace"), h5o.open(file.id, name))
             self._paths = _call_paths(_all_rows(h5d.open(file.id, b"paths")))
             self._threads = [
-                Thread(name.decode(), system_id, bool(is_task))
-                for name, system_id, is_task in _all_rows(h5d.open(file.id, b"threads"))
+                Thread(name.decode(), system_id, bool(is_task), *process_id)
+                for name, system_id, is_task, *process_id in _all_rows(
+                    h5d.open(file.id, b"threads")
+                )
             ]
 
     @property

@@ -1,39 +1,35 @@
 """The writing side of a journal. It needs neither numpy nor h5py, so the program meets neither."""
 
-import _thread
 import contextlib
 import dataclasses
 import errno
-import mmap
+import fcntl
+import json
 import os
 import shutil
-import threading
 from pathlib import Path
 from typing import Any
 
-from pyxphi.log import _journal, journal_format
+from pyxphi.log import _journal
 from pyxphi.log.folder import journal_path, log_path
-from pyxphi.log.journal_files import ChunksFile, NotesFile, RingsFile, remove_journal
+from pyxphi.log.journal_format import CHUNKS_FILE, NOTES_FILE, RINGS_FILE, spill_name
 from pyxphi.log.schema import FORMAT_VERSION, Table
 from pyxphi.log.tables.clock import CLOCK_CALIBRATION
-from pyxphi.notices import warn_once
+from pyxphi.log.tables.regions import EVENTS, WORK
 
 UNFINISHED_LOG = Path(__file__).with_name("unfinished.h5")
 DISK_WARNING = "disk"
+MOST_PATHS = 1_000_000
 
-_LARGEST_CHUNK_ROWS = 1 << 15
-_FRAME_COUNT = 4096
+_EVENTS_RING_BYTES = 3 << 20
 
 
 class TableWriter:
     """Appends to one table, from any thread. It never raises for lack of space."""
 
-    def __init__(self, table: Table, number: int, ring: _journal.Ring, chunk_rows: int) -> None:
+    def __init__(self, table: Table, ring: _journal.Ring) -> None:
         self.table = table
-        self.number = number
         self.ring = ring
-        self.chunk_rows = chunk_rows
-        self.address = ring.address
         self.append_bytes = ring.append
         self._pack_row = table.row_struct.pack
 
@@ -42,181 +38,137 @@ class TableWriter:
 
 
 class Journal:
-    """Creating one claims the rank: FileExistsError if it is taken, OSError if there is no room."""
+    """What any process of a rank may add to its journal. Nothing is added once that has closed."""
 
-    def __init__(
-        self, folder: Path, rank: int, *, use_cycle_counter: bool, ring_folder: Path | None = None
-    ) -> None:
-        self.path = journal_path(folder, rank)
-        self._ring_folder = ring_folder or self.path
-        self.uses_cycle_counter = use_cycle_counter
+    def __init__(self, file: _journal.SharedFile) -> None:
+        self.file = file
         self._writers: dict[str, TableWriter] = {}
-        self._writers_without_room: dict[str, TableWriter] = {}
-        self._open_files = contextlib.ExitStack()
-        self._chunk_buffer = memoryview(b"")  # kept, since fresh pages cost more than the packing
-        self._tables_lock = threading.RLock()
-        self._is_closed = False
-        self.path.mkdir()
-        try:
-            self._create_files()
-            shutil.copyfile(UNFINISHED_LOG, log_path(folder, rank))
-            self._start_threads()
-        except OSError:
-            self.release()
-            remove_journal(self.path, self._ring_folder)
-            log_path(folder, rank).unlink(missing_ok=True)
-            raise
 
     def open_table(self, table: Table, ring_bytes: int = 256 << 10) -> TableWriter:
-        """The writer of a table, which is added to the log if it is new."""
-        with self._tables_lock:
-            writer = self._writers.get(table.name) or self._writers_without_room.get(table.name)
-            if writer is not None:
-                return writer
-            if self._is_closed:
-                return self._add_table_without_room(table)
-            try:
-                writer = self._add_table(table, ring_bytes)
-            except OSError as error:
-                self._warn_of(error)
-                return self._add_table_without_room(table)
-            self._keeper.watch(writer.ring, writer.chunk_rows)
-            return writer
+        """Returns the writer of a table, which is added to the log if it is new."""
+        if table.name not in self._writers:
+            schema = json.dumps(dataclasses.asdict(table))
+            row_bytes, tick_offsets = table.row_struct.size, table.tick_offsets
+            ring = self.file.open_ring(
+                table.name, table.layout, schema, row_bytes, tick_offsets, ring_bytes
+            )
+            self._writers[table.name] = TableWriter(table, ring)
+        return self._writers[table.name]
 
     def describe(self, name: str, /, **attributes: Any) -> None:
-        """Set attributes of a table, a group or "/"."""
+        """Sets attributes of a table, a group or "/"."""
         self._note("attributes", name, attributes)
 
     def append_note(self, name: str, note: dict[str, Any]) -> None:
-        """Add to a list of rare entries that hold text."""
+        """Adds to a list of rare entries that hold text."""
         self._note("note", name, note)
 
-    def add_path(self, path: int, parent: int, name: str, kind: str, is_offload: bool) -> None:
-        self._note("path", path, parent, name, kind, is_offload)
+    def add_to_number(self, name: str, amount: int) -> int:
+        """Adds to a number that the rank's processes share, and returns what it was before."""
+        return self.file.add_to_number(name, amount)
 
-    def add_thread(self, thread: int, name: str, system_id: int, is_task: bool) -> None:
-        self._note("thread", thread, name, system_id, is_task)
-
-    def frames(self) -> memoryview:
-        """Where the recorder keeps open regions."""
-        return memoryview(self._first_area)[journal_format.FRAMES_OFFSET :]
-
-    def close(self) -> None:
-        """Stop writing. The files stay, for `recovery.finish_log`."""
-        with self._tables_lock:
-            self._is_closed = True
-        self._keeper.dismiss_packer()
-        self._packer_ended.wait()
-        self._pack_whole_chunks()
-        self._keeper.stop()
-        for name, writer in self._writers_without_room.items():
-            self.describe(name, dropped_rows=writer.ring.unpacked_rows + writer.ring.dropped_rows)
-        self._note("closed")
-
-    def release(self) -> None:
-        """Let go of the files: after `close`, or in a forked child."""
-        self._is_closed = True
-        self._open_files.close()
-
-    def _create_files(self) -> None:
-        self._notes = NotesFile(self.path / journal_format.NOTES_FILE)
-        self._open_files.callback(self._notes.close)
-        self._chunks = ChunksFile(self.path / journal_format.CHUNKS_FILE)
-        self._open_files.callback(self._chunks.close)
-        self._ring_folder.mkdir(parents=True, exist_ok=True)
-        self._rings = RingsFile(self._ring_folder / journal_format.RINGS_FILE)
-        self._open_files.callback(self._rings.close)
-        self._first_area, _, _ = self._rings.map_area(0, journal_format.FRAME.size, _FRAME_COUNT)
-        header = {
-            "format_version": FORMAT_VERSION,
-            "ticks_are_cycles": self.uses_cycle_counter,
-            "frames_end": len(self._first_area),
-            "ring_folder": None if self._ring_folder == self.path else str(self._ring_folder),
-        }
-        self._notes.add("journal", header)
-        if self.uses_cycle_counter:
-            self._add_table(CLOCK_CALIBRATION, 32 << 10)
-
-    def _start_threads(self) -> None:
-        calibration = self._writers.get(CLOCK_CALIBRATION.name)
-        self._keeper = _journal.Keeper(self._first_area, calibration.ring if calibration else None)
-        if calibration:
-            self._keeper.watch(calibration.ring, calibration.chunk_rows)
-        self._packer_ended = threading.Event()
-        try:
-            # Not a threading.Thread: programs that join all threads would wait for it for ever.
-            _thread.start_new_thread(self._pack_until_dismissed, ())
-        except RuntimeError as error:
-            self._keeper.stop()
-            raise OSError(errno.EAGAIN, str(error)) from None
-
-    def _add_table(self, table: Table, ring_bytes: int) -> TableWriter:
-        row_bytes = table.row_struct.size
-        wanted_rows = 1 << max(ring_bytes // row_bytes, 32).bit_length() - 1
-        mapping, offset, capacity = self._rings.map_area(
-            journal_format.RING_HEADER.size, row_bytes, wanted_rows
-        )
-        number = len(self._writers)
-        chunk_rows = min(capacity // 4, _LARGEST_CHUNK_ROWS)
-        spill_path = self._ring_folder / journal_format.spill_name(number)
-        ring = _journal.Ring(mapping, capacity, row_bytes, spill_path, self.uses_cycle_counter)
-        place = {"number": number, "offset": offset, "capacity": capacity, "chunk_rows": chunk_rows}
-        self._note("table", dataclasses.asdict(table), place)
-        self._writers[table.name] = TableWriter(table, number, ring, chunk_rows)
-        return self._writers[table.name]
-
-    def _add_table_without_room(self, table: Table) -> TableWriter:
-        """A table that only counts the rows it is given."""
-        row_bytes, capacity = table.row_struct.size, 4
-        mapping = mmap.mmap(-1, journal_format.RING_HEADER.size + capacity * row_bytes)
-        _MAPPINGS_WITHOUT_FILE.append(mapping)
-        ring = _journal.Ring(mapping, capacity, row_bytes, "", self.uses_cycle_counter)
-        self._note("table", dataclasses.asdict(table), None)
-        self._writers_without_room[table.name] = TableWriter(table, -1, ring, capacity)
-        return self._writers_without_room[table.name]
-
-    def _pack_until_dismissed(self) -> None:
-        _journal.become_side_thread("pyxphi-packer")
-        try:
-            while self._keeper.wait_for_chunks():
-                self._pack_whole_chunks()
-        finally:
-            self._packer_ended.set()
-
-    def _pack_whole_chunks(self) -> None:
-        for writer in list(self._writers.values()):
-            try:
-                if chunk_count := writer.ring.unpacked_rows // writer.chunk_rows:
-                    self._pack(writer, chunk_count)
-            except OSError as error:
-                self._warn_of(error)
-            if writer.ring.spill_errno:
-                self._warn_of(OSError(0, os.strerror(writer.ring.spill_errno)))
-
-    def _pack(self, writer: TableWriter, chunk_count: int) -> None:
-        self._keeper.calibrate()
-        chunk_bytes = writer.chunk_rows * writer.table.row_struct.size
-        if len(self._chunk_buffer) < chunk_bytes:
-            self._chunk_buffer = memoryview(bytearray(chunk_bytes))
-        chunk, tick_offsets = self._chunk_buffer[:chunk_bytes], writer.table.tick_offsets
-        for _ in range(chunk_count):
-            self._keeper.fill_chunk(writer.ring, tick_offsets, chunk)
-            self._chunks.add(writer.number, chunk)
-            writer.ring.mark_packed(writer.chunk_rows)
+    def enter(self) -> None:
+        """Has this process's regions and native tools write to this journal."""
+        self.open_table(EVENTS, _EVENTS_RING_BYTES)
+        self.open_table(WORK)
+        self.file.enter()
 
     def _note(self, *note: Any) -> None:
-        try:
-            self._notes.add(*note)
-        except OSError as error:
-            self._warn_of(error)
+        self.file.note(json.dumps(note, default=str).encode())
 
-    def _warn_of(self, error: OSError) -> None:
-        warn_once(
-            DISK_WARNING,
-            f"cannot write to {self.path} ({error.strerror}); the program goes on, and what "
-            "does not fit is dropped and counted in the log",
+
+class HostJournal(Journal):
+    """The journal in the process that makes its files and flushes it.
+
+    Creating one claims the rank: FileExistsError if it is taken, OSError if there is no room.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        rank: int,
+        *,
+        use_cycle_counter: bool,
+        ring_folder: Path | None = None,
+        limit_bytes: int = 1 << 60,
+    ) -> None:
+        self.path = journal_path(folder, rank).absolute()
+        self.ring_folder = ring_folder or self.path
+        self.path.mkdir()
+        with contextlib.ExitStack() as undo:
+            undo.callback(log_path(folder, rank).unlink, missing_ok=True)
+            undo.callback(remove_journal, self.path, self.ring_folder)
+            self.ring_folder.mkdir(parents=True, exist_ok=True)
+            (self.path / CHUNKS_FILE).touch()
+            super().__init__(
+                _journal.create(
+                    self.ring_folder,
+                    self.path / NOTES_FILE,
+                    ticks_are_cycles=use_cycle_counter,
+                    rank=rank,
+                    most_paths=MOST_PATHS,
+                    limit_bytes=limit_bytes,
+                )
+            )
+            undo.callback(self.file.unmap)
+            self._begin_notes()
+            shutil.copyfile(UNFINISHED_LOG, log_path(folder, rank))
+            if use_cycle_counter:
+                self.open_table(CLOCK_CALIBRATION, 32 << 10)
+            self.file.start_flushing(self.path)
+            undo.pop_all()
+
+    def name_first_lane(self, name: str) -> None:
+        """Names lane 0 until a process takes it, which none may ever do."""
+        self._note("thread", 0, name, 0, False)
+
+    def close(self, is_complete: bool = True) -> bool:
+        """Ends all writing, and leaves the files for `recovery.finish_log`.
+
+        Returns whether everything found room.
+        """
+        self.file.close(b'["closed"]' if is_complete else None)
+        had_room = not self.file.ran_out_of_room
+        self.file.unmap()
+        return had_room
+
+    def _begin_notes(self) -> None:
+        header = {
+            "format_version": FORMAT_VERSION,
+            "ticks_are_cycles": self.file.ticks_are_cycles,
+            "notes_ring": self.file.notes_place,
+            "ring_folder": None if self.ring_folder == self.path else str(self.ring_folder),
+        }
+        with (self.path / NOTES_FILE).open("x+b") as notes:
+            # The lock tells `recover` that the process lives. Some parallel file systems have none.
+            with contextlib.suppress(OSError):
+                fcntl.flock(notes, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.file.hold(notes.fileno())
+            self._note("journal", header)
+            self.file.flush_notes()
+            if not notes.read(1):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def scratch_journal(use_cycle_counter: bool) -> Journal:
+    """Returns a journal in memory, which holds a few thousand regions and is never read."""
+    return Journal(
+        _journal.create(
+            None, "", ticks_are_cycles=use_cycle_counter, rank=0, most_paths=10, limit_bytes=0
         )
+    )
 
 
-# No keeper closes their rings, so native code may write to them until the process ends.
-_MAPPINGS_WITHOUT_FILE: list[mmap.mmap] = []
+def inherited_journal() -> Journal | None:
+    """Returns the journal of the rank that has started this process, if that is recording."""
+    file = _journal.inherited()
+    return file and Journal(file)
+
+
+def remove_journal(journal: Path, ring_folder: Path) -> None:
+    """The ring folder's name comes from a file, so nothing but a journal's own files goes there."""
+    with contextlib.suppress(OSError):
+        for path in (*ring_folder.glob(spill_name("*")), ring_folder / RINGS_FILE):
+            path.unlink(missing_ok=True)
+        ring_folder.rmdir()
+    shutil.rmtree(journal, ignore_errors=True)

@@ -1,14 +1,15 @@
 """Reads a journal's notes."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pyxphi.log.contents import ROOT_PATH, Description, PathRow, Thread, refuse_newer_format
-from pyxphi.log.journal_format import NOTES_FILE, RINGS_FILE
-from pyxphi.log.journal_rows import TablePlace
+from pyxphi.log.journal_format import NOTES_FILE, RING_HEADER, RINGS_FILE, RingHeader
+from pyxphi.log.journal_rows import TablePlace, read_at
 from pyxphi.log.schema import Column, Table
 
 LOST_NAME = "(name lost)"
@@ -20,7 +21,7 @@ _Row = TypeVar("_Row")
 @dataclass
 class JournalNotes:
     header: dict[str, Any]
-    had_room: bool  # so no note can have been lost
+    may_lack_some: bool
     description: Description = field(default_factory=Description)
     schemas: dict[str, Table] = field(default_factory=dict)
     places: dict[str, TablePlace] = field(default_factory=dict)
@@ -31,19 +32,16 @@ def ring_folder_of(journal: Path) -> Path:
     """Rings that were kept elsewhere may since have been copied into the journal."""
     if (journal / RINGS_FILE).exists():
         return journal
-    return Path(read_notes(journal).header["ring_folder"] or journal)
+    return Path(_read_header(journal)["ring_folder"] or journal)
 
 
 def read_notes(journal: Path) -> JournalNotes:
-    text, unused_byte, _ = (journal / NOTES_FILE).read_bytes().partition(b"\0")
-    whole_lines = text.split(b"\n")[:-1]
-    if not whole_lines:
-        raise ValueError("it ended before anything was recorded")
-    notes = JournalNotes(json.loads(whole_lines[0])[1], had_room=bool(unused_byte))
-    refuse_newer_format(journal, notes.header["format_version"])
+    header = _read_header(journal)
+    text, is_whole = _read_text(journal, header)
+    notes = JournalNotes(header, may_lack_some=not is_whole)
     paths, threads = {0: ROOT_PATH}, {}
-    for line in whole_lines[1:]:
-        match json.loads(line):
+    for note in _whole_notes(text):
+        match note:
             case ["attributes", name, attributes]:
                 notes.description.describe(name, **attributes)
             case ["note", name, note]:
@@ -59,6 +57,38 @@ def read_notes(journal: Path) -> JournalNotes:
     notes.description.paths = _in_order(paths, LOST_PATH)
     notes.description.threads = _in_order(threads, Thread(LOST_NAME, 0, False))
     return notes
+
+
+def _read_header(journal: Path) -> dict[str, Any]:
+    for _, header in _whole_notes(read_at(journal / NOTES_FILE, 0, 1 << 16)):
+        refuse_newer_format(journal, header["format_version"])
+        return dict(header)
+    raise ValueError("it ended before anything was recorded")
+
+
+def _read_text(journal: Path, header: dict[str, Any]) -> tuple[bytes, bool]:
+    """Returns the file's text with what is still in the ring, and whether that is surely all."""
+    offset, capacity = header.get("notes_ring", (0, 0))
+    ring = b""
+    with contextlib.suppress(FileNotFoundError):
+        # The ring comes first: what leaves it from now on is in the file by the time that is read.
+        ring = read_at(ring_folder_of(journal) / RINGS_FILE, offset, RING_HEADER.size + capacity)
+    text = (journal / NOTES_FILE).read_bytes()
+    if not capacity or len(ring) < RING_HEADER.size + capacity:
+        return text, False
+    state = RingHeader(*RING_HEADER.unpack_from(ring))
+    first = max(len(text), state.head - capacity)
+    newest = (2 * ring[RING_HEADER.size :])[first % capacity :][: max(state.head - first, 0)]
+    has_gap = first > len(text)
+    return text + b"\n" * has_gap + newest, not has_gap and not state.dropped
+
+
+def _whole_notes(text: bytes) -> Iterator[list[Any]]:
+    """Passes over lines that were cut short, and the zeros that end the first release's file."""
+    for line in text.decode(errors="replace").split("\n"):
+        if line.startswith('["'):
+            with contextlib.suppress(json.JSONDecodeError):
+                yield json.loads(line)
 
 
 def _add_table(notes: JournalNotes, fields: dict[str, Any], place: dict[str, Any] | None) -> None:

@@ -8,13 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from pyxphi.log import journal_lanes
 from pyxphi.log.contents import CallPaths, RankLog, Rows, Thread, reading
 from pyxphi.log.hdf5_reader import Hdf5Log
-from pyxphi.log.journal_format import FRAME, FRAMES_OFFSET, HEARTBEAT
+from pyxphi.log.journal_format import HEARTBEAT
 from pyxphi.log.journal_notes import LOST_NAME, LOST_PATH, read_notes, ring_folder_of
 from pyxphi.log.journal_rows import JournalRows, read_at
 from pyxphi.log.tables.clock import CLOCK_CALIBRATION
+from pyxphi.log.tables.processes import PROBLEM_NOTES
 from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS
+
+# Lanes hand their rows to the ring in batches, so the latest end is among this many last rows.
+_LAST_ROWS = 4096
+_CUT_SHORT = (
+    "a journal's files were cut short, or copied while the job ran; what they lack is left out"
+)
 
 
 class JournalLog(RankLog):
@@ -29,21 +37,24 @@ class JournalLog(RankLog):
             self.places = notes.places
             self.ring_folder = ring_folder_of(path)
             self.rows = JournalRows(path, self.ring_folder, list(self.places.values()))
-            self.has_rings = self.ring_folder == path or self.rows.rings_path.exists()
+            self.has_rings = self.rows.rings_path.exists()
             self._header = notes.header
-            self._lengths = {name: place.rows_in_chunks for name, place in self.places.items()}
+            self._lengths: dict[str, int] = {}
             self._dropped: dict[str, int] = {}
-            self._open_events = np.empty(0, EVENTS.fields)
-            self._cut_ns: int | None = None
+            self._newest_events = np.empty(0, EVENTS.fields)  # those that the ring lacks
             self.heartbeat_ns = 0
-            if self.has_rings:
-                self._take_snapshot()
+            last_known_ns = self._take_snapshot()
             # Read again, since rows in the snapshot may be on paths that were named meanwhile.
             later_notes = read_notes(path)
             self.description = later_notes.description
-            self._describe_ending(notes.is_closed)
-            if not later_notes.had_room and not notes.is_closed:
-                self._name_lost_paths()
+            self._describe_ending(notes.is_closed, last_known_ns)
+            lacks_names = later_notes.may_lack_some and self._name_lost_paths()
+            is_within_reach = self.has_rings or self.ring_folder == path
+            if lacks_names or any(
+                place.lost or (is_within_reach and self.rows.lacks_ring(place))
+                for place in self.places.values()
+            ):
+                self.description.notes.setdefault(PROBLEM_NOTES, []).append({"text": _CUT_SHORT})
 
     @cached_property
     def paths(self) -> CallPaths:
@@ -60,13 +71,19 @@ class JournalLog(RankLog):
         return self.description.notes.get(name, [])
 
     def length(self, name: str) -> int:
-        return self._lengths.get(name, 0) + (len(self._open_events) if name == EVENTS.name else 0)
+        return self._lengths.get(name, 0) + (len(self._newest_events) if name == EVENTS.name else 0)
+
+    def stored_chunks(self, name: str) -> int:
+        """Returns how many of a table's first chunks are whole within the snapshot."""
+        place = self.places[name]
+        rows = min(place.rows_in_chunks, self._lengths[name])
+        return (min(rows, place.lost.start) if place.lost else rows) // place.chunk_rows
 
     def _read(self, name: str, start: int, stop: int) -> Rows:
         stored = self._lengths.get(name, 0)
         pieces = [self._stored_rows(name, start, min(stop, stored))] if start < stored else []
         if stop > stored:
-            pieces.append(self._open_events[max(start - stored, 0) : stop - stored].copy())
+            pieces.append(self._newest_events[max(start - stored, 0) : stop - stored].copy())
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def _stored_rows(self, name: str, start: int, stop: int) -> Rows:
@@ -77,58 +94,68 @@ class JournalLog(RankLog):
                 # The run has finished meanwhile, and its rows kept their numbers.
                 return Hdf5Log(self.path.with_suffix(".h5")).read(name, start, stop)
 
-    def _take_snapshot(self) -> None:
-        # Events first, so that the other tables reach at least as far in time.
-        names = sorted(self.places, key=lambda name: name != EVENTS.name)
-        self._count_rows(names[0:1])
-        first_area = read_at(self.rows.rings_path, 0, self._header["frames_end"])
-        later_head = self.rows.header(self.places[names[0]]).head if names else 0
-        self._count_rows(names[1:])
-        (self.heartbeat_ns,) = HEARTBEAT.unpack_from(first_area)
-        if self._header["ticks_are_cycles"]:
+    def _take_snapshot(self) -> int:
+        """Cuts the journal at the latest moment that a first look shows, and returns that.
+
+        A second look then finds all that had happened by that moment, however busy the program is.
+        """
+        events = self.places.get(EVENTS.name)
+        first_slots = self._read_slots()
+        if self.has_rings:
+            raw = read_at(self.rows.rings_path, 0, HEARTBEAT.size)
+            (self.heartbeat_ns,) = HEARTBEAT.unpack(raw.ljust(HEARTBEAT.size, b"\0"))
+        self._count_rows([EVENTS.name] if events else [])
+        slots = self._read_slots()
+        later_head = self.rows.header(events).head if events else 0
+        # After the events, so that the other tables reach at least as far in time.
+        self._count_rows([name for name in self.places if name != EVENTS.name])
+        if self._header["ticks_are_cycles"] and self.has(CLOCK_CALIBRATION.name):
             self.rows.calibration = self.read(CLOCK_CALIBRATION.name).tobytes()
-        if EVENTS.name in self.places:
-            self._find_open_events(first_area[FRAMES_OFFSET:], later_head)
+        if events is None:
+            return self.heartbeat_ns
+        length = self._lengths[EVENTS.name]
+        last = self.read(EVENTS.name, max(length - _LAST_ROWS, 0))
+        seen = np.concatenate([last, self._in_nanoseconds(journal_lanes.all_rows(first_slots))])
+        moment_ns = int(seen["end_ns"].max(initial=self.heartbeat_ns))
+
+        head = length + len(events.lost)
+        unmoved = self._in_nanoseconds(journal_lanes.rows_outside_ring(slots, head, later_head))
+        moved = self._stored_rows(EVENTS.name, length, length + max(later_head - head, 0))
+        newest = np.concatenate([moved[~np.isin(moved["thread"], unmoved["thread"])], unmoved])
+        open_rows = self._in_nanoseconds(np.concatenate([last[:0], *(it.open for it in slots)]))
+        in_slots = self._in_nanoseconds(np.concatenate([last[:0], *(it.rows for it in slots)]))
+        finished = np.concatenate([last, newest, in_slots[in_slots["path"] != 0]])
+        self._newest_events = np.concatenate(
+            [
+                newest[newest["end_ns"] <= moment_ns],
+                journal_lanes.open_at(moment_ns, open_rows, finished),
+            ]
+        )
+        return moment_ns
+
+    def _read_slots(self) -> list[journal_lanes.Slot]:
+        if not self.has_rings:
+            return []
+        if "frames_end" in self._header:
+            return journal_lanes.read_frames(self.rows.rings_path, self._header["frames_end"])
+        return journal_lanes.read_slots(self.rows.rings_path)
+
+    def _in_nanoseconds(self, events: Rows) -> Rows:
+        return self.rows.in_nanoseconds(EVENTS, events.tobytes()) if len(events) else events
 
     def _count_rows(self, names: list[str]) -> None:
         for name in names:
-            header = self.rows.header(self.places[name])
-            self._lengths[name], self._dropped[name] = header.head, header.dropped
+            self._lengths[name], self._dropped[name] = self.rows.count(self.places[name])
 
-    def _find_open_events(self, frames: bytes, later_head: int) -> None:
-        raw_rows = b"".join(
-            EVENTS.row_struct.pack(start, start, path, thread, flags)
-            for start, path, thread, flags in FRAME.iter_unpack(frames)
-            if path
-        )
-        candidates = self.rows.in_nanoseconds(EVENTS, raw_rows)
-        head = self._lengths[EVENTS.name]
-        last = self.read(EVENTS.name, max(head - 1, 0))
-        if later_head > head and len(last):
-            # Still running. Go back to the last row's end, when some later rows were open.
-            self._cut_ns = int(last["end_ns"][0])
-            later = self._stored_rows(EVENTS.name, head, later_head)
-            candidates = np.concatenate([candidates, later])
-            candidates = candidates[candidates["start_ns"] < self._cut_ns]
-        # A kill can fall between storing a region's row and freeing its frame.
-        identity = ["start_ns", "path", "thread"]
-        seen = set(last[identity].tolist())
-        is_new = []
-        for key in candidates[identity].tolist():
-            is_new.append(key not in seen)
-            seen.add(key)
-        candidates = candidates[np.array(is_new, bool)]
-        innermost_first = np.lexsort((candidates["path"], candidates["start_ns"]))[::-1]
-        self._open_events = candidates[innermost_first]
-        self._open_events["flags"] |= EVENT_OPEN
-
-    def _describe_ending(self, is_closed: bool) -> None:
+    def _describe_ending(self, is_closed: bool, last_known_ns: int) -> None:
         describe = self.description.describe
         for name, dropped in self._dropped.items():
             describe(name, dropped_rows=dropped)
-        known_end_ns = None if self._cut_ns else self.attrs().get("end_ns")
-        end_ns = known_end_ns or self._cut_ns or self._last_known_ns()
-        self._open_events["end_ns"] = np.maximum(end_ns, self._open_events["start_ns"])
+        end_ns = self.attrs().get("end_ns") or max(last_known_ns, self.attrs().get("begin_ns", 0))
+        events = self._newest_events
+        is_open = events["flags"] & EVENT_OPEN != 0
+        # A worker may have gone on past the rank's end.
+        events["end_ns"][is_open] = np.maximum(events["end_ns"][is_open], end_ns)
         describe(
             "/",
             format_version=self._header["format_version"],
@@ -136,22 +163,16 @@ class JournalLog(RankLog):
             end_ns=end_ns,
             complete=is_closed and self.has_rings,
         )
-        if not self.has_rings:
+        if not self.has_rings and self.ring_folder != self.path:
             describe("/", unreachable_ring_folder=str(self.ring_folder))
 
-    def _last_known_ns(self) -> int:
-        moments = [self.heartbeat_ns, self.attrs().get("begin_ns", 0)]
-        moments += self._open_events["start_ns"].tolist()
-        if self._lengths.get(EVENTS.name):
-            last_row = self._lengths[EVENTS.name] - 1
-            moments += self.read(EVENTS.name, last_row, last_row + 1)["end_ns"].tolist()
-        return int(max(moments))
-
-    def _name_lost_paths(self) -> None:
-        """On a full disk, rows may have been kept whose notes were not."""
+    def _name_lost_paths(self) -> bool:
+        """Rows may have been kept whose notes were not. Returns whether there are any."""
         paths, threads = self.description.paths, self.description.threads
+        known = len(paths), len(threads)
         for events in self.batches(EVENTS.name):
             paths += [LOST_PATH] * (int(events["path"].max()) + 1 - len(paths))
             threads += [Thread(LOST_NAME, 0, False)] * (
                 int(events["thread"].max()) + 1 - len(threads)
             )
+        return known != (len(paths), len(threads))

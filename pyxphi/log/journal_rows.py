@@ -1,5 +1,7 @@
 """Finds a table's rows in a journal's chunks, spill and ring, also while they are moving."""
 
+import contextlib
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +31,7 @@ class TablePlace:
     capacity: int
     chunk_rows: int
     chunks: list[tuple[int, int]] = field(default_factory=list)  # offset and size
+    lost: range = range(0)  # rows that a file which was cut short should hold
 
     @property
     def rows_in_chunks(self) -> int:
@@ -46,18 +49,55 @@ class JournalRows:
         self._index_new_chunks()
 
     def header(self, place: TablePlace) -> RingHeader:
-        return RingHeader(
-            *RING_HEADER.unpack(read_at(self.rings_path, place.offset, RING_HEADER.size))
-        )
+        """Without the rings file, or its part of it, a table is what the chunks hold."""
+        with contextlib.suppress(FileNotFoundError):
+            if (
+                len(raw := read_at(self.rings_path, place.offset, RING_HEADER.size))
+                == RING_HEADER.size
+            ):
+                return RingHeader(*RING_HEADER.unpack(raw))
+        rows = place.rows_in_chunks
+        return RingHeader(rows, rows, rows, rows, dropped=0)
+
+    def count(self, place: TablePlace) -> tuple[int, int]:
+        """Returns how many rows a table has now and how many it has dropped, and finds lost ones.
+
+        A journal that was copied while it ran has files of different moments. Its rings count.
+        """
+        header = self.header(place)
+        self._index_new_chunks()
+        first, stop = min(place.rows_in_chunks, header.head), header.packed
+        if header.tail > max(first, stop) and not self._has_spill(place, header):
+            stop = header.tail
+        if header.head > first and self.lacks_ring(place):
+            stop = header.head
+        place.lost = range(first, max(first, stop))
+        return header.head - len(place.lost), header.dropped + len(place.lost)
+
+    def lacks_ring(self, place: TablePlace) -> bool:
+        ring_bytes = RING_HEADER.size + place.capacity * place.table.row_struct.size
+        return _size_of(self.rings_path) < place.offset + ring_bytes
+
+    def _has_spill(self, place: TablePlace, header: RingHeader) -> bool:
+        path = self._ring_folder / journal_format.spill_name(place.number)
+        row_bytes = place.table.row_struct.size
+        is_whole = _size_of(path) >= (header.tail - header.spill_first) * row_bytes
+        # The space of rows that have been packed is given back, and then reads as zeros.
+        offset = max(header.packed - header.spill_first, 0) * row_bytes
+        is_there = is_whole and any(read_at(path, offset, max(row_bytes, 64)))
+        return is_there or self.header(place).packed != header.packed  # or they have just moved on
 
     def compressed_chunk(self, place: TablePlace, index: int) -> bytes:
         return read_at(self._chunks_path, *place.chunks[index])
 
     def read(self, place: TablePlace, start: int, stop: int) -> Rows:
         rows = np.empty(stop - start, place.table.fields)
-        row = start
+        row, lost = start, place.lost
         while row < stop:
-            piece = self._piece_from(place, row, stop)
+            if row < lost.start and lost:
+                piece = self._piece_from(place, row, min(stop, lost.start))
+            else:
+                piece = self._piece_from(place, row + len(lost), stop + len(lost))
             rows[row - start : row - start + len(piece)] = piece
             row += len(piece)
         return rows
@@ -111,6 +151,24 @@ class JournalRows:
                 number, size = CHUNK_HEADER.unpack(file.read(CHUNK_HEADER.size))
                 if not size or offset + size > file_bytes:
                     break
+                if offset + size == file_bytes and not _is_intact(file.read(size)):
+                    break
                 if number in self._places:
                     self._places[number].chunks.append((offset, size))
                 self._indexed_bytes = offset + size
+
+
+def _size_of(path: Path) -> int:
+    try:
+        with path.open("rb") as file:
+            return file.seek(0, 2)
+    except FileNotFoundError:
+        return 0
+
+
+def _is_intact(chunk: bytes) -> bool:
+    """A node that loses power may leave its last chunk half written."""
+    try:
+        return bool(zlib.decompress(chunk))
+    except zlib.error:
+        return False

@@ -4,13 +4,13 @@ import contextlib
 import fcntl
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from pyxphi.errors import LogError
 from pyxphi.log.contents import BATCH_ROWS, RankLog, reading
 from pyxphi.log.folder import journal_path, log_path
-from pyxphi.log.journal_files import remove_journal
+from pyxphi.log.journal import remove_journal
 from pyxphi.log.journal_format import CHUNKS_FILE, HEARTBEAT, NOTES_FILE, RINGS_FILE
 from pyxphi.log.journal_notes import ring_folder_of
 from pyxphi.log.journal_reader import JournalLog
@@ -21,8 +21,10 @@ from pyxphi.log.writer import LogWriter, log_writer
 _THREE_HEARTBEATS_S = 0.3
 
 
-def finish_log(folder: Path, rank: int) -> None:
-    """The journal is deleted only once the log is safely on disk."""
+def finish_log(
+    folder: Path, rank: int, amend: Callable[[JournalLog], None] = lambda _: None
+) -> None:
+    """Writes a journal's log, after `amend` has added to it, and only then deletes the journal."""
     journal = journal_path(folder, rank)
     with contextlib.ExitStack() as stack:
         # The first lock turns `recover` away. The second makes converters take turns, since a
@@ -31,19 +33,20 @@ def finish_log(folder: Path, rank: int) -> None:
             with contextlib.suppress(OSError):  # the file is gone, or its file system has no locks
                 file = stack.enter_context((journal / name).open("r+b"))
                 fcntl.flock(file, fcntl.LOCK_EX | waiting)
-        _convert(folder, rank)
+        _convert(folder, rank, amend)
     remove_journal(journal, _ring_folder(journal))
 
 
-def _convert(folder: Path, rank: int) -> None:
+def _convert(folder: Path, rank: int, amend: Callable[[JournalLog], None]) -> None:
     journal = open_rank(folder, rank)
     if isinstance(journal, JournalLog):
-        if not journal.has_rings:
+        if journal.attrs().get("unreachable_ring_folder"):
             raise LogError(
                 f"rank {rank}'s newest rows are in {journal.ring_folder} on "
                 f"{journal.attrs().get('node')}; recover there, or copy that folder's files "
                 f"into {journal.path}"
             )
+        amend(journal)
         with log_writer(log_path(folder, rank), journal.description) as writer:
             for name in journal.tables():
                 _copy_table(journal, name, writer)
@@ -68,7 +71,7 @@ def was_running(log: RankLog) -> bool:
     if _is_locked(log.path):
         return True
     time.sleep(min(max(log.opened_s + _THREE_HEARTBEATS_S - time.time(), 0), _THREE_HEARTBEATS_S))
-    return log.has_rings and _heartbeat(log.path) != HEARTBEAT.pack(log.heartbeat_ns)
+    return _heartbeat(log.path) not in (b"", HEARTBEAT.pack(log.heartbeat_ns))
 
 
 def _copy_table(journal: JournalLog, name: str, writer: LogWriter) -> None:
@@ -76,21 +79,22 @@ def _copy_table(journal: JournalLog, name: str, writer: LogWriter) -> None:
     if place is None:
         writer.add_table(table, length, batches=journal.batches(name))
         return
+    chunk_count = journal.stored_chunks(name)
     writer.add_table(
         table,
         length,
         chunk_rows=place.chunk_rows,
-        compressed_chunks=_compressed_chunks(journal, name),
+        compressed_chunks=_compressed_chunks(journal, name, chunk_count),
         batches=(
             journal.read(name, start, start + BATCH_ROWS)
-            for start in range(place.rows_in_chunks, length, BATCH_ROWS)
+            for start in range(chunk_count * place.chunk_rows, length, BATCH_ROWS)
         ),
     )
 
 
-def _compressed_chunks(journal: JournalLog, name: str) -> Iterator[bytes]:
+def _compressed_chunks(journal: JournalLog, name: str, count: int) -> Iterator[bytes]:
     place = journal.places[name]
-    for index in range(len(place.chunks)):
+    for index in range(count):
         with reading(journal.path):
             chunk = journal.rows.compressed_chunk(place, index)
             if not journal.attrs()["complete"]:

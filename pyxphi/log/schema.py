@@ -27,6 +27,10 @@ class Column:
     unit: str = ""
     from_ticks: bool = False
 
+    @property
+    def size(self) -> int:
+        return int(self.type[1])
+
 
 @dataclass(frozen=True)
 class Table:
@@ -41,6 +45,11 @@ class Table:
         return struct.Struct("<" + "".join(_STRUCT_CODES[column.type] for column in self.columns))
 
     @property
+    def layout(self) -> str:
+        """Spells out a row. Native code checks its own against this before it appends."""
+        return " ".join(f"{column.name}:{column.type}" for column in self.columns)
+
+    @property
     def fields(self) -> list[tuple[str, Any]]:
         """The argument for `numpy.dtype`."""
         return [(column.name, f"<{column.type}") for column in self.columns]
@@ -52,7 +61,7 @@ class Table:
         for column in self.columns:
             if column.from_ticks:
                 offsets.append(offset)
-            offset += int(column.type[1])
+            offset += column.size
         return offsets
 
     @property

@@ -18,7 +18,7 @@ from pyxphi.log.tables.regions import EVENTS
 
 _TEXT = h5py.string_dtype()
 _PATH_FIELDS = [("parent", "<u4"), ("name", _TEXT), ("kind", _TEXT), ("offload", "u1")]
-_THREAD_FIELDS = [("name", _TEXT), ("system_id", "<i8"), ("is_task", "u1")]
+_THREAD_FIELDS = [("name", _TEXT), ("system_id", "<i8"), ("is_task", "u1"), ("process_id", "<i8")]
 _CHUNK_ROWS = 1 << 15
 
 

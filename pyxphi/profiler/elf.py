@@ -15,7 +15,7 @@ _HEADER = struct.Struct("<32xQQ6xHHHH")
 _SEGMENT = struct.Struct("<I4xQQ8xQ")
 _SECTION = struct.Struct("<4xI16xQQI")
 _SYMBOL = struct.Struct("<IBxHQQ")
-_LOADED_SEGMENT = 1
+_LOADED_SEGMENT, _INTERPRETER_SEGMENT = 1, 3
 _SYMBOL_SECTIONS = (2, 11)  # .symtab and .dynsym
 _FUNCTION = 2
 
@@ -55,12 +55,26 @@ def locate_in(image: bytes | mmap.mmap, offsets: list[int]) -> dict[int, Place]:
     return places
 
 
-def _addresses(image: bytes | mmap.mmap, offsets: list[int]) -> dict[int, int]:
+def is_static(path: str) -> bool:
+    """Returns whether a file is an executable that the kernel starts without the dynamic loader."""
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
+            return image[: len(_MAGIC)] == _MAGIC and all(
+                kind != _INTERPRETER_SEGMENT for kind, *_ in _segments(image)
+            )
+    except (OSError, OverflowError, ValueError, struct.error):
+        return False
+
+
+def _segments(image: bytes | mmap.mmap) -> list[tuple[int, ...]]:
     table_at, _, entry_bytes, count, _, _ = _HEADER.unpack_from(image)
-    segments = [_SEGMENT.unpack_from(image, table_at + i * entry_bytes) for i in range(count)]
+    return [_SEGMENT.unpack_from(image, table_at + i * entry_bytes) for i in range(count)]
+
+
+def _addresses(image: bytes | mmap.mmap, offsets: list[int]) -> dict[int, int]:
     return {
         offset: offset - start + address
-        for kind, start, address, size in segments
+        for kind, start, address, size in _segments(image)
         if kind == _LOADED_SEGMENT
         for offset in offsets
         if start <= offset < start + size

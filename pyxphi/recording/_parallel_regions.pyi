@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import SupportsFloat
 
-from pyxphi.recording.instruments import Context
+from pyxphi.recording.context import Context
 
 MOST_THREADS: int
 

@@ -2,8 +2,6 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self, TypeVar, final, overload
 
-from typing_extensions import Buffer
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # What `region` answers from without calling the factory.
@@ -17,7 +15,6 @@ class Region:
         name: str,
         kind: str | None,
         is_offload: bool,
-        plain: Region = ...,
         flops: float = ...,
         bytes: float = ...,
         /,
@@ -70,12 +67,16 @@ def innermost() -> tuple[int, int, int] | None:
     """Path, thread and start in ticks of the innermost open region, if it is being recorded."""
 
 def ticks() -> int: ...
-def start(events_address: int, work_address: int, frames: Buffer, registry: object, /) -> None: ...
-def stop() -> None: ...
-def set_probe(address: int, /) -> None: ...
-def set_paused(paused: bool, /) -> None: ...
-def paused_address() -> int:
-    """Of a C int that is non-zero while recording is paused."""
+def take_first_lane() -> None:
+    """Gives this thread lane 0 of the journal that has just been entered."""
+
+def stop() -> None:
+    """Leaves the journal. Regions that are open stay so in it."""
+
+def set_paused(is_paused: bool, is_for_rank: bool, /) -> None: ...
+def is_paused() -> bool: ...
+def check_stack() -> None:
+    """Raises RecursionError if this thread's C stack is nearly full."""
 
 def trace_functions(entries: dict[int, Any], /) -> None:
     """Make this thread's Python calls regions; see functions.py."""

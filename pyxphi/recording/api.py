@@ -9,10 +9,11 @@ from types import TracebackType
 from typing import Any, Self
 
 from pyxphi.notices import say
-from pyxphi.recording.aborting import abort_job_if_uncaught
-from pyxphi.recording.launcher import launcher_rank
+from pyxphi.recording.host import Host
+from pyxphi.recording.job.aborting import abort_job_if_uncaught
+from pyxphi.recording.job.launcher import launcher_rank
 from pyxphi.recording.options import Options, resolve_options
-from pyxphi.recording.session import Session, current_context, current_session
+from pyxphi.recording.session import current_context, current_session
 
 
 class Recording:
@@ -22,12 +23,14 @@ class Recording:
         self.folder: Path | None = options.output
         self._options = options
         self._folder_was_named = folder_was_named
-        self._sessions: list[Session | None] = []  # of its open blocks; None for one that joined
+        self._sessions: list[Host | None] = []  # of its open blocks; None for one that joined
 
     def __enter__(self) -> Self:
-        joined = current_session()
-        session = joined or Session(self._options, in_program=True)
-        self._sessions.append(None if joined else session)
+        session = current_session()
+        joined = session is not None and not session.is_worker
+        if session is None or not joined:
+            session = Host(self._options, "program", is_block=True)
+        self._sessions.append(session if isinstance(session, Host) and not joined else None)
         is_elsewhere = self._folder_was_named and self.folder != session.folder
         if joined and is_elsewhere and launcher_rank() == 0:
             say(f"already recording to {session.folder}; nothing goes to {self.folder}")
@@ -44,7 +47,7 @@ class Recording:
         if session is None or session is not current_session():
             return
         failure = describe_failure(error)
-        if failure and session.size > 1:
+        if failure and session.size > 1 and self._options.abort_on_error:
             abort_job_if_uncaught()
         session.finish(failure)
 

@@ -1,31 +1,16 @@
-"""What recording one region costs on this machine, measured on a scratch ring in about 1 ms."""
+"""What recording one region costs on this machine, measured on a scratch journal in about 1 ms."""
 
-import mmap
 import sys
 import time
 from collections.abc import Callable
 
-from pyxphi.log._journal import Ring
-from pyxphi.log.journal_format import FRAME, RING_HEADER
-from pyxphi.log.tables.regions import EVENTS
+from pyxphi.log.journal import scratch_journal
 from pyxphi.recording import _recorder
 from pyxphi.recording.options import Options
 from pyxphi.recording.regions import make_region
 
 _CALLS, _REPEATS = 200, 5
-_RING_ROWS = 2048
 _REGION = make_region("cost")
-
-
-class _ScratchRegistry:
-    def path_of(self, parent: int, region: object) -> int:
-        return 1
-
-    def add_thread(self, number: int, is_task: bool) -> None:
-        """Nothing is kept."""
-
-    def current_task(self) -> None:
-        """The measurement needs no lane of its own."""
 
 
 class _OneFunction(dict[int, tuple[object, int, None]]):
@@ -37,18 +22,17 @@ def measure_costs(use_cycle_counter: bool, options: Options) -> dict[str, float]
     """Of a function under --functions, or else of a `with` block; without reading counters."""
     traces_functions = options.records_functions and sys.getprofile() is None
     bare_ns = _best_ns(_call_functions if traces_functions else _do_nothing)
-    with mmap.mmap(-1, RING_HEADER.size + _RING_ROWS * EVENTS.row_struct.size) as memory:
-        ring = Ring(memory, _RING_ROWS, EVENTS.row_struct.size, "", use_cycle_counter)
-        frames = bytearray(8 * FRAME.size)
-        _recorder.start(ring.address, ring.address, frames, _ScratchRegistry())
-        try:
-            if traces_functions:
-                _recorder.trace_functions(_OneFunction({id(_empty.__code__): (_REGION, 0, None)}))
-            recorded_ns = _best_ns(_call_functions if traces_functions else _enter_regions)
-        finally:
-            if traces_functions:
-                sys.setprofile(None)
-            _recorder.stop()
+    journal = scratch_journal(use_cycle_counter)
+    journal.enter()
+    try:
+        if traces_functions:
+            _recorder.trace_functions(_OneFunction({id(_empty.__code__): (_REGION, 0, None)}))
+        recorded_ns = _best_ns(_call_functions if traces_functions else _enter_regions)
+    finally:
+        if traces_functions:
+            sys.setprofile(None)
+        _recorder.stop()
+        journal.file.unmap()
     return {"region_cost_ns": max(recorded_ns - bare_ns, 0) / _CALLS}
 
 

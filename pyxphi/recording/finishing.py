@@ -1,4 +1,4 @@
-"""Has a closed journal turned into HDF5. Only now are numpy and h5py loaded."""
+"""Converts a closed journal to HDF5. Only now are numpy and h5py loaded."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
+from pyxphi.import_guard import with_standard_library_first
 from pyxphi.log.folder import journal_path
 from pyxphi.log.journal import DISK_WARNING
 from pyxphi.notices import warn_once
@@ -13,19 +14,17 @@ from pyxphi.notices import warn_once
 _CONVERT = """
 import pathlib, sys
 sys.path[:] = sys.argv[3:]
-from pyxphi.log.recovery import finish_log
-finish_log(pathlib.Path(sys.argv[1]), int(sys.argv[2]))
+from pyxphi.recording.finishing import convert
+convert(pathlib.Path(sys.argv[1]), int(sys.argv[2]))
 """
 _CONVERTER_ENVIRONMENT = {"MPI4PY_RC_INITIALIZE": "0", "OPENBLAS_NUM_THREADS": "1"}
-_PATH_AT_IMPORT = [os.path.abspath(entry) for entry in sys.path]
+_PATH_AT_IMPORT = with_standard_library_first([os.path.abspath(entry) for entry in sys.path])
 
 
 def write_log(folder: Path, rank: int) -> None:
     try:
         if threading.main_thread().is_alive():
-            from pyxphi.log.recovery import finish_log
-
-            finish_log(folder, rank)
+            convert(folder, rank)
         else:
             _convert_in_new_process(folder, rank)
     except Exception as error:
@@ -36,11 +35,25 @@ def write_log(folder: Path, rank: int) -> None:
         )
 
 
+def convert(folder: Path, rank: int) -> None:
+    from pyxphi.log.journal_reader import JournalLog
+    from pyxphi.log.recovery import finish_log
+    from pyxphi.profiler.annotation import add_symbols
+    from pyxphi.recording.context import surviving
+
+    def amend(log: JournalLog) -> None:
+        with surviving("naming the samples"):
+            add_symbols(log)
+
+    finish_log(folder, rank, amend)
+
+
 def _convert_in_new_process(folder: Path, rank: int) -> None:
     """While Python exits, h5py is either shut down already or would crash for lack of that."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     converter = subprocess.run(
         [sys.executable, "-P", "-c", _CONVERT, folder, str(rank), *_PATH_AT_IMPORT],
-        env={**os.environ, **_CONVERTER_ENVIRONMENT},
+        env={**environment, **_CONVERTER_ENVIRONMENT},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

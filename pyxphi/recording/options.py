@@ -5,7 +5,7 @@ import difflib
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +90,13 @@ class Options:
     ring_dir: Path | None = _option(
         None, _path, "keep the ring and its spill here, such as on node-local storage", "DIR"
     )
+    log_limit_mb: float = _option(
+        20_000.0, _number(1, 1e9), "the most that a rank's log may take on disk", "MB"
+    )
+    abort_on_error: bool = _option(
+        True, _switch, "end the whole job when one rank has an uncaught exception"
+    )
+    preload: bool = _option(True, _switch, "load libxphi into the command and its child programs")
     clock: str = _option(
         "auto",
         _choice("auto", "monotonic"),
@@ -137,6 +144,12 @@ class Options:
         10.0, _number(0.1, 60000), "time between two readings of the process's counters", "MS"
     )
     mpi_tracing: bool = _option(True, _switch, "record MPI calls")
+    pcontrol: str = _option(
+        "off",
+        _choice("off", "ipm", "intel"),
+        'regions from MPI_Pcontrol: ipm for (1, "name") and (-1, "name"), intel for (n) and (-n)',
+        "STYLE",
+    )
     openmp_tracing: bool = _option(True, _switch, "record OpenMP target constructs through OMPT")
     offload_report: float = _option(
         0, _number(0, 3), "print Intel's lines for each offload: 1 its times, 2 also bytes", "LEVEL"
@@ -148,7 +161,7 @@ class Options:
     functions_exclude: tuple[str, ...] = _option(
         (), _names, "no functions whose module.name matches one of these patterns", "LIST"
     )
-    sample: bool = _option(False, _switch, "sample the program by function and source line")
+    sample: bool = _option(False, _switch, "sample by function and source line; on for a command")
     sample_event: str = _option(
         "", str, "sample on this event, such as cache-misses, not on the CPU clock", "EVENT"
     )
@@ -177,7 +190,9 @@ def flag_name(option: str) -> str:
 
 
 def resolve_options(
-    given: Mapping[str, Any], environment: Mapping[str, str] = os.environ
+    given: Mapping[str, Any],
+    environment: Mapping[str, str] = os.environ,
+    defaults: Options | None = None,
 ) -> Options:
     """None, and an empty variable, mean not given.
 
@@ -199,7 +214,7 @@ def resolve_options(
             if environment.get(variable):
                 values[name] = _convert(name, environment[variable], source=variable)
                 break
-    return Options(**values)
+    return replace(defaults or Options(), **values)
 
 
 def add_flags(parser: argparse.ArgumentParser, names: Collection[str] = _FIELDS) -> None:

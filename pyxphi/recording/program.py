@@ -2,25 +2,57 @@
 
 import atexit
 import builtins
+import faulthandler
+import functools
 import importlib.machinery
 import importlib.util
 import io
 import os
 import pkgutil
+import re
 import runpy
+import shutil
 import signal
 import sys
 import types
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from pyxphi.errors import InputError
-from pyxphi.recording.aborting import abort_job
 from pyxphi.recording.api import describe_failure
-from pyxphi.recording.session import Session
+from pyxphi.recording.host import Host
+from pyxphi.recording.job.aborting import abort_job
+from pyxphi.recording.session import current_session
 
 # What `python -m` and `python FOLDER` call; unlike runpy's public functions, it leaves
 # `__main__` in place for atexit handlers, threads and pickle.
 _run_module_as_main: Callable[..., object] = vars(runpy)["_run_module_as_main"]
+
+# pip begins a script with two lines for the shell where the interpreter's path is too long for #!.
+_PYTHON_START = re.compile(rb"(?!#!)|.*(python|pypy)|.*\n['\"]+exec['\"]")
+
+
+def is_python(target: str) -> bool:
+    """Returns whether `target` is for Python to run, and not a command."""
+    if os.path.exists(target) and not (os.path.isfile(target) or os.path.isdir(target)):
+        return True  # a pipe, which can be read only once
+    try:
+        with open(target, "rb") as file:
+            start = file.read(4096)
+    except IsADirectoryError:
+        return os.path.exists(os.path.join(target, "__main__.py")) or not shutil.which(target)
+    except OSError:  # a folder inside an archive, a name on PATH, or nothing
+        return pkgutil.get_importer(target) is not None or target.endswith(".py")
+    if pkgutil.get_importer(target) is not None or target.endswith(".py"):
+        return True
+    if b"\0" in start:
+        return False
+    # What cannot be executed has only ever been able to run as Python.
+    return bool(_PYTHON_START.match(start)) or not (os.access(target, os.X_OK) or _is_shell(start))
+
+
+def _is_shell(start: bytes) -> bool:
+    return re.match(rb"#!.*sh\b", start) is not None
 
 
 class Program:
@@ -42,10 +74,13 @@ class Program:
             self._source = _read_script(target)
             _put_first_on_path(os.path.dirname(os.path.realpath(target)))
         sys.argv = ["-m" if is_module else target, *arguments]
+        self._plain_command = [sys.executable, *["-m"] * is_module, target, *arguments]
 
-    def run(self, session: Session) -> int:
+    def run(self, session: Host) -> int:
         """The recording ends after the program's threads and atexit handlers have."""
         atexit.register(self._finish, session, os.getpid())
+        sys.orig_argv = self._plain_command
+        _finish_before_exec(session)
         try:
             self._execute()
         except SystemExit as exit_request:
@@ -54,7 +89,7 @@ class Program:
                 self._failure = failure
                 self._exit_status = exit_request.code if isinstance(exit_request.code, int) else 1
             elif failure:
-                session.note_exit(failure)
+                session.describe("/", failure=failure)
             raise
         except BaseException as error:
             self._failure = describe_failure(error)
@@ -76,11 +111,12 @@ class Program:
         vars(main).update(__file__=path, __cached__=None, __loader__=loader)
         exec(compile(self._source, path, "exec", dont_inherit=True), vars(main))
 
-    def _finish(self, session: Session, process_id: int) -> None:
+    def _finish(self, session: Host, process_id: int) -> None:
         if os.getpid() != process_id:
             return
+        _disarm_timers()
         session.finish(self._failure)
-        if self._failure and session.size > 1:
+        if self._failure and session.size > 1 and session.options.abort_on_error:
             abort_job(self._exit_status)
         if self._was_interrupted:
             sys.stdout.flush()
@@ -89,6 +125,34 @@ class Program:
 
 
 _replaced_modules: list[types.ModuleType] = []  # their code is still on the stack
+
+
+def _disarm_timers() -> None:
+    """Without pyxphi the process would have ended by now, and none of them would ever ring."""
+    faulthandler.cancel_dump_traceback_later()
+    for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
+        signal.setitimer(timer, 0)
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)  # for those of timer_create
+
+
+def _finish_before_exec(session: Host) -> None:
+    """Has `os.execv` and its kin write the log first, since they end the recording's threads."""
+
+    def finishing(execute: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(execute)
+        def finish_and_execute(path: Any, *arguments: Any, **keywords: Any) -> Any:
+            is_found = isinstance(path, int) or os.access(path, os.X_OK)
+            if is_found and session is current_session() and session.context:
+                session.context.note_problem(
+                    "the program replaced itself by exec, and what ran after that is not recorded; "
+                    "record that program, or start it as a child"
+                )
+                session.finish(waits=False)
+            return execute(path, *arguments, **keywords)
+
+        return finish_and_execute
+
+    os.execv, os.execve = finishing(os.execv), finishing(os.execve)
 
 
 def _put_first_on_path(entry: str, even_if_safe: bool = False) -> None:
@@ -104,13 +168,12 @@ def _read_script(path: str) -> bytes:
             source = file.read()
     except OSError as error:
         raise InputError(
-            f"cannot open the script {path!r}: {error.strerror}; name a Python file, or a module "
-            "with -m (the word `python` is not needed)"
+            f"cannot open the script {path!r}: {error.strerror}; name a Python file, a module "
+            "with -m, or a command"
         ) from None
     if b"\0" in source:
         raise InputError(
-            f"{path!r} is not Python source, and pyxphi records Python programs only; name a "
-            "script, or a module with -m"
+            f"{path!r} is not Python source; name a script, a module with -m, or a command"
         )
     return source
 

@@ -31,7 +31,7 @@ def make_region(
     plain = _plain_region(name, kind, offload)
     if flops is None and bytes is None:
         return plain
-    return Region(plain.name, kind, offload, plain, _work("flops", flops), _work("bytes", bytes))
+    return Region(plain.name, kind, offload, _work("flops", flops), _work("bytes", bytes))
 
 
 def begin(

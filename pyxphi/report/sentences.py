@@ -17,6 +17,7 @@ _WORDS = {
     Code.STILL_RUNNING: "The run is still running ({ranks:ranks}); " + _OPEN_REGIONS,
     Code.FAILED: "The program failed on {ranks:ranks}: {failure}.",
     Code.WRONG_LAUNCHER: "Wrong launcher: {problem}.",
+    Code.RECORDING_PROBLEM: "On {ranks:ranks}: {problem}.",
     Code.REGIONS_DROPPED: "{count:,} regions were dropped, so figures that rest on them are too "
     "low.",
     Code.ROWS_DROPPED: "{count:,} rows of /{table} were dropped, so figures that rest on them are "
@@ -59,15 +60,16 @@ _WORDS = {
     Code.POLLING: "Rank {rank} spent {time_s:.3g} s between tests or probes that found nothing. "
     "That counts as useful, even if it only slept.",
     Code.ABSENT_RANKS: "{absent} of the {size} ranks never entered the region and count as idle.",
-    Code.FORTRAN_BINDINGS: "Fortran MPI bindings were loaded. Calls through them may count as "
-    "useful.",
+    Code.FORTRAN_BINDINGS: "Fortran MPI bindings were loaded whose calls may have gone unseen, and "
+    "then count as useful.",
     Code.COUNTS_ESTIMATED: "Instructions and cycles are estimates, and so are the factors that "
     "follow from them.",
     Code.SAMPLER_PROBLEM: "{problem}",
     Code.FEW_RANKS_SAMPLED: "only {sampled} of {size} ranks were sampled on this event",
-    Code.NO_SYMBOLS: "the log ends before native symbols and source text were stored",
+    Code.NO_SYMBOLS: "the log ends before native symbols and source text were stored; `pyxphi "
+    "recover` adds them on the node that ran",
     Code.LOW_COVERAGE: "the samples cover {coverage:.0%} of the CPU time; the rest was paused, or "
-    "in threads that block signals or end within 10 ms",
+    "in threads that block signals, or in a thread's or process's first 10 ms",
     Code.LOAD_IMBALANCE: "Load balance {efficiency:percent}: rank {rank} spends {factor:times} the "
     "mean {place}",
     Code.STARTUP: "Starting the ranks and MPI takes {share:percent} of the time; --region "

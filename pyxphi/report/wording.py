@@ -5,7 +5,7 @@ import math
 from pyxphi.analysis.figure import Figure, Quality, Unavailable
 
 UNAVAILABLE = "n/a"
-NO_REGIONS = "Mark some code with pyxphi.region, or record with --functions."
+NO_REGIONS = "Mark some code with pyxphi.region or xphi_begin, or record Python with --functions."
 ONE_RANK = "This run has one rank; start several with mpirun."
 
 

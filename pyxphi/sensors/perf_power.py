@@ -98,7 +98,7 @@ def _steps(source: Source) -> bool:
     opened_ns = time.monotonic_ns()
     sampler = Sampler(MS)
     try:
-        sampler.add(source, 0)
+        sampler.add(source, None)
         while time.monotonic_ns() - opened_ns < _READ_LIMIT_NS:
             time.sleep(0.002)
             reading = source.latest(good_only=True)

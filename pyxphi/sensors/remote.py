@@ -48,9 +48,9 @@ def _sensor(number: int, text: str, period_ns: int) -> Sensor:
     )
 
     def open_reader(open_table: OpenTable) -> Reader:
-        pings_address = open_table(pings)
+        pings_table = open_table(pings)
         link = Supervisor(line.command, _RECONNECT_PAUSE_S, has_input=True)
-        source = agent_source(link.output_fd, link.input_fd, len(fields), period_ns, pings_address)
+        source = agent_source(link.output_fd, link.input_fd, len(fields), period_ns, pings_table)
         return Reader(source, link)
 
     return Sensor(description, integer_columns(*fields, "agent_ns", "connection"), open_reader)

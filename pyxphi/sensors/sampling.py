@@ -23,7 +23,7 @@ _STATUS_TEXTS = {
 
 
 class Sampling:
-    def __init__(self, settings: Settings, open_table: OpenTable = lambda _: 0) -> None:
+    def __init__(self, settings: Settings, open_table: OpenTable = lambda _: None) -> None:
         self.readers: dict[Description, Reader] = {}
         self._settings = settings
         self._open_table = open_table
@@ -120,9 +120,9 @@ class Sampling:
         period_ns = min(period_ns_of(self._settings, each.source) for each in sampled)
         self._sampler = self._sampler or Sampler(period_ns)
         self._sampler.set_period(period_ns)
-        table_address = self._open_table(sensor.table)
+        table_name = self._open_table(sensor.table)
         reader = self.readers[sensor.description] = sensor.open(self._open_table)
-        self._sampler.add(reader.source, table_address)
+        self._sampler.add(reader.source, table_name)
 
     def _working(self) -> dict[Description, Reader]:
         return {

@@ -66,7 +66,7 @@ class Reader:
 
 
 # Opens a further table of the log, and gives its native address (0 where there is no log).
-OpenTable = Callable[[Table], int]
+OpenTable = Callable[[Table], str | None]  # adds it to the recording, and returns its name
 
 
 @dataclass(frozen=True)

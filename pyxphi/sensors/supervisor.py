@@ -6,6 +6,8 @@ import select
 import signal
 import subprocess
 
+from pyxphi import _process
+
 # The first shell ends at once, so the program has no child that it does not know of. The second
 # repeats the command. The third waits for the end of a pipe that only the recording process
 # holds, which comes also when that process is killed, and then ends the whole process group.
@@ -26,10 +28,10 @@ class Supervisor:
     """`output_fd` gives what the command prints, and `input_fd` feeds it. Neither blocks."""
 
     def __init__(self, command: str, pause_s: float, has_input: bool = False) -> None:
-        its_lifeline, self._lifeline_fd = os.pipe()
-        its_input, self.input_fd = os.pipe()
-        self.output_fd, its_output = os.pipe()
-        self._errors_fd, its_errors = os.pipe()
+        its_lifeline, self._lifeline_fd = map(_process.adopt, os.pipe())
+        its_input, self.input_fd = map(_process.adopt, os.pipe())
+        self.output_fd, its_output = map(_process.adopt, os.pipe())
+        self._errors_fd, its_errors = map(_process.adopt, os.pipe())
         # Holding the reading end of the input means that writing to it never raises SIGPIPE.
         self._fds = [self._lifeline_fd, its_input, self.input_fd, self.output_fd, self._errors_fd]
         self._last_words = ""
@@ -41,6 +43,7 @@ class Supervisor:
             "PYXPHI_SENSOR_PAUSE_S": f"{pause_s:f}",
             "PYXPHI_SENSOR_INPUT": f"/dev/fd/{its_input}" if has_input else os.devnull,
             "PYTHONUNBUFFERED": "1",
+            "XPHI_JOURNAL": "",  # the command is no part of the program
         }
         try:
             with subprocess.Popen(
@@ -58,17 +61,23 @@ class Supervisor:
             raise
         finally:
             for fd in (its_lifeline, its_output, its_errors):
-                os.close(fd)
+                _process.close(fd)
 
     def last_words(self) -> str:
         """The last line on the command's standard error."""
-        with contextlib.suppress(BlockingIOError):
-            text = os.read(self._errors_fd, 1 << 16).decode(errors="replace").strip()
+        with contextlib.suppress(OSError):
+            text = (
+                os.read(_process.checked(self._errors_fd), 1 << 16).decode(errors="replace").strip()
+            )
             self._last_words = text.splitlines()[-1][:200] if text else self._last_words
         return self._last_words
 
     def stop(self) -> None:
         # The third shell lives until the second signal, so the group's number is still ours.
+        # If the program has closed the lifeline, the group has ended by itself.
+        if min(map(_process.checked, self._fds), default=-1) < 0:
+            self.abandon()
+            return
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._group, signal.SIGTERM)
             output_closed = select.poll()
@@ -79,4 +88,4 @@ class Supervisor:
 
     def abandon(self) -> None:
         while self._fds:
-            os.close(self._fds.pop())
+            _process.close(self._fds.pop())

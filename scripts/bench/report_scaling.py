@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 import pyxphi.cli.export
 import pyxphi.cli.report
 from pyxphi.analysis import results
-from pyxphi.recording.launcher import current_launch
+from pyxphi.recording.job.launcher import current_launch
 from tests.support.large_runs import Shape, write_large_run
 from tests.support.launch import mpirun
 from tests.support.pages import steady_sensor

@@ -128,7 +128,7 @@ def test_a_rank_that_runs_out_of_memory_alone_ends_the_job(tmp_path):
         import sys
         from comd_driver.atoms import Atoms
         from pyxphi.cli.comd import main
-        from pyxphi.recording.launcher import launcher_rank
+        from pyxphi.recording.job.launcher import launcher_rank
 
         if launcher_rank() == 1:
             Atoms.add_ghosts = lambda atoms, count: bytearray(1 << 60)

@@ -9,6 +9,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -25,6 +26,7 @@ static struct {
 static long (*real_syscall)(long, ...);
 static ssize_t (*real_read)(int, void *, size_t);
 static int (*real_close)(int);
+static int (*real_fcntl)(int, int, ...);
 #define REAL(name) (real_##name ? real_##name : (real_##name = dlsym(RTLD_NEXT, #name)))
 
 static int setting(const char *name, int otherwise) {
@@ -91,4 +93,14 @@ ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room) {
 int close(int fd) {
     if (fd >= 0 && fd < MOST_FDS) leaders[fd].members = leaders[fd].is_shared = 0;
     return REAL(close)(fd);
+}
+
+int fcntl(int fd, int command, ...) {
+    va_list list;
+    va_start(list, command);
+    int result = REAL(fcntl)(fd, command, va_arg(list, long));
+    va_end(list);
+    if (command == F_DUPFD_CLOEXEC && result >= 0 && result < MOST_FDS && fd < MOST_FDS)
+        leaders[result] = leaders[fd];
+    return result;
 }

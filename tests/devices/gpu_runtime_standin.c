@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <unistd.h>
 
-#include "shims/openmp/ompt.h"
+#include "tools/ompt/ompt.h"
 
 static void (*callbacks[64])();
 

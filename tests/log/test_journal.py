@@ -1,14 +1,9 @@
-import ctypes
 import itertools
 import os
 import random
-import struct
-import sys
-import threading
-import time
+import zlib
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -18,7 +13,8 @@ from hypothesis import strategies as st
 
 import pyxphi
 from pyxphi.log import _journal
-from pyxphi.log.journal import Journal
+from pyxphi.log import journal as journal_module
+from pyxphi.log.journal import HostJournal as Journal
 from pyxphi.log.journal_reader import JournalLog
 from pyxphi.log.reader import open_rank
 from pyxphi.log.recovery import finish_log
@@ -30,7 +26,6 @@ NUMBERS = Table("group/numbers", (Column("value", "i8", "B"), Column("writer", "
 
 def finished(journal, folder):
     journal.close()
-    journal.release()
     finish_log(folder, 0)
     return open_rank(folder, 0)
 
@@ -55,46 +50,48 @@ def test_snapshots_are_exact_while_rows_move_from_ring_to_spill_to_chunks(tmp_pa
     assert log.schemas[NUMBERS.name] == NUMBERS
 
 
-@pytest.mark.parametrize("has_isal", [True, False])
-def test_rows_of_any_width_come_back_from_their_chunks(tmp_path, monkeypatch, has_isal):
-    if not has_isal:
-        monkeypatch.setitem(sys.modules, "isal", None)
+def test_rows_of_any_width_come_back_from_their_chunks(tmp_path):
     journal, written = Journal(tmp_path, 0, use_cycle_counter=False), {}
     for width, ring_bytes in itertools.product((1, 7, 8, 20, 48), (0, 1 << 19)):
         columns = tuple(Column(f"byte_{number}", "u1") for number in range(width))
         writer = journal.open_table(Table(f"{width}-{ring_bytes}", columns), ring_bytes)
-        written[writer.table.name] = random.Random(0).randbytes(width * (2 * writer.chunk_rows + 3))
+        written[writer.table.name] = random.Random(0).randbytes(
+            width * (2 * writer.ring.chunk_rows + 3)
+        )
         writer.append_bytes(written[writer.table.name])
     finished(journal, tmp_path)
     with h5py.File(tmp_path / "rank-00000.h5") as log:
         assert {name: log[name][:].tobytes() for name in written} == written
 
 
-def test_the_packer_sleeps_until_there_is_a_whole_chunk(tmp_path):
-    def packer_sleep_count():
-        for thread in set(Path("/proc/self/task").iterdir()) - older_threads:
-            status = dict(
-                line.split(":\t") for line in (thread / "status").read_text().splitlines()
-            )
-            if status["Name"] == "pyxphi-packer":
-                return int(status["voluntary_ctxt_switches"])
-        return None
+PIECES = st.tuples(st.binary(min_size=1, max_size=40), st.integers(1, 3000))
 
-    older_threads = set(Path("/proc/self/task").iterdir())
+
+@given(st.lists(PIECES, max_size=8), st.integers(0, 40_000), st.integers(0, 99))
+def test_zlib_reads_what_the_flush_thread_compresses(cycles, noise_bytes, seed):
+    noise = random.Random(seed).randbytes(noise_bytes)
+    plain = b"".join(cycle * count for cycle, count in cycles)
+    for whole in (plain, plain + noise + plain, noise + noise, b"\xff" * noise_bytes):
+        assert zlib.decompress(_journal.deflate(whole)) == whole
+
+
+def test_only_whole_chunks_are_packed_while_the_run_lasts(tmp_path):
     journal = Journal(tmp_path, 0, use_cycle_counter=False)
-    writer = journal.open_table(NUMBERS)
-    writer.append_bytes(bytes(9 * (writer.chunk_rows - 1)))
+    ring = journal.open_table(NUMBERS).ring
+    chunk_rows = ring.chunk_rows
+    ring.append(bytes(9 * (chunk_rows + 5)))
+    wait_until(lambda: ring.packed_rows)
+    assert ring.packed_rows == chunk_rows
+    assert finished(journal, tmp_path).length(NUMBERS.name) == chunk_rows + 5
 
-    def stays_asleep():
-        sleeps = packer_sleep_count()
-        time.sleep(0.3)
-        return sleeps and sleeps == packer_sleep_count()
 
-    wait_until(stays_asleep, limit_s=10)
-    assert writer.ring.unpacked_rows == writer.chunk_rows - 1
-    writer.append(0, 0)
-    wait_until(lambda: not writer.ring.unpacked_rows)
-    assert finished(journal, tmp_path).length(NUMBERS.name) == writer.chunk_rows
+def test_native_code_refuses_a_table_whose_columns_are_others(tmp_path, capfd):
+    journal = Journal(tmp_path, 0, use_cycle_counter=False)
+    journal.open_table(NUMBERS)
+    other = Table(NUMBERS.name, (Column("value", "f8"), Column("writer", "u1")))
+    journal_module.Journal(journal.file).open_table(other).append(1.5, 1)
+    assert finished(journal, tmp_path).length(NUMBERS.name) == 0
+    assert "built for other columns" in capfd.readouterr().err
 
 
 def test_finishing_deletes_nothing_but_the_journal_from_the_ring_folder(tmp_path):
@@ -112,40 +109,17 @@ def test_converters_that_meet_take_turns(tmp_path):
     )
     journal.open_table(NUMBERS).append_bytes(rows)
     journal.close()
-    journal.release()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(finish_log, [tmp_path] * 4, [0] * 4))
     assert open_rank(tmp_path, 0).read(NUMBERS.name).tobytes() == rows
     assert os.listdir(tmp_path) == ["rank-00000.h5"]
 
 
-def test_native_threads_append_at_once(tmp_path):
-    journal = Journal(tmp_path, 0, use_cycle_counter=False)
-    address = journal.open_table(NUMBERS, ring_bytes=4096).address
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t)
-    append = signature(ctypes.c_void_p.from_address(address).value)
-
-    def write(number):
-        for first in range(0, 20_000, 100):
-            rows = (struct.pack("<qB", value, number) for value in range(first, first + 100))
-            append(address, b"".join(rows), 100)
-
-    threads = [threading.Thread(target=write, args=(number,)) for number in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    rows = finished(journal, tmp_path).read(NUMBERS.name)
-    append(address, bytes(9), 1)  # after the end this is ignored, not a crash
-    for number in range(4):
-        assert rows["value"][rows["writer"] == number].tolist() == list(range(20_000))
-
-
 def test_a_burst_that_never_lets_go_of_the_gil_drops_nothing(tmp_path):
     timed, calls = pyxphi.region("call")(os.getpid), 1_000_000
     with pyxphi.record(tmp_path, power="off"):
         deque(itertools.starmap(timed, itertools.repeat((), calls)), maxlen=0)
-        assert list(tmp_path.glob("*.journal/spill-*"))
+        assert (tmp_path / "rank-00000.journal" / "chunks").stat().st_size > calls // 2
     summary = pyxphi.load(tmp_path).summary()
     assert (summary["regions"]["call"]["calls"], summary["dropped_events"]) == (calls, 0)
     assert (tmp_path / "rank-00000.h5").stat().st_size < 10 * calls

@@ -6,8 +6,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyxphi.counters import _counting
-from pyxphi.profiler import elf, symbols
+from pyxphi.profiler import _profiler, elf, symbols
 from tests.support.counting import library
 from tests.support.launch import run
 from tests.support.needs import need_program
@@ -26,7 +25,7 @@ def test_python_line_tables_decode_as_the_interpreter_decodes_them():
         for code in code_objects(compile(Path(module.__file__).read_text(), "x", "exec")):
             for start, end, line in code.co_lines():
                 for offset in (start, end - 2) if line is not None else ():
-                    assert _counting.line_at(code.co_linetable, code.co_firstlineno, offset) == line
+                    assert _profiler.line_at(code.co_linetable, code.co_firstlineno, offset) == line
                     checked += 1
     assert checked > 5000
 

@@ -4,7 +4,7 @@ import pytest
 
 from pyxphi.counters.ceilings import last_level_cache_bytes, measure_ceilings
 from pyxphi.errors import UnavailableError
-from pyxphi.recording.ceilings import ranks_on_node
+from pyxphi.recording.instruments.ceilings import ranks_on_node
 from tests.support.counting import record
 from tests.support.launch import mpirun
 from tests.support.results import analysed

@@ -281,8 +281,8 @@ def test_the_process_is_sampled_while_the_gil_is_held_and_survives_a_kill(tmp_pa
     _, logs, window = record(tmp_path, source, "--counters", FAULTS, status=-signal.SIGKILL)
     samples = logs.ranks[0].read(PROCESS.name)
     assert len(samples) > 15
-    assert 4000 <= samples["count"][-1] < 9000
-    assert counts(logs, window, FAULTS) == {"touch": about(4000)}
+    assert 13_000 <= samples["count"][-1] < 15_000  # the child counts too
+    assert counts(logs, window, FAULTS) == {"touch": about(13_000)}
 
 
 def test_too_few_descriptors_cost_the_counts_and_leave_some_to_the_program(tmp_path):

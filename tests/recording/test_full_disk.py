@@ -76,3 +76,17 @@ def test_an_unwritable_ring_folder_leaves_the_run_where_it_was_asked_for(tmp_pat
     done = run(*PYXPHI, "record", "-o", tmp_path / "run", "--ring-dir", script / "rings", script)
     assert done.stderr.count("\n") == done.stderr.count(f"cannot write to {script}") == 1
     assert pyxphi.load(tmp_path / "run").profile().calls["step"] == 1
+
+
+def test_a_flood_of_regions_leaves_the_program_room_for_its_result(tmp_path):
+    source = """
+        import pathlib, pyxphi
+        for number in range(5_000_000):
+            with pyxphi.region("step"):
+                pass
+        pathlib.Path("disk/result").write_bytes(bytes(5_000_000))
+        print("the answer")
+    """
+    assert "the program's reserve" in record_on_tmpfs(tmp_path, "size=12m", source)
+    summary = pyxphi.load(tmp_path / "kept" / "run").summary()
+    assert summary["regions"]["step"]["calls"] + summary["dropped_events"] == 5_000_000

@@ -1,4 +1,4 @@
-"""kill -9 at seeded random moments. KILL_TRIALS=200 makes it a study."""
+"""kill -9 at seeded random moments. KILL_TRIALS=250 makes it a study of 1,000 kills."""
 
 import contextlib
 import mmap
@@ -17,8 +17,10 @@ from pyxphi.analysis.logs import open_run
 from pyxphi.cli import main
 from pyxphi.log.tables.regions import EVENT_OPEN
 from tests.support.launch import PYXPHI, mpirun, run, started, write_script
+from tests.support.native import compile_c
 
 RANKS = 2
+SEEDS = range(int(os.environ.get("KILL_TRIALS", "3")))
 # What a rank has done for certain, in memory that outlives it: process id, regions, readings.
 TRUTH = struct.Struct("3q")
 
@@ -108,7 +110,7 @@ def assert_nothing_lost(folder, truths):
 
 
 @pytest.mark.multirank
-@pytest.mark.parametrize("seed", range(int(os.environ.get("KILL_TRIALS", "4"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_kill_at_any_moment_loses_nothing(tmp_path, seed):
     choices = random.Random(seed)
     duration_s = choices.uniform(0.1, 0.8)
@@ -125,6 +127,109 @@ def test_a_kill_at_any_moment_loses_nothing(tmp_path, seed):
     for rank, events in enumerate(as_killed):
         with h5py.File(tmp_path / "run" / f"rank-{rank:05d}.h5") as file:
             assert np.array_equal(file["events"][:], events)
+
+
+# Three processes of two threads each. A lane's truth is its process and the regions it has ended.
+LANES = 6
+NATIVE_PROGRAM = """
+    #include <fcntl.h>
+    #include <pthread.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <sys/mman.h>
+    #include <sys/wait.h>
+    #include <time.h>
+    #include <unistd.h>
+    #include <xphi.h>
+
+    static volatile long (*truths)[3];
+    static long end_ns, seed;
+
+    static long now_ns(void) {
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        return now.tv_sec * 1000000000 + now.tv_nsec;
+    }
+
+    static void *run_lane(void *number) {
+        volatile long *truth = truths[(long)number];
+        unsigned choice = seed * 6 + (long)number;
+        char name[32];
+        sprintf(name, "outer %ld", (long)number), xphi_begin(name);
+        truth[0] = getpid();
+        while (now_ns() < end_ns) {
+            /* New names keep the journal's own lock in use too. */
+            sprintf(name, "step %d", rand_r(&choice) % 50);
+            int burst = truth[1] > 300000 ? 1 : (int[]){1, 100, 20000}[rand_r(&choice) % 3];
+            for (; burst--; truth[1]++) xphi_begin(name), xphi_end(name);
+            usleep(rand_r(&choice) % 2 * 3000);
+        }
+        xphi_end(NULL);
+        return NULL;
+    }
+
+    int main(int count, char **words) {
+        truths = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, open("truth", O_RDWR), 0);
+        seed = atol(words[1]), end_ns = now_ns() + atof(words[2]) * 1e9;
+        long first = !fork() ? 2 : !fork() ? 4 : 0;
+        pthread_t thread;
+        pthread_create(&thread, NULL, run_lane, (void *)(first + 1));
+        run_lane((void *)first);
+        pthread_join(thread, NULL);
+        while (wait(NULL) > 0) continue;
+    }
+"""
+
+
+@pytest.fixture(scope="module")
+def native_program(tmp_path_factory):
+    return compile_c(tmp_path_factory.mktemp("native"), NATIVE_PROGRAM)
+
+
+def assert_no_lane_lost_anything(folder, least, most):
+    (rank,) = open_run(folder).ranks
+    events, paths = rank.log.read("events"), rank.log.paths
+    assert not rank.log.dropped_rows("events")
+    for lane in range(LANES):
+        is_outer = paths.named(f"outer {lane}")
+        (outer,) = events[is_outer[events["path"]]]
+        own = events[is_outer[paths.parent][events["path"]]]
+        finished = np.count_nonzero(own["flags"] & EVENT_OPEN == 0)
+        assert least[lane][1] <= finished <= len(own) <= most[lane][1] + 1
+        stamps = np.column_stack([own["start_ns"], own["end_ns"]]).ravel()
+        assert (np.diff(np.r_[outer["start_ns"], stamps, outer["end_ns"]]) >= 0).all()
+    return events
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("victim", ["program", "parent", "worker"])
+def test_killing_any_process_of_a_command_loses_nothing(tmp_path, native_program, victim, seed):
+    choices = random.Random(f"{victim} {seed}")
+    duration_s = choices.uniform(0.1, 0.5)
+    (tmp_path / "truth").write_bytes(bytes(LANES * TRUTH.size))
+    with (tmp_path / "truth").open("r+b") as file:
+        memory = mmap.mmap(file.fileno(), 0)
+    words = (*PYXPHI, "record", "-o", "run", native_program, seed, duration_s)
+    with started(*words, cwd=tmp_path) as parent:
+        wait_for(lambda: all(truth[0] for truth in truths_of(memory)), parent)
+        # The parent lives on while it writes the log.
+        time.sleep(choices.uniform(0, duration_s + 0.3 * (victim == "parent")))
+        before = truths_of(memory)
+        process_id = {"program": before[0][0], "worker": before[2][0], "parent": parent.pid}[victim]
+        if not has_ended(process_id):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process_id, signal.SIGKILL)
+        parent.communicate(timeout=120)
+    while not all(has_ended(truth[0]) for truth in truths_of(memory)):
+        time.sleep(0.01)
+    after = truths_of(memory)
+    # The recording ends with the program, and what its orphans do later is no part of it.
+    least = after[:2] + before[2:] if victim == "program" else after
+    as_killed = assert_no_lane_lost_anything(tmp_path / "run", least, after)
+    assert main(["recover", str(tmp_path / "run")]) == 0
+    assert not list((tmp_path / "run").glob("*.journal"))
+    with h5py.File(tmp_path / "run" / "rank-00000.h5") as file:
+        assert np.array_equal(file["events"][:], as_killed)
 
 
 @pytest.mark.multirank

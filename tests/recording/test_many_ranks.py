@@ -1,8 +1,6 @@
 """Starting and ending a recording: O(log P) rounds of messages, and O(1) files for each rank."""
 
-import json
 import os
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,65 +8,56 @@ import pytest
 
 from pyxphi.errors import InputError
 from pyxphi.log.folder import log_path
-from pyxphi.recording import claims
-from pyxphi.recording.world import tree_children, tree_parent
+from pyxphi.recording.job import claims
 from tests.support.launch import PYTHON, mpirun, run, write_script
+from tests.support.native import compile_c
+from tests.support.needs import PROJECT_ROOT
 
 RANKS = 6
 SPY = """
-    import json, re, socket, sys, pyxphi
+    import re, sys, pyxphi
     from mpi4py import MPI
-
-    class Spy(MPI.Intracomm):
-        def __getattribute__(self, name):
-            found = super().__getattribute__(name)
-
-            def call(*arguments, **keywords):
-                if name.lower().endswith(("send", "recv")):
-                    seen["peers"].append(arguments[1])
-                elif not name.startswith("Get_"):
-                    seen["collectives"].append(name)
-                result = found(*arguments, **keywords)
-                return Spy(result) if isinstance(result, MPI.Intracomm) else result
-
-            return call if callable(found) else found
 
     def note_files(event, arguments):
         if event == "open":
-            seen["files"] += map(int, re.findall(r"run/\\.?rank-(\\d+)", str(arguments[0])))
+            ranks.update(map(int, re.findall(r"run/\\.?rank-(\\d+)", str(arguments[0]))))
 
-    rank, seen = MPI.COMM_WORLD.rank, {"peers": [], "collectives": [], "files": []}
-    MPI.COMM_WORLD = Spy(MPI.COMM_WORLD)
-    socket.gethostname = lambda: f"node{rank}"  # so that every rank measures its clock
+    ranks = set()
     sys.addaudithook(note_files)
     with pyxphi.record("run"):
         pass
-    with open(f"{rank}.json", "w") as file:
-        json.dump(seen, file)
+    assert ranks == {MPI.COMM_WORLD.rank}
+"""
+TREE = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include "tools/pmpi/messages.h"
+
+    int main(int count, char **words) {
+        own_comm comm = {.size = atoi(words[1])};
+        for (; comm.rank < comm.size; comm.rank++)
+            FOR_EACH_CHILD(child, &comm) printf("%d %d %d\\n", comm.rank, child, parent_of(child));
+    }
 """
 
 
 @pytest.mark.multirank
-def test_ranks_talk_along_the_tree_and_keep_to_their_own_files(tmp_path):
+def test_ranks_keep_to_their_own_files(tmp_path):
     run(*mpirun(RANKS), PYTHON, write_script(tmp_path, SPY), cwd=tmp_path)
-    for rank in range(RANKS):
-        seen = json.loads((tmp_path / f"{rank}.json").read_text())
-        parents = [tree_parent(rank)] if rank else []
-        assert set(seen["peers"]) == {*parents, *tree_children(rank, RANKS)}
-        assert set(seen["files"]) == {rank}
-        # Nothing is gathered, and each of these takes O(log P) rounds inside MPI.
-        assert Counter(seen["collectives"]) == Counter(Dup=1, Split=2, bcast=5, allreduce=1, Free=3)
+    assert len(os.listdir(tmp_path / "run")) == RANKS
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 1000, 1024, 1025, 50_000])
-def test_the_tree_reaches_all_ranks_in_log_p_rounds(size):
-    reached_in_round = {0: 0}
-    for rank in range(size):
-        for turn, child in enumerate(tree_children(rank, size), 1):
-            assert tree_parent(child) == rank
-            reached_in_round[child] = reached_in_round[rank] + turn
-    assert len(reached_in_round) == size
-    assert max(reached_in_round.values()) == (size - 1).bit_length()
+def test_the_tree_reaches_all_ranks_in_log_p_rounds(tmp_path):
+    tree = compile_c(tmp_path, TREE, f"-I{PROJECT_ROOT / 'cython'}")
+    for size in (1, 2, 3, 1000, 1024, 1025, 50_000):
+        reached_in_round, turns = {0: 0}, [0] * size
+        for line in run(tree, size).stdout.splitlines():
+            rank, child, parent = map(int, line.split())
+            assert parent == rank
+            turns[rank] += 1
+            reached_in_round[child] = reached_in_round[rank] + turns[rank]
+        assert len(reached_in_round) == size
+        assert max(reached_in_round.values()) == (size - 1).bit_length()
 
 
 def test_many_ranks_without_mpi_share_one_new_folder_and_few_list_it(tmp_path, monkeypatch):

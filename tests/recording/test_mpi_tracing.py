@@ -8,7 +8,7 @@ import pytest
 from pyxphi.analysis.logs import open_run
 from pyxphi.analysis.mpi.trace import function_names, trace_of
 from pyxphi.log.tables.mpi import MPI_CALLS, Action
-from pyxphi.recording import mpi_tracing
+from pyxphi.recording.instruments import mpi_tracing
 from tests.support.launch import PYTHON, PYXPHI, is_open_mpi, mpirun, run, write_script
 from tests.support.results import analysed, messages_of
 

@@ -6,8 +6,7 @@ import pytest
 
 from pyxphi.errors import InputError
 from pyxphi.recording import options
-from pyxphi.recording.launcher import Launch, current_launch
-from pyxphi.recording.world import tree_children, tree_parent
+from pyxphi.recording.job.launcher import Launch, current_launch
 from tests.support.needs import PROJECT_ROOT
 
 
@@ -67,14 +66,3 @@ def test_the_manual_lists_every_option():
 def test_the_innermost_launcher_gives_the_rank(monkeypatch, variables, expected):
     monkeypatch.setattr("os.environ", variables)
     assert current_launch() == expected
-
-
-@pytest.mark.parametrize("size", [1, 2, 3, 7, 8, 1000])
-def test_the_tree_reaches_every_rank_in_logarithmic_rounds(size):
-    reached_in_round = {0: 0}
-    for rank in range(size):
-        for turn, child in enumerate(tree_children(rank, size), start=1):
-            assert tree_parent(child) == rank
-            reached_in_round[child] = reached_in_round[rank] + turn
-    assert sorted(reached_in_round) == list(range(size))
-    assert max(reached_in_round.values()) == (size - 1).bit_length()

@@ -136,13 +136,13 @@ def test_the_standard_abi_is_traced_without_mpi4py(tmp_path):
     library = compile_library(tmp_path, "standard", source, *flags)
     record(tmp_path, "import ctypes, sys; ctypes.CDLL(sys.argv[1]).exchange()", library)
     rows = open_run(tmp_path / "run").ranks[0].log.read("mpi/calls")
-    assert rows[["peer", "tag", "bytes"]][1:5].tolist() == [(-2, -1, 0), *[(0, 7, 12)] * 3]
+    assert rows[["peer", "tag", "bytes"]][2:6].tolist() == [(-2, -1, 0), *[(0, 7, 12)] * 3]
 
 
 def test_an_mpi_loaded_for_the_whole_process_wins_as_it_would_without_pyxphi(tmp_path):
     compile_library(tmp_path, "stubs", STUBS)
     user = compile_library(tmp_path, "serial", USER_OF_STUBS, "-lstubs")
-    source = STUBS.replace("77", "88") + "int PMPI_Init(void) { return 0; }"
+    source = STUBS.replace("77", "88") + "int PMPI_Comm_rank(void) { return 0; }"
     program = """
     import ctypes, sys
     ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)

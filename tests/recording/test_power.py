@@ -31,7 +31,7 @@ BUSY_W = 200  # as in `work`
 NEEDS_PUNCTUAL_READINGS = pytest.mark.repeats_on_stall(limit_ms=10)
 PRELUDE = """
 import ctypes, os, sys, time, pyxphi
-from pyxphi.recording.launcher import launcher_rank
+from pyxphi.recording.job.launcher import launcher_rank
 from tests.support.simulated_node import set_power
 rank = launcher_rank()
 def say(word):
@@ -201,8 +201,8 @@ def test_another_rank_takes_over_from_an_owner_that_is_killed(command, folder, t
 @NEEDS_PUNCTUAL_READINGS
 def test_an_owner_that_another_rank_waits_for_hands_its_sensors_over(node, tmp_path, folder):
     program = f"""
-import pyxphi.recording.power
-pyxphi.recording.power.WAIT_FOR_RANKS_S = 0.2
+import pyxphi.recording.instruments.power
+pyxphi.recording.instruments.power.WAIT_FOR_RANKS_S = 0.2
 with pyxphi.record("{folder}"):
     say(rank)
     wait_for(1)

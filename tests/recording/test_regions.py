@@ -10,7 +10,7 @@ import pytest
 
 import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.recording import registry
+from pyxphi.log import journal
 from pyxphi.recording.regions import Region
 from tests.support.recorded import assert_strictly_nested, recorded
 
@@ -145,7 +145,7 @@ def test_pausing_leaves_out_what_begins_meanwhile(tmp_path):
 
 
 def test_regions_past_the_limit_on_paths_are_counted_as_dropped(tmp_path, monkeypatch):
-    monkeypatch.setattr(registry, "MOST_PATHS", 3)
+    monkeypatch.setattr(journal, "MOST_PATHS", 3)
     with recorded(tmp_path) as result:
         for number in [0, 1, 2, 3, 4, 0]:
             with pyxphi.region(f"step {number}"):

@@ -118,13 +118,14 @@ def test_ranks_add_up_and_an_unknown_event_falls_back_to_the_clock(tmp_path):
     assert cpu_s[0] / sum(cpu_s) == pytest.approx(0.75, abs=0.07)
 
 
-def test_python_lines_survive_a_kill_and_pauses_and_children_are_left_out(tmp_path):
+def test_python_lines_survive_a_kill_and_pauses_are_left_out(tmp_path):
     source = f"""{SPIN}
     import os
     def kept(): spin(0.2)
     def left_out(): spin(0.1)
     with pyxphi.paused(): left_out()
-    if os.fork() == 0: left_out(); os._exit(0)
+    def forked(): spin(0.2)
+    if os.fork() == 0: forked(); os._exit(0)
     os.wait()
     kept(); time.sleep(0.5)
     with pyxphi.region("last"): pass
@@ -132,7 +133,8 @@ def test_python_lines_survive_a_kill_and_pauses_and_children_are_left_out(tmp_pa
     """
     _, logs, window = record(tmp_path, source, "--sample", status=-signal.SIGKILL)
     profile = analysed("samples", logs, window.region)
-    assert total_share(profile, "kept") > 0.6
+    assert total_share(profile, "kept") > 0.35
+    assert total_share(profile, "forked") > 0.35
     assert total_share(profile, "left_out") == 0
     assert "ends before native symbols" in profile["caveats"][0]
 

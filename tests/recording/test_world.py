@@ -4,7 +4,7 @@ import pytest
 
 import pyxphi
 from pyxphi.analysis.logs import open_run
-from pyxphi.recording.world import World
+from pyxphi.recording.job.world import World
 
 pytestmark = pytest.mark.mpi
 
@@ -15,13 +15,7 @@ def world():
 
     world = World(MPI)
     yield world
-    world.free()
-
-
-def test_one_vote_against_is_heard_by_all(world):
-    assert world.all_agree()
-    for dissenter in range(world.size):
-        assert not world.all_agree(world.rank != dissenter)
+    world.meet_and_free()
 
 
 def test_the_lowest_ranks_message_wins(world):

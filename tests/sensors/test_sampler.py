@@ -39,7 +39,7 @@ def wait_for_more_readings(source, count=5):
 
 def test_a_failed_read_has_a_status_and_no_value(sampler, tmp_path):
     path = tmp_path / "energy"
-    sampler.add(source := file_source(path), 0)
+    sampler.add(source := file_source(path), None)
     wait_for(source, errno.ENOENT, [-1])
     write(path, 42)
     wait_for(source, 0, [42])
@@ -53,7 +53,7 @@ def test_a_failed_read_has_a_status_and_no_value(sampler, tmp_path):
 def test_a_file_that_is_moved_away_or_replaced_is_followed(sampler, tmp_path):
     link = tmp_path / "link"
     link.symlink_to(write(tmp_path / "first", 1))
-    sampler.add(source := file_source(link), 0)
+    sampler.add(source := file_source(link), None)
     wait_for(source, 0, [1])
     (tmp_path / "first").rename(tmp_path / "away")
     wait_for(source, errno.ENOENT)
@@ -71,7 +71,7 @@ def test_a_file_of_the_real_sysfs_stays_open_until_the_stop():
         return any(link.resolve() == path for link in Path("/proc/self/fd").iterdir())
 
     sampler = Sampler(1_000_000)
-    sampler.add(source := file_source(path), 0)
+    sampler.add(source := file_source(path), None)
     wait_for_more_readings(source)
     assert source.latest()[1:] == (0, [int(path.read_text())])
     assert is_open()
@@ -86,7 +86,7 @@ def test_sensors_that_hang_hold_up_no_other(sampler, tmp_path):
     hung = [file_source(pipe) for pipe in pipes]
     quick = file_source(write(tmp_path / "quick", 7))
     for source in (*hung, quick):
-        sampler.add(source, 0)
+        sampler.add(source, None)
     wait_for_more_readings(quick)
     assert [source.latest() for source in hung] == [None] * 3
     sampler.stop()
@@ -97,7 +97,7 @@ def test_sensors_that_hang_hold_up_no_other(sampler, tmp_path):
 def test_a_cray_reading_is_repeated_until_the_freshness_stands_still(sampler, tmp_path):
     energy, freshness = tmp_path / "energy", write(tmp_path / "freshness", 1)
     os.mkfifo(energy)
-    sampler.add(source := file_source(energy, 1, 2, freshness), 0)
+    sampler.add(source := file_source(energy, 1, 2, freshness), None)
     with energy.open("w") as first_read:
         write(freshness, 2)
         write(energy, "27730 J 1571230862955436 us")
@@ -107,7 +107,7 @@ def test_a_cray_reading_is_repeated_until_the_freshness_stands_still(sampler, tm
 
 @pytest.mark.parametrize("value", [None, float("nan"), -1.0])
 def test_a_python_function_without_a_usable_number_has_failed(sampler, value):
-    sampler.add(source := python_function_source(lambda: value), 0)
+    sampler.add(source := python_function_source(lambda: value), None)
     wait_for(source, errno.ENODATA)
 
 
@@ -121,7 +121,7 @@ def test_a_read_that_keeps_the_cpu_busy_is_followed_by_a_rest(sampler):
         spans_s.append((start_s, time.monotonic()))
         return 1
 
-    sampler.add(python_function_source(spin), 0)
+    sampler.add(python_function_source(spin), None)
     wait_until(lambda: len(spans_s) >= 4)
     assert all(later[0] - earlier[1] >= 0.04 for earlier, later in pairwise(spans_s[:4]))
 
@@ -132,7 +132,7 @@ def test_a_stopped_sampler_leaves_no_thread_and_no_file(tmp_path):
 
     before = held()
     sampler = Sampler(1_000_000)
-    sampler.add(source := file_source(write(tmp_path / "energy", 1)), 0)
+    sampler.add(source := file_source(write(tmp_path / "energy", 1)), None)
     wait_for_more_readings(source)
     assert not held() <= before
     sampler.stop()

@@ -1,13 +1,14 @@
 """Simulated runs of any size, stored with the chunks and the compression of the recorder."""
 
+import ctypes
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from isal import isal_zlib
 
 import pyxphi
+from pyxphi import lib
 from pyxphi.log.contents import ROOT_PATH, Description, PathRow, Thread
 from pyxphi.log.folder import log_path
 from pyxphi.log.reader import open_rank
@@ -185,5 +186,11 @@ def _add_as_the_recorder_does(writer, table, rows):
     )
 
 
+_LIBXPHI = ctypes.CDLL(lib.FOLDER / "libxphi.so")
+
+
 def _compressed(rows):
-    return isal_zlib.compress(rows.view(np.uint8).reshape(len(rows), -1).T.tobytes(), 1)
+    planes = rows.view(np.uint8).reshape(len(rows), -1).T.tobytes()
+    chunk = ctypes.create_string_buffer(2 * len(planes) + 32)
+    size = _LIBXPHI.xphi_deflate(planes, ctypes.c_size_t(len(planes)), chunk)
+    return ctypes.string_at(chunk, size)

@@ -50,7 +50,7 @@ def record_steps(folder, *steps, **options):
         return samplings[-1]
 
     with (
-        mock.patch("pyxphi.recording.power.Sampling", noted_sampling),
+        mock.patch("pyxphi.recording.instruments.power.Sampling", noted_sampling),
         pyxphi.record(folder, power_period_ms=_PERIOD_MS, **options),
     ):
         (sampling,) = samplings

@@ -5,7 +5,7 @@ import time
 from types import SimpleNamespace
 
 import pyxphi
-from pyxphi.log.schema import Table
+from pyxphi.log.journal_reader import JournalLog
 from pyxphi.recording.session import current_context
 
 
@@ -21,10 +21,10 @@ def recorded(tmp_path, **options):
 
 def wait_for_new_rows(table_name):
     """Until the running recording holds a sample that was begun after this call."""
-    ring = current_context().journal.open_table(Table(table_name, ())).ring
+    journal = current_context().journal.path
     for _ in range(2):
-        rows = ring.unpacked_rows
-        while ring.unpacked_rows == rows:
+        rows = JournalLog(journal).length(table_name)
+        while JournalLog(journal).length(table_name) == rows:
             time.sleep(0.002)
 
 

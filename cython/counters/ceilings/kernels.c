@@ -1,6 +1,6 @@
 #include "kernels.h"
 
-#include "recorder/table.h"
+#include "core/clock.h"
 
 enum { STEPS = 20000 };
 

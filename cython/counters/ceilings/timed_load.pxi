@@ -10,7 +10,7 @@ cdef extern from "<poll.h>" nogil:
         short events
     int ppoll(pollfd *files, unsigned long count, const timespec *timeout, const void *signals)
 
-cdef extern from "recorder/table.h" nogil:
+cdef extern from "core/clock.h" nogil:
     int64_t xphi_monotonic_ns()
 
 # The triad makes whole passes. Over a slice this small, one takes about 0.1 ms.

@@ -29,7 +29,9 @@ class EventSet:
 def event_set(rank: AlignedRank, side: Side = "host") -> EventSet:
     table = REGION_TABLES[side].name
     attrs = rank.log.attrs(table) if rank.log.has(table) else {}
-    events = tuple(CountedEvent(**event) for event in attrs.get("events", ()))
+    # A reason of the whole table is one against each of its events.
+    refusal = {key: attrs[key] for key in ("reason", "remedy") if key in attrs}
+    events = tuple(CountedEvent(**{**event, **refusal}) for event in attrs.get("events", ()))
     return EventSet(events, attrs.get("roles") or {}, int(attrs.get("cache_line_bytes", 64)))
 
 

@@ -20,6 +20,7 @@ from pyxphi.analysis.mpi.waits import Waits
 from pyxphi.analysis.pop.thread_time import ThreadTime, thread_time
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import RankInWindow, RunInWindow
+from pyxphi.log.tables.mpi import MPI_GROUP
 from pyxphi.log.tables.regions import EVENTS, KINDS, NO_PATH
 
 _COMMUNICATION_KINDS = (KINDS.index("halo"), KINDS.index("reduce"))
@@ -68,7 +69,9 @@ def breakdown_of(run: RunInWindow, replay: Replay | Unavailable) -> Breakdown:
             ranks = list(map(_with_even_launch, ranks, run.ranks, logs.setup.startups))
     else:
         ranks = list(logs.map(_from_declared_regions, run.ranks))
-        if whole is None and logs.size > 1 and not _communicates(run.paths.kind).any():
+        # One Python process that was not traced is taken to be alone. A command may not be.
+        may_talk = logs.size > 1 or logs.ranks[0].log.attrs(MPI_GROUP).get("may_be_unseen")
+        if whole is None and may_talk and not _communicates(run.paths.kind).any():
             reason = f"{untraced.reason}, and no region is of kind halo or reduce"
             whole = Unavailable(reason, untraced.remedy)
     unknown = _first([whole, *(time.useful_ns for time in ranks)])

@@ -132,10 +132,10 @@ class MpiTrace:
             or self._action_counts[:, Action.FAILED].any()
             or any(self._may_lack_calls(rank) for rank in logs.ranks)
         )
-        signs = {"collectives of different kinds that met": faults["mixed_meetings"]}
+        signs = {"collectives of different kinds that met": faults["mixed_instances"]}
         if logs.complete and not self.has_outsiders:
             signs["receives with no send"] = faults["unmatched_receives"]
-            signs["collectives that lack a rank"] = faults["incomplete_meetings"]
+            signs["collectives that lack a rank"] = faults["incomplete_instances"]
             signs["sends with no receive"] = faults["unmatched_sends"] * bool(may_lack_calls)
         if may_lack_calls and self.tolerance_ns is not None:
             signs["messages that arrive before they leave"] = (

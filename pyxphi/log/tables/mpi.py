@@ -9,7 +9,7 @@ MPI_GROUP = "mpi"
 
 
 class Action(IntEnum):
-    """What a row of /mpi/calls did. cython/shims/pmpi/row.h has the same numbers."""
+    """What a row of /mpi/calls did."""
 
     NOTHING = 0  # needs no other rank
     SEND = 1
@@ -33,6 +33,15 @@ class Action(IntEnum):
     FAILED = 19
 
 
+class Pcontrol(IntEnum):
+    """The conventions by which MPI_Pcontrol marks regions."""
+
+    OFF = 0
+    IPM = 1
+    INTEL = 2
+
+
+ANY_TAG = -1
 NO_PEER = -1
 ANY_PEER = -2
 OUTSIDE_PEER = -3  # a process that is not in MPI_COMM_WORLD
@@ -118,7 +127,7 @@ def predefined_name(key: int, ranks: list[int], world_size: int) -> str | None:
 
 
 def _key(lineage: int, ranks: list[int]) -> int:
-    """Returns the key that cython/shims/pmpi/communicators.c gives one without a parent."""
+    """Returns the key that cython/tools/pmpi/communicators.c gives one without a parent."""
     return _combine(_combine(lineage, 2 * sum(_combine(0, rank) for rank in ranks)), 1)
 
 

@@ -1,4 +1,4 @@
-"""The tables that hold device work. cython/shims/openmp/tool.c writes them too."""
+"""The tables that hold device work."""
 
 from enum import IntEnum
 

@@ -6,7 +6,7 @@ from pyxphi.recording._recorder import Region
 from pyxphi.recording.offload.call import Call
 from pyxphi.recording.offload.log import OffloadLog
 
-def attach(new_log: OffloadLog, table_address: int, reports: bool) -> None:
+def attach(new_log: OffloadLog, reports: bool) -> None:
     """Offloads now go to this log. If it `reports` each one, none is plain."""
 
 def detach() -> None: ...

@@ -12,6 +12,7 @@ from pyxphi.devices.asynchrony import wait_for_jax
 from pyxphi.devices.timing import Timer
 from pyxphi.errors import InputError
 from pyxphi.log.tables.offload import Missing
+from pyxphi.recording._recorder import check_stack
 from pyxphi.recording.offload._opening import Block, Opening, active_log
 from pyxphi.recording.offload.call import Call
 from pyxphi.recording.offload.evidence import HOST, Settings
@@ -58,6 +59,7 @@ class Offload(Block):
 
     def _wrap(self, function: Callable[..., Any], source: "_Source") -> Callable[..., Any]:
         def offloaded(*arguments: Any, **keywords: Any) -> Any:
+            check_stack()
             if active_log() is None:
                 return function(*arguments, **keywords)
             inputs, result = self._inputs(arguments, keywords), None

@@ -1,13 +1,12 @@
 """Device work that has been launched and not yet read."""
 
 import _thread
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
 
+from pyxphi._process import SideThread
 from pyxphi.devices.timing import Span, Times, Track
-from pyxphi.log import _journal
 from pyxphi.log.tables.offload import Missing
 from pyxphi.notices import warn_once
 
@@ -25,9 +24,10 @@ class Backlog:
 
     def __init__(self) -> None:
         self._lanes: dict[Track, deque[tuple[Span, Finish]]] = {}
-        self._lock = threading.RLock()  # a signal handler may end the recording during a poll
+        self._lock = _thread.RLock()  # a signal handler may end the recording during a poll
         self._outstanding = self._added = 0
-        self._wanted = threading.Event()
+        self._poller: SideThread | None = None
+        self._is_poller_idle = False
         self._closed = False
 
     def add(self, track: Track, span: Span, finish: Finish) -> None:
@@ -40,11 +40,11 @@ class Backlog:
                 return
             self._lanes.setdefault(track, deque()).append((span, finish))
             self._outstanding += 1
-            if not self._wanted.is_set():
-                self._wanted.set()
-            if self._added == 1:
-                # Not a threading.Thread, which a program that joins all threads would wait for.
-                _thread.start_new_thread(self._keep_polling, ())
+            if self._poller is None:
+                self._poller = SideThread("pyxphi-devices", self._take_turn)
+            elif self._is_poller_idle:
+                self._is_poller_idle = False
+                self._poller.wake()
 
     def poll(self) -> None:
         with self._lock:
@@ -52,7 +52,6 @@ class Backlog:
                 self._poll_lane(lane, 1 if track.in_order else _OUT_OF_ORDER_LOOKAHEAD)
             if not self._outstanding and not self._closed:
                 self._lanes.clear()
-                self._wanted.clear()
 
     def close(self, wait: bool) -> None:
         """The program has ended, so waiting for its last kernels disturbs nothing."""
@@ -65,7 +64,8 @@ class Backlog:
         finally:
             with self._lock:
                 self._closed = True
-                self._wanted.set()
+                if self._poller:
+                    self._poller.wake()
                 for lane in self._lanes.values():
                     while lane:
                         lane.popleft()[1](Missing.UNFINISHED)
@@ -81,11 +81,14 @@ class Backlog:
                 finish(outcome)
         lane.extendleft(reversed(running))
 
-    def _keep_polling(self) -> None:
-        _journal.become_side_thread("pyxphi-devices")
-        while self._wanted.wait() and not self._closed:
-            time.sleep(POLL_PERIOD_S)
+    def _take_turn(self) -> tuple[tuple[int, ...], float | None] | None:
+        """Polls, and says when to do so again: with nothing to wait for, only when woken."""
+        with self._lock:
+            if self._closed:
+                return None
+            self._is_poller_idle = not self._outstanding
             self.poll()
+            return (), None if self._is_poller_idle else POLL_PERIOD_S
 
 
 def _read(span: Span) -> Times | Missing | None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from pyxphi.errors import InputError, UnavailableError
 from pyxphi.log.tables.counters import DEVICE, CountedEvent
 from pyxphi.recording import _recorder
-from pyxphi.recording.counting import requested_names, warn_of_uncounted
-from pyxphi.recording.instruments import Context, surviving
+from pyxphi.recording.context import Context, surviving
+from pyxphi.recording.instruments.counting import requested_names, warn_of_uncounted
 from pyxphi.recording.session import current_context
 
 Reading = tuple[int, int, int]  # count, enabled_ns, running_ns

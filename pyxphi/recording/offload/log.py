@@ -1,9 +1,9 @@
 """The instrument that takes device work to the log."""
 
+import _thread
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import NamedTuple
@@ -22,8 +22,7 @@ from pyxphi.log.tables.offload import (
     Timing,
 )
 from pyxphi.notices import warn_once
-from pyxphi.recording import _recorder
-from pyxphi.recording.instruments import Context
+from pyxphi.recording.context import Context
 from pyxphi.recording.offload import _opening
 from pyxphi.recording.offload.backlog import Backlog
 from pyxphi.recording.offload.evidence import HOST
@@ -48,20 +47,19 @@ class OffloadLog:
         self._context, self._journal = context, context.journal
         self._table = context.journal.open_table(DEVICE_WORK)
         self._backlog = Backlog()
-        self._lock = threading.Lock()
+        self._lock = _thread.RLock()
         self._tracks: dict[tuple[Track, str | None, str | None], int] = {}
         self._devices: list[Device] = []
         self._opencl: Watch | None = None
-        self.cards: list[int] = []  # by track: its device's number in OFFLOAD_REPORT
+        self.cards: dict[int, int] = {}  # by track: its device's number in OFFLOAD_REPORT
         self.runtimes = GpuRuntimes()
         self.report_level = int(context.options.offload_report)
         self.openmp = openmp.Tool()
         self._traces_openmp = context.options.openmp_tracing
-        if self._traces_openmp:
-            names = context.journal.open_table(OPENMP_NAMES, ring_bytes=64 << 10)
-            paused = _recorder.paused_address()
-            self.openmp.attach(self._table.address, names.address, paused, self.report_level)
-        _opening.attach(self, self._table.address, reports=bool(self.report_level))
+        if self._traces_openmp and context.role != "guest":
+            context.journal.add_to_number("offload report", self.report_level)
+            context.journal.open_table(OPENMP_NAMES, ring_bytes=64 << 10)
+        _opening.attach(self, reports=bool(self.report_level))
 
     def watch_opencl(self, listener: Callable[[], Listener | None]) -> int | None:
         """How many commands have been enqueued outside any offload; None without PyOpenCL."""
@@ -83,8 +81,8 @@ class OffloadLog:
         device = Device(found.api, name or found.name, identity or found.identity, found.on_host)
         if device not in self._devices:
             self._devices.append(device)
-        number = len(self.cards)
-        self.cards.append(self._devices.index(device))
+        number = self._journal.add_to_number("device tracks", 1)
+        self.cards[number] = self._devices.index(device)
         note = {"track": number, "name": track.name, "device": asdict(device)}
         self._journal.append_note(TRACKS, note)
         return number
@@ -117,11 +115,7 @@ class OffloadLog:
             report.add(activity, None if missing else times.end_ns - times.start_ns, size)
 
     def stop(self) -> None:
-        _opening.detach()
-        self.is_active = False
-        if self._opencl:
-            self._opencl.end()
-        self.openmp.forget()
+        self.after_fork()
         self._backlog.close(wait=not self._context.failing)
         if self._traces_openmp:
             self._explain_unseen_openmp()
@@ -129,7 +123,8 @@ class OffloadLog:
     def after_fork(self) -> None:
         _opening.detach()
         self.is_active = False
-        self.openmp.forget()
+        if self._opencl:
+            self._opencl.end()
 
     def _explain_unseen_openmp(self) -> None:
         if not _libraries.is_loaded(b"libomptarget") or self.openmp.device_count():

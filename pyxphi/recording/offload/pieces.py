@@ -1,6 +1,5 @@
 """`pyxphi.transfer` and `pyxphi.kernel`: what an offload's code says about its own work."""
 
-import ctypes
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -105,7 +104,7 @@ def _tell_offload(tell: Callable[[Call], None]) -> None:
             tell(call)
         except Exception as error:
             call.fail(error)
-    elif not ctypes.c_int.from_address(_recorder.paused_address()).value:
+    elif not _recorder.is_paused():
         warn_once(
             "offload-outside",
             "pyxphi.transfer and pyxphi.kernel count only inside an offload; put a copy that "

@@ -14,7 +14,7 @@ from rich.console import Console, Group, RenderableType
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from pyxphi.recording.launcher import current_launch
+from pyxphi.recording.job.launcher import current_launch
 from pyxphi.report import blocks
 from pyxphi.report.blocks import Block, Document, Elastic, Heading, Text
 from pyxphi.report.escaping import terminal_text

@@ -16,10 +16,12 @@ def _details(report: Report) -> Iterator[Block]:
 
     first = ranks[0].log.attrs()
     error = f", within {alignment.error_ns / 1000:.3g} µs" if alignment.error_ns else ""
+    children = report.overview.child_processes
     facts = {
         "command": distinct("command"),
         "folder": first.get("working_folder", ""),
         "started": first.get("started", ""),
+        "child processes": children and f"{children.count:,}, with {children.cpu_s:.3g} s of CPU",
         "nodes": distinct("node"),
         "CPU": distinct("cpu"),
         "system": distinct("system"),

@@ -1,0 +1,80 @@
+#include "marks.h"
+
+#include <string.h>
+
+#include "notes.h"
+
+xphi_lane *(*_Atomic xphi_lane_of_task)(void);
+
+ALWAYS_INLINE xphi_region region_named(const char *name, size_t length) {
+    if (UNLIKELY(!length)) length = strlen(name = "(no name)");
+    if (UNLIKELY(length > XPHI_LONGEST_NAME)) length = XPHI_LONGEST_NAME;
+    return (xphi_region){name, xphi_hash(name, length), (uint32_t)length, XPHI_PARENTS_KIND};
+}
+
+/* Without Python no other thread touches a lane, so the quick paths take no lock. */
+ALWAYS_INLINE xphi_lane *quick_lane(void) {
+    xphi_lane *lane = xphi_thread_lane;
+    return lane && !xphi_lane_of_task && xphi_is_quick(lane) ? lane : NULL;
+}
+
+static xphi_lane *locked_lane(void) {
+    xphi_journal *journal = xphi_active();
+    if (!journal) return NULL;
+    xphi_lane *lane = xphi_lane_of_task ? xphi_lane_of_task() : NULL;
+    if (!lane) lane = xphi_lane_of_thread(journal, NULL);
+    return lane && xphi_take(&lane->lock) ? lane : NULL;
+}
+
+void xphi_begin_n(const char *name, size_t length) {
+    if (!xphi_current) return;
+    xphi_region region = region_named(name, length);
+    xphi_lane *lane = quick_lane();
+    xphi_frame *frame = lane ? lane->top->above : NULL;
+    const xphi_path *path = frame ? xphi_path_of(lane->journal, lane->top->parent, &region) : NULL;
+    if (LIKELY(path)) {
+        region.name = path->name;
+        frame->mark = region;
+        xphi_open_frame(lane, &frame->mark, path, 0, XPHI_MARK);
+    } else if ((lane = locked_lane())) {
+        xphi_push(lane, &region, 0, XPHI_MARK);
+        xphi_release(&lane->lock);
+    }
+}
+
+ALWAYS_INLINE int is_mark(const xphi_frame *frame, const xphi_region *wanted) {
+    return frame->opener == XPHI_MARK && (!wanted || frame->mark.hash == wanted->hash);
+}
+
+/* A NULL region stands for the innermost. */
+ALWAYS_INLINE void end(const xphi_region *region) {
+    xphi_lane *lane = quick_lane();
+    if (LIKELY(lane && is_mark(lane->top, region) && xphi_pop_quickly(lane))) return;
+    if (!(lane = locked_lane())) return;
+    xphi_frame *frame = lane->top;
+    while (frame && !is_mark(frame, region)) frame = frame->below;
+    if (frame) xphi_pop(lane, frame);
+    xphi_release(&lane->lock);
+    /* A forked child also ends the regions that its parent had begun. */
+    if (!frame && region && !lane->journal->was_forked)
+        xphi_report(lane->journal, XPHI_UNMATCHED_END,
+                    "the end of the region \"%.*s\" has no matching begin in this thread and "
+                    "recording, and is passed over",
+                    region->length < 100 ? (int)region->length : 100, region->name);
+}
+
+void xphi_end_n(const char *name, size_t length) {
+    if (!xphi_current) return;
+    xphi_region region = region_named(name, length);
+    end(&region);
+}
+
+void xphi_begin(const char *name) {
+    if (xphi_current) xphi_begin_n(name, name ? strlen(name) : 0);
+}
+
+void xphi_end(const char *name) {
+    if (!xphi_current) return;
+    if (name) xphi_end_n(name, strlen(name));
+    else end(NULL);
+}
