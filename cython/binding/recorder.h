@@ -81,9 +81,9 @@ static inline xphi_lane *current_lane(void) {
 }
 
 /* These two return 0, or -1 with an exception such as KeyboardInterrupt. */
-ALWAYS_INLINE int begin_region(Region *region) {
+ALWAYS_INLINE int begin_region(Region *region, PyThreadState *thread) {
     xphi_lane *lane = recorder.lane;
-    if (UNLIKELY(!lane_is_current(PyThreadState_Get()) || !xphi_is_quick(lane) ||
+    if (UNLIKELY(!lane_is_current(thread) || !xphi_is_quick(lane) ||
                  region->cached_parent != lane->top->parent ||
                  region->cached_journal != lane->journal || !lane->top->above))
         return begin_slowly(region, 0, NULL);
@@ -92,9 +92,9 @@ ALWAYS_INLINE int begin_region(Region *region) {
     return 0;
 }
 
-ALWAYS_INLINE int end_region(Region *region) {
+ALWAYS_INLINE int end_region(Region *region, PyThreadState *thread) {
     xphi_lane *lane = recorder.lane;
-    if (UNLIKELY(!lane_is_current(PyThreadState_Get()) || !xphi_is_quick(lane) ||
+    if (UNLIKELY(!lane_is_current(thread) || !xphi_is_quick(lane) ||
                  lane->top->region != &region->native || lane->top->opener || lane->task ||
                  !xphi_pop_quickly(lane)))
         return end_slowly(region, NULL);

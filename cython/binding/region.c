@@ -94,15 +94,16 @@ PyObject *call_decorating(const char *function, PyObject *first, PyObject *secon
 static PyObject *region_call(PyObject *self, PyObject *const *args, size_t nargsf,
                              PyObject *keywords) {
     Py_ssize_t count = UNLIKELY(keywords) ? -1 : PyVectorcall_NARGS(nargsf);
-    if (count == 0) return begin_region((Region *)self) ? NULL : Py_NewRef(self);
-    if (count == 3) return end_region((Region *)self) ? NULL : Py_NewRef(Py_None);
+    PyThreadState *thread = PyThreadState_Get();
+    if (count == 0) return begin_region((Region *)self, thread) ? NULL : Py_NewRef(self);
+    if (count == 3) return end_region((Region *)self, thread) ? NULL : Py_NewRef(Py_None);
     if (count == 1) return call_decorating("decorate", self, args[0]);
     return PyErr_Format(PyExc_TypeError, "a region is a `with` block or decorates one function");
 }
 
 static PyObject *region_exit(PyObject *self, PyObject *const *Py_UNUSED(exception),
                              Py_ssize_t Py_UNUSED(count)) {
-    return end_region((Region *)self) ? NULL : Py_NewRef(Py_None);
+    return end_region((Region *)self, PyThreadState_Get()) ? NULL : Py_NewRef(Py_None);
 }
 
 /* The interpreter calls a built-in function by a shorter way than any other object. Regions that

@@ -52,10 +52,11 @@ static PyObject *timed_call(PyObject *object, PyObject *const *args, size_t narg
     if (UNLIKELY((uintptr_t)__builtin_frame_address(0) - checked_start > CHECKED_BYTES) &&
         check_stack())
         return NULL;
-    if (begin_region(self->region)) return NULL;
+    PyThreadState *thread = PyThreadState_Get();
+    if (begin_region(self->region, thread)) return NULL;
     PyObject *result = PyObject_Vectorcall(self->function, args, nargsf, keywords);
     if (UNLIKELY(!result)) return end_after_exception(self->region);
-    if (end_region(self->region)) Py_CLEAR(result);
+    if (end_region(self->region, thread)) Py_CLEAR(result);
     return result;
 }
 

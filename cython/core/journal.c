@@ -168,18 +168,6 @@ void *xphi_allocate(xphi_journal *journal, size_t size) {
     return xphi_at(journal, (xphi_offset)start);
 }
 
-uint64_t xphi_hash(const char *text, size_t length) {
-    const uint64_t odd = UINT64_C(0x9E3779B97F4A7C15);
-    uint64_t hash = length * odd, word = 0;
-    for (; length >= sizeof word; text += sizeof word, length -= sizeof word) {
-        memcpy(&word, text, sizeof word);
-        hash = (hash ^ word) * odd;
-        hash ^= hash >> 32;
-    }
-    for (word = 0; length--;) word = word << 8 | (unsigned char)text[length];
-    return (hash ^ word) * odd;
-}
-
 xphi_block *xphi_find_block(const xphi_journal *journal, const char *name) {
     uint64_t key = xphi_hash(name, strlen(name));
     xphi_block *block = xphi_at(journal, journal->header->blocks);

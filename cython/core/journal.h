@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stddef.h>
 
+#include "hash.h"
 #include "lock.h"
 
 typedef uint32_t xphi_offset; /* 0 stands for none */
@@ -127,7 +128,6 @@ int xphi_journal_lock(xphi_journal *journal);
 /* Returns zeroed room at the start of a cache line, or NULL. The caller holds the lock. */
 void *xphi_allocate(xphi_journal *journal, size_t size);
 
-uint64_t xphi_hash(const char *text, size_t length);
 xphi_block *xphi_find_block(const xphi_journal *journal, const char *name);
 /* Makes a block that has been filled in known by its name. The caller holds the lock. */
 void xphi_add_block(xphi_journal *journal, xphi_block *block, const char *name);

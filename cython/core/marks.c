@@ -6,10 +6,16 @@
 
 xphi_lane *(*_Atomic xphi_lane_of_task)(void);
 
-ALWAYS_INLINE xphi_region region_named(const char *name, size_t length) {
+/* The fields are stored one by one, since copying a struct that has just been filled stalls. */
+ALWAYS_INLINE xphi_region *named(xphi_region *region, const char *name, size_t length) {
     if (UNLIKELY(!length)) length = strlen(name = "(no name)");
     if (UNLIKELY(length > XPHI_LONGEST_NAME)) length = XPHI_LONGEST_NAME;
-    return (xphi_region){name, xphi_hash(name, length), (uint32_t)length, XPHI_PARENTS_KIND};
+    region->name = name;
+    region->hash = xphi_hash(name, length);
+    region->length = (uint32_t)length;
+    region->kind = XPHI_PARENTS_KIND;
+    region->is_offload = region->declares_work = 0;
+    return region;
 }
 
 /* Without Python no other thread touches a lane, so the quick paths take no lock. */
@@ -28,16 +34,16 @@ static xphi_lane *locked_lane(void) {
 
 void xphi_begin_n(const char *name, size_t length) {
     if (!xphi_current) return;
-    xphi_region region = region_named(name, length);
     xphi_lane *lane = quick_lane();
     xphi_frame *frame = lane ? lane->top->above : NULL;
-    const xphi_path *path = frame ? xphi_path_of(lane->journal, lane->top->parent, &region) : NULL;
+    const xphi_path *path =
+        frame ? xphi_path_of(lane->journal, lane->top->parent, named(&frame->mark, name, length))
+              : NULL;
     if (LIKELY(path)) {
-        region.name = path->name;
-        frame->mark = region;
+        frame->mark.name = path->name;
         xphi_open_frame(lane, &frame->mark, path, 0, XPHI_MARK);
     } else if ((lane = locked_lane())) {
-        xphi_push(lane, &region, 0, XPHI_MARK);
+        xphi_push(lane, named(&(xphi_region){0}, name, length), 0, XPHI_MARK);
         xphi_release(&lane->lock);
     }
 }
@@ -64,9 +70,8 @@ ALWAYS_INLINE void end(const xphi_region *region) {
 }
 
 void xphi_end_n(const char *name, size_t length) {
-    if (!xphi_current) return;
-    xphi_region region = region_named(name, length);
-    end(&region);
+    xphi_region region;
+    if (xphi_current) end(named(&region, name, length));
 }
 
 void xphi_begin(const char *name) {

@@ -49,8 +49,9 @@ static xphi_path *make(xphi_journal *journal, const xphi_path *parent, const xph
     return is_noted ? path : NULL;
 }
 
-__attribute__((noinline))
-static const xphi_path *add(xphi_journal *journal, const xphi_path *parent, const xphi_region *region) {
+__attribute__((noinline)) static const xphi_path *add(xphi_journal *journal,
+                                                      const xphi_path *parent,
+                                                      const xphi_region *region) {
     if (!xphi_journal_lock(journal)) return NULL;
     xphi_header *header = journal->header;
     int programs_errno = errno;

@@ -161,7 +161,9 @@ size_t xphi_ring_put(xphi_table *table, const void *rows, size_t count) {
     if (UNLIKELY(first_bytes < count * table->row_bytes))
         memcpy(ring->rows, (const char *)rows + first_bytes,
                count * table->row_bytes - first_bytes);
-    __builtin_prefetch(row_address(table, head + count) + 256, 1);
+    /* The next batch is likely as large, and the flush thread has taken its lines. */
+    for (size_t ahead = 0; ahead < first_bytes; ahead += 64)
+        __builtin_prefetch(row_address(table, head + count) + 256 + ahead, 1);
     return count;
 }
 
