@@ -28,6 +28,15 @@ static uint64_t rows_before_wrap(const xphi_table *table, uint64_t row) {
     return table->capacity - (row & (table->capacity - 1));
 }
 
+/* Otherwise the next atomic instruction waits for the line. */
+static void prefetch_for_writing(const void *address) {
+#if defined(__x86_64__)
+    __asm__("prefetchw (%0)" : : "r"(address)); /* the built-in only reads, in a portable build */
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 xphi_ring *xphi_ring_create(xphi_journal *journal, uint32_t row_bytes, size_t ring_bytes) {
     int64_t free_bytes = journal->ring_folder ? xphi_free_bytes(journal->ring_folder) : -1;
     if (free_bytes >= 0)
@@ -163,7 +172,7 @@ size_t xphi_ring_put(xphi_table *table, const void *rows, size_t count) {
                count * table->row_bytes - first_bytes);
     /* The next batch is likely as large, and the flush thread has taken its lines. */
     for (size_t ahead = 0; ahead < first_bytes; ahead += 64)
-        __builtin_prefetch(row_address(table, head + count) + 256 + ahead, 1);
+        prefetch_for_writing(row_address(table, head + count) + 256 + ahead);
     return count;
 }
 

@@ -84,9 +84,9 @@ void look_at_journal(thread_state *thread) {
     if ((thread->is_paused = journal->header->is_paused)) end_spin(thread, thread->calls);
 }
 
-void count_paused_call(const mpi_call *call) {
-    ++*xphi_number(call->table->journal, "paused MPI calls");
-    *xphi_number(call->table->journal, "paused MPI ticks") += call->end_ticks - call->start_ticks;
+void count_paused_call(xphi_journal *journal, int64_t ticks) {
+    ++*xphi_number(journal, "paused MPI calls");
+    *xphi_number(journal, "paused MPI ticks") += ticks;
 }
 
 void end_spin(thread_state *thread, xphi_table *table) {

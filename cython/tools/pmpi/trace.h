@@ -16,7 +16,7 @@ int is_helper_of_traced_process(xphi_journal *journal);
 void describe_untraced(xphi_journal *journal, const char *problem);
 
 void look_at_journal(thread_state *thread);
-void count_paused_call(const mpi_call *call);
+void count_paused_call(xphi_journal *journal, int64_t ticks);
 void end_spin(thread_state *thread, xphi_table *table);
 void describe_once(communicator *comm, xphi_journal *journal);
 int on_plain(mpi_call *call);   /* detail: the action */
@@ -34,7 +34,7 @@ static inline xphi_table *calls_table(thread_state *thread) {
 /* Whether the call is to be written. A paused one is only added up. */
 static inline int admit(mpi_call *call) {
     if (UNLIKELY(call->table && call->thread->is_paused)) {
-        count_paused_call(call);
+        count_paused_call(call->table->journal, call->end_ticks - call->start_ticks);
         call->table = NULL;
     }
     return call->table != NULL;
