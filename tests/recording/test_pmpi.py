@@ -17,7 +17,7 @@ print([name for name in ("mpi4py.MPI", "numpy") if name in sys.modules], pmpi.st
 @pytest.mark.parametrize("end", ["", "MPI.Finalize()"])
 @pytest.mark.parametrize(
     "start",
-    ["from mpi4py import MPI", "import mpi4py; mpi4py.rc.initialize = False; "
+    ["from mpi4py import MPI", "import mpi4py; mpi4py.rc(initialize=False, finalize=True); "
      "from mpi4py import MPI; MPI.Init()"],
 )  # fmt: skip
 def test_clocks_are_compared_once_at_each_end_however_mpi_starts_and_ends(tmp_path, start, end):
