@@ -148,7 +148,8 @@ static void open_frame(xphi_lane *lane, const xphi_region *region, uint16_t flag
     const xphi_path *path = NULL;
     if (is_wanted && lane->number != XPHI_NO_LANE_NUMBER)
         path = xphi_path_of(journal, lane->top->parent, region);
-    if (is_wanted && !path) journal->events->ring->dropped++;
+    /* The recording may have ended while this thread waited to name the path. */
+    if (is_wanted && !path && journal->header->is_open) journal->events->ring->dropped++;
     if (opener == XPHI_MARK) {
         frame->mark = *region;
         frame->mark.name = path ? path->name : NULL;

@@ -232,6 +232,38 @@ def test_killing_any_process_of_a_command_loses_nothing(tmp_path, native_program
         assert np.array_equal(file["events"][:], as_killed)
 
 
+# Orphans that keep naming new paths, so that some wait for the journal as it closes.
+ORPHANS = """
+    #include <pthread.h>
+    #include <stdio.h>
+    #include <unistd.h>
+    #include <xphi.h>
+
+    static void *mark(void *name) { return xphi_begin(name), xphi_end(name), NULL; }
+
+    int main(void) {
+        for (int worker = 0; worker < 8; worker++) {
+            if (fork()) continue;
+            for (int step = 0; step < 2000; step++) {
+                char name[32];
+                pthread_t thread;
+                sprintf(name, "%d %d", worker, step);
+                pthread_create(&thread, NULL, mark, name), pthread_join(thread, NULL);
+            }
+            return 0;
+        }
+        usleep(10000);
+    }
+"""
+
+
+def test_regions_begun_as_the_recording_ends_do_not_count_as_dropped(tmp_path):
+    program = compile_c(tmp_path, ORPHANS)
+    for attempt in range(8):
+        run(*PYXPHI, "record", "-o", folder := tmp_path / f"run{attempt}", program)
+        assert open_run(folder).dropped_rows == {}
+
+
 @pytest.mark.multirank
 def test_a_running_job_can_be_read_but_not_recovered(tmp_path):
     memory, program = start_program(tmp_path, 0, 600, "--ring-dir", tmp_path / "local")
