@@ -19,8 +19,9 @@ from tests.support.native import (
 )
 from tests.support.needs import PROJECT_ROOT, need_program
 
-# Rank 0 works for 240 ms a step and rank 1 for 60 ms.
-LOAD_BALANCE, STEPS = 150 / 240, 5
+# Rank 0 works for 240 ms a step and rank 1 for 60 ms. Starting a program is useful time too, so
+# there must be enough steps to make that a small share.
+LOAD_BALANCE, STEPS = 150 / 240, 10
 NEEDS_BOTH_CPUS = pytest.mark.repeats_on_stall(limit_ms=5)
 
 IN_C = f"""{WORK_IN_C}

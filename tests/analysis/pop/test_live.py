@@ -66,6 +66,7 @@ def ideal_ns(case, bursts_ns):
     return max(ends_ns)
 
 
+@pytest.mark.repeats_on_stall(limit_ms=5)
 @pytest.mark.parametrize("case", CASES)
 def test_worked_cases_from_an_unchanged_program(tmp_path, case):
     ranks, body = CASES[case]
