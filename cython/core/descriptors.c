@@ -74,10 +74,13 @@ void xphi_fd_close(int fd) {
     errno = error;
 }
 
-int xphi_write_at(int fd, const void *bytes, size_t size, off_t offset) {
+int xphi_exceeds_file_limit(size_t file_bytes) {
     struct rlimit limit;
-    /* A write past this limit would end the program with SIGXFSZ. */
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && (rlim_t)offset + size > limit.rlim_cur) return EFBIG;
+    return !getrlimit(RLIMIT_FSIZE, &limit) && file_bytes > limit.rlim_cur;
+}
+
+int xphi_write_at(int fd, const void *bytes, size_t size, off_t offset) {
+    if (xphi_exceeds_file_limit((size_t)offset + size)) return EFBIG;
     for (size_t done = 0; done < size;) {
         ssize_t written =
             pwrite(xphi_fd(fd), (const char *)bytes + done, size - done, offset + (off_t)done);

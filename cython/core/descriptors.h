@@ -18,6 +18,8 @@ int xphi_fd_tag(int fd);
 int xphi_fd(int fd);
 void xphi_fd_close(int fd);
 
+/* Whether a file of that size is past `ulimit -f`, which would end the program with SIGXFSZ. */
+int xphi_exceeds_file_limit(size_t file_bytes);
 /* Returns 0 or an errno. */
 int xphi_write_at(int fd, const void *bytes, size_t size, off_t offset);
 

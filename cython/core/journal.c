@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "descriptors.h"
@@ -44,8 +43,7 @@ static int open_rings(const char *ring_folder, int flags) {
 
 /* The space is claimed beforehand, because writing to a hole on a full disk raises SIGBUS. */
 static int claim_space(int fd, size_t from, size_t to) {
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && to > limit.rlim_cur) return EFBIG;
+    if (xphi_exceeds_file_limit(to)) return EFBIG;
     return posix_fallocate(xphi_fd(fd), (off_t)from, (off_t)(to - from));
 }
 

@@ -7,6 +7,7 @@
 
 #include "descriptors.h"
 #include "ring.h"
+#include "tables/processes.h"
 
 enum { UNSEEN, BEING_WRITTEN, REPORTED, TOLD };
 
@@ -106,6 +107,6 @@ void xphi_tell_problems(xphi_journal *journal) {
         if (problem == XPHI_WRONG_LAUNCHER)
             xphi_describe(journal, "/", "launch_problem", text);
         else if (problem != XPHI_UNMATCHED_END && problem != XPHI_UNKNOWN_MPI)
-            note_text(journal, "note", "problems", "text", text);
+            note_text(journal, "note", PROBLEM_NOTES, "text", text);
     }
 }

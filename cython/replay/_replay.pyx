@@ -33,7 +33,7 @@ cdef extern from "graph.h" nogil:
         int64_t end, path_end
         int32_t awaited_rank
 
-    enum: MEETING_SCRATCH_BYTES
+    enum: INSTANCE_SCRATCH_BYTES
     int match_messages(call_graph *, int, match_faults *)
     int link_instances(call_graph *, int32_t)
     void check_instances(const call_graph *, const int32_t *, void *, match_faults *)
@@ -89,7 +89,7 @@ cdef class Graph:
         self.faults = faults
 
     cdef instance_scratch(self):
-        return scratch_array(<int64_t>self.graph.instance_count * MEETING_SCRATCH_BYTES, "u1")
+        return scratch_array(<int64_t>self.graph.instance_count * INSTANCE_SCRATCH_BYTES, "u1")
 
     def replay(self, window, const int64_t[::1] begins, int64_t[::1] finishes):
         cdef const int64_t[::1] starts = window.starts_ns, ends = window.ends_ns

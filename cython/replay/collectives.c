@@ -13,7 +13,7 @@ typedef struct {
     int32_t arrived, kind;
 } participants;
 
-_Static_assert(sizeof(participants) <= MEETING_SCRATCH_BYTES, "the scratch is too small");
+_Static_assert(sizeof(participants) <= INSTANCE_SCRATCH_BYTES, "the scratch is too small");
 
 static int32_t series_of(const mpi_calls_row *row) {
     return row->action == ACTION_STARTUP ? 0 : row->communicator;
@@ -50,7 +50,7 @@ int link_instances(call_graph *graph, int32_t communicator_count) {
 }
 
 void check_instances(const call_graph *graph, const int32_t *communicator_sizes,
-                    void *instance_scratch, match_faults *faults) {
+                     void *instance_scratch, match_faults *faults) {
     for (int64_t index = 0; index < graph->first_rows[graph->rank_count]; index++) {
         const mpi_calls_row *row = &graph->rows[index];
         if (!is_instance(row->action) || row->action == ACTION_STARTUP) continue;

@@ -17,7 +17,7 @@
 
 #include "tables/mpi.h"
 
-enum { NO_LINK = -1, MEETING_SCRATCH_BYTES = 24 };
+enum { NO_LINK = -1, INSTANCE_SCRATCH_BYTES = 24 };
 
 typedef struct {
     mpi_calls_row *rows;
@@ -48,11 +48,11 @@ typedef struct {
 } wait_row;
 
 /* Those that return an int give 0, or -1 if memory ran out. Each `instance_scratch` is zeroed, and
- * has MEETING_SCRATCH_BYTES for each instance. */
+ * has INSTANCE_SCRATCH_BYTES for each instance. */
 int match_messages(call_graph *graph, int by_request, match_faults *faults);
 int link_instances(call_graph *graph, int32_t communicator_count);
 void check_instances(const call_graph *graph, const int32_t *communicator_sizes,
-                    void *instance_scratch, match_faults *faults);
+                     void *instance_scratch, match_faults *faults);
 /* Replaces the ranks' real `finishes` by ideal ones. `row_scratch` has a slot for each row. */
 int replay_ideally(const call_graph *graph, const interval_set *window, const int64_t *begins,
                    int64_t *finishes, int64_t *row_scratch, void *instance_scratch,

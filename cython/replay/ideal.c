@@ -23,7 +23,7 @@ typedef struct {
     int32_t missing;
 } instance_state;
 
-_Static_assert(sizeof(instance_state) <= MEETING_SCRATCH_BYTES, "the scratch is too small");
+_Static_assert(sizeof(instance_state) <= INSTANCE_SCRATCH_BYTES, "the scratch is too small");
 
 typedef struct {
     const call_graph *graph;

@@ -11,7 +11,7 @@ typedef struct {
     int32_t last, root;
 } arrivals;
 
-_Static_assert(sizeof(arrivals) <= MEETING_SCRATCH_BYTES, "the scratch is too small");
+_Static_assert(sizeof(arrivals) <= INSTANCE_SCRATCH_BYTES, "the scratch is too small");
 
 typedef struct {
     int64_t start;

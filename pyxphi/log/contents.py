@@ -188,3 +188,6 @@ class Description:
 
     def describe(self, name: str, /, **attributes: Any) -> None:
         self.attributes.setdefault(name.strip("/"), {}).update(attributes)
+
+    def append_note(self, name: str, note: dict[str, Any]) -> None:
+        self.notes.setdefault(name, []).append(note)

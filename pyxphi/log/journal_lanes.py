@@ -32,11 +32,7 @@ class Slot(NamedTuple):
     moved_head: int = 0
 
 
-def read_slots(rings_path: Path) -> list[Slot]:
-    return list(_slots(rings_path))
-
-
-def _slots(rings_path: Path) -> Iterator[Slot]:
+def read_slots(rings_path: Path) -> Iterator[Slot]:
     with rings_path.open("rb", buffering=0) as file:
         (offset,) = NEWEST_SLOT.unpack(file.read(NEWEST_SLOT.size).ljust(NEWEST_SLOT.size, b"\0"))
         while offset:

@@ -45,7 +45,7 @@ def read_notes(journal: Path) -> JournalNotes:
             case ["attributes", name, attributes]:
                 notes.description.describe(name, **attributes)
             case ["note", name, note]:
-                notes.description.notes.setdefault(name, []).append(note)
+                notes.description.append_note(name, note)
             case ["path", path, *row]:
                 paths[path] = PathRow(*row)
             case ["thread", thread, *row]:

@@ -54,7 +54,7 @@ class JournalLog(RankLog):
                 place.lost or (is_within_reach and self.rows.lacks_ring(place))
                 for place in self.places.values()
             ):
-                self.description.notes.setdefault(PROBLEM_NOTES, []).append({"text": _CUT_SHORT})
+                self.description.append_note(PROBLEM_NOTES, {"text": _CUT_SHORT})
 
     @cached_property
     def paths(self) -> CallPaths:
@@ -138,7 +138,7 @@ class JournalLog(RankLog):
             return []
         if "frames_end" in self._header:
             return journal_lanes.read_frames(self.rows.rings_path, self._header["frames_end"])
-        return journal_lanes.read_slots(self.rows.rings_path)
+        return list(journal_lanes.read_slots(self.rows.rings_path))
 
     def _in_nanoseconds(self, events: Rows) -> Rows:
         return self.rows.in_nanoseconds(EVENTS, events.tobytes()) if len(events) else events

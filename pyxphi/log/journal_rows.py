@@ -51,10 +51,8 @@ class JournalRows:
     def header(self, place: TablePlace) -> RingHeader:
         """Without the rings file, or its part of it, a table is what the chunks hold."""
         with contextlib.suppress(FileNotFoundError):
-            if (
-                len(raw := read_at(self.rings_path, place.offset, RING_HEADER.size))
-                == RING_HEADER.size
-            ):
+            raw = read_at(self.rings_path, place.offset, RING_HEADER.size)
+            if len(raw) == RING_HEADER.size:
                 return RingHeader(*RING_HEADER.unpack(raw))
         rows = place.rows_in_chunks
         return RingHeader(rows, rows, rows, rows, dropped=0)

@@ -27,7 +27,8 @@ def add_symbols(log: JournalLog) -> None:
             for _, _, file, line in places:
                 native_lines[file].append(line)
             shown = [(at, name, _shown(file), line) for at, name, file, line in places]
-            _add_note(log, samples.SYMBOL_NOTES, library=decode_text(library), places=shown)
+            note = {"library": decode_text(library), "places": shown}
+            log.description.append_note(samples.SYMBOL_NOTES, note)
     if native_lines and symbols.line_tool() is None:
         problem = "native lines need addr2line on the PATH (package binutils)"
         log.description.describe(GROUP, problems=[*log.attrs(GROUP).get("problems", ()), problem])
@@ -68,11 +69,7 @@ def _is_worth_reading(log: JournalLog, library: bytes) -> bool:
 def _add_source(log: JournalLog, shown: str, file: str, lines: list[int], is_python: bool) -> None:
     path = Path(log.attrs()["working_folder"], file)
     if texts := symbols.source_lines(path, lines, is_python):
-        _add_note(log, samples.SOURCE_NOTES, file=shown, lines=texts)
-
-
-def _add_note(log: JournalLog, name: str, **note: object) -> None:
-    log.description.notes.setdefault(name, []).append(note)
+        log.description.append_note(samples.SOURCE_NOTES, {"file": shown, "lines": texts})
 
 
 def _shown(file: str) -> str:

@@ -27,13 +27,14 @@ class Recording:
 
     def __enter__(self) -> Self:
         session = current_session()
-        joined = session is not None and not session.is_worker
-        if session is None or not joined:
+        if session is None or session.is_worker:
             session = Host(self._options, "program", is_block=True)
-        self._sessions.append(session if isinstance(session, Host) and not joined else None)
-        is_elsewhere = self._folder_was_named and self.folder != session.folder
-        if joined and is_elsewhere and launcher_rank() == 0:
-            say(f"already recording to {session.folder}; nothing goes to {self.folder}")
+            self._sessions.append(session)
+        else:
+            self._sessions.append(None)
+            is_elsewhere = self._folder_was_named and self.folder != session.folder
+            if is_elsewhere and launcher_rank() == 0:
+                say(f"already recording to {session.folder}; nothing goes to {self.folder}")
         self.folder = session.folder
         return self
 

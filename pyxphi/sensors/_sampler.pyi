@@ -21,7 +21,7 @@ class Source:
 class Sampler:
     def __new__(cls, period_ns: int) -> Sampler: ...
     def add(self, source: Source, table_name: str | None) -> None:
-        """Sample `source` now and once a period. With address 0, only `latest` keeps a reading."""
+        """Sample `source` now and once a period. With no table, only `latest` keeps a reading."""
 
     def set_period(self, period_ns: int) -> None: ...
     def sample_now(self) -> None:

@@ -65,8 +65,8 @@ class Reader:
     helper: Helper | None = None
 
 
-# Opens a further table of the log, and gives its native address (0 where there is no log).
-OpenTable = Callable[[Table], str | None]  # adds it to the recording, and returns its name
+# Adds a table to the recording and returns its name, or None where nothing is being recorded.
+OpenTable = Callable[[Table], str | None]
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,10 @@ static int convention(void) {
 static void mark(int level, word name_address, size_t most_bytes) {
     char name[LONGEST_NAME];
     size_t length = 0;
-    if (convention() == PCONTROL_IPM && (level == 1 || level == -1))
+    int chosen = convention();
+    if (chosen == PCONTROL_IPM && (level == 1 || level == -1))
         length = read_name(name_address, most_bytes, name);
-    if (convention() == PCONTROL_INTEL && labs(level) >= FIRST_INTEL_LEVEL)
+    if (chosen == PCONTROL_INTEL && labs(level) >= FIRST_INTEL_LEVEL)
         length = (size_t)snprintf(name, sizeof name, "region %ld", labs(level));
     while (length && name[length - 1] == ' ') length--;
     if (length) (level > 0 ? xphi_begin_n : xphi_end_n)(name, length);

@@ -43,11 +43,11 @@ class Sampling:
         event = self._choose_event()
         if context.role == "program":
             _profiler.start()
-        if context.role == "program" and not _profiler.can_read_python():
-            self._note_problem(
-                "Python lines cannot be sampled: that needs CPython 3.11 to 3.14 with its GIL, "
-                "and the system call process_vm_readv"
-            )
+            if not _profiler.can_read_python():
+                self._note_problem(
+                    "Python lines cannot be sampled: that needs CPython 3.11 to 3.14 with its GIL, "
+                    "and the system call process_vm_readv"
+                )
         context.journal.describe(
             GROUP,
             event=event,
