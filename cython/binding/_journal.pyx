@@ -55,6 +55,10 @@ cdef extern from "core/flush.h" nogil:
 cdef extern from "core/processes.h" nogil:
     int64_t xphi_guests_cpu_ns(xphi_journal *)
 
+cdef extern from "core/resources.h" nogil:
+    void xphi_resources_begin(xphi_journal *, bint host_is_program)
+    void xphi_resources_end(xphi_journal *)
+
 cdef extern from "core/calibration.h" nogil:
     ctypedef struct xphi_clock_point:
         pass
@@ -151,6 +155,12 @@ cdef class SharedFile:
 
     def guests_cpu_ns(self):
         return xphi_guests_cpu_ns(self.journal)
+
+    def begin_resources(self, bint host_is_program):
+        xphi_resources_begin(self.journal, host_is_program)
+
+    def end_resources(self):
+        xphi_resources_end(self.journal)
 
     def hold(self, int fd):
         cdef void *holder = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0)

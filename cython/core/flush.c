@@ -11,7 +11,9 @@
 #include "descriptors.h"
 #include "files.h"
 #include "notes.h"
+#include "open_calls.h"
 #include "processes.h"
+#include "resources.h"
 #include "room.h"
 #include "shuffle.h"
 #include "slots.h"
@@ -146,6 +148,8 @@ static void *flush(void *argument) {
             next_point_ns = now_ns + gap_ns;
         }
         int64_t watch_gap_ns = xphi_watch_processes(journal, 0);
+        watch_gap_ns = earlier(watch_gap_ns, xphi_watch_resources(journal));
+        xphi_write_open_calls(journal);
         xphi_tell_problems(journal);
         xphi_flush_notes(journal);
         if (journal == xphi_current) xphi_flush_slots(journal);
@@ -188,6 +192,7 @@ void xphi_flush_stop(xphi_flusher *self, const char *last_note) {
     xphi_ring_bell(&journal->header->flush_bell);
     pthread_join(self->thread, NULL);
     xphi_watch_processes(journal, 1);
+    xphi_write_open_calls(journal);
     if (journal == xphi_current) xphi_flush_slots(journal);
     tend_rings(self, INT64_MAX);
     calibrate(self);

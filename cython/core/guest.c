@@ -12,6 +12,7 @@
 #include "lanes.h"
 #include "processes.h"
 #include "profiler/profiler.h"
+#include "resources.h"
 
 /* Most helpers end sooner than this, and are spared the cost of starting the instruments. */
 static const int64_t INSTRUMENTS_DELAY_NS = 10 * XPHI_MS;
@@ -47,8 +48,10 @@ static int stop_instruments(void) {
 
 __attribute__((destructor)) void xphi_guest_leaves(void) {
     int programs_errno = errno;
-    xphi_journal *journal = stop_instruments() ? xphi_active() : NULL;
-    if (journal) xphi_note_process_exit(journal);
+    xphi_journal *journal = guest_pid == getpid() ? xphi_active() : NULL;
+    if (journal && xphi_clock_ns(CLOCK_PROCESS_CPUTIME_ID) > INSTRUMENTS_DELAY_NS)
+        xphi_read_own_resources(journal);
+    if (stop_instruments() && journal) xphi_note_process_exit(journal);
     errno = programs_errno;
 }
 

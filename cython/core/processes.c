@@ -109,6 +109,24 @@ int64_t xphi_watch_processes(xphi_journal *journal, int is_last_time) {
     return gap_ns > SHORTEST_GAP_NS ? gap_ns : SHORTEST_GAP_NS;
 }
 
+int xphi_list_guests(xphi_journal *journal, pid_t *pids, int capacity) {
+    int count = 0;
+    if (!journal->header->processes || !xphi_journal_lock(journal)) return 0;
+    FOR_EACH_PROCESS(each, journal)
+        if (each->pid && count < capacity) pids[count++] = each->pid;
+    xphi_release(&journal->header->lock);
+    return count;
+}
+
+pid_t xphi_busiest_guest(xphi_journal *journal) {
+    process busiest = {.cpu_ns = -1};
+    if (!journal->header->processes || !xphi_journal_lock(journal)) return 0;
+    FOR_EACH_PROCESS(each, journal)
+        if (each->pid && each->cpu_ns > busiest.cpu_ns) busiest = *each;
+    xphi_release(&journal->header->lock);
+    return busiest.pid;
+}
+
 int64_t xphi_guests_cpu_ns(xphi_journal *journal) {
     xphi_watch_processes(journal, 1);
     return journal->header->guests_cpu_ns;

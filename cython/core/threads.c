@@ -55,11 +55,15 @@ int xphi_list_threads(pid_t process, pid_t **tids) {
     return fd < 0 ? -EMFILE : size ? -errno : count;
 }
 
+int xphi_is_side_thread_name(const char *name) {
+    return !strncmp(name, SIDE_THREAD_PREFIX, strlen(SIDE_THREAD_PREFIX));
+}
+
 int xphi_is_side_thread(pid_t tid) {
     char path[64], name[32];
     snprintf(path, sizeof path, "/proc/self/task/%d/comm", (int)tid);
     xphi_read_file(path, name, sizeof name);
-    return tid != getpid() && !strncmp(name, SIDE_THREAD_PREFIX, strlen(SIDE_THREAD_PREFIX));
+    return tid != getpid() && xphi_is_side_thread_name(name);
 }
 
 int xphi_start_side_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *data) {

@@ -24,6 +24,7 @@ int xphi_list_threads(pid_t process, pid_t **tids);
 
 /* Whether the thread is one of pyxphi's own, whose work is not the program's. */
 int xphi_is_side_thread(pid_t tid);
+int xphi_is_side_thread_name(const char *name);
 
 /* Starts a thread that takes no signals. `name` begins with "pyxphi-" and has at most 15
  * characters. Returns 0 or an errno. */

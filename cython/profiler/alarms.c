@@ -7,11 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include "core/descriptors.h"
+#include "core/open_calls.h"
 #include "tables/samples.h"
+#include "unwind.h"
 
 enum { ALARM_SIGNAL = SIGURG, MOST_THREADS = 4096, EVERY_TICK_NS = 100000 };
 /* The kernel's three CPU clocks of a thread. The first two advance by whole ticks. */
@@ -33,6 +34,7 @@ static struct {
     xphi_sampling settings, *shared;
     const xphi_journal *journal;
     const xphi_python_reader *python;
+    const xphi_open_calls *open_calls;
     atomic_int is_running, handlers_running, thread_count;
     thread_alarm threads[MOST_THREADS];
     queue_slot *queue;
@@ -73,16 +75,6 @@ static thread_alarm *alarm_of(pid_t tid) {
     return NULL;
 }
 
-static uintptr_t interrupted_address(const ucontext_t *context) {
-#if defined(__x86_64__)
-    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
-#elif defined(__aarch64__)
-    return (uintptr_t)context->uc_mcontext.pc;
-#else
-    return 0;
-#endif
-}
-
 static void enqueue(pid_t tid, int64_t weight, uint32_t flags, const ucontext_t *context) {
     uint64_t head = alarms.head;
     do {
@@ -95,10 +87,12 @@ static void enqueue(pid_t tid, int64_t weight, uint32_t flags, const ucontext_t 
     xphi_hit *hit = &slot->hit;
     hit->time_ns = xphi_monotonic_ns();
     hit->weight = weight;
-    hit->address = interrupted_address(context);
+    hit->address = xphi_interrupted_address(context);
     hit->tid = (uint32_t)tid;
-    hit->flags = flags;
+    hit->flags = flags | xphi_function_of_thread(alarms.open_calls, tid) << HIT_MPI_SHIFT;
     hit->depth = alarms.python ? alarms.python->capture_stack(hit->frames, XPHI_DEEPEST_STACK) : 0;
+    uintptr_t interpreter = hit->depth ? (uintptr_t)alarms.python->in_interpreter : 0;
+    hit->caller_count = xphi_unwind(context, interpreter, hit->callers, XPHI_MOST_CALLERS);
     slot->is_filled = 1;
 }
 
@@ -181,7 +175,7 @@ static void silence_all(void) {
     for (int i = 0; i < alarms.thread_count; i++) silence(&alarms.threads[i]);
 }
 
-int xphi_alarms_start(xphi_sampling *sampling, const xphi_journal *journal,
+int xphi_alarms_start(xphi_sampling *sampling, xphi_journal *journal,
                       const xphi_python_reader *python) {
     struct sigaction action;
     sigaction(ALARM_SIGNAL, NULL, &action);
@@ -192,6 +186,7 @@ int xphi_alarms_start(xphi_sampling *sampling, const xphi_journal *journal,
     alarms.shared = sampling;
     alarms.journal = journal;
     alarms.python = python;
+    alarms.open_calls = journal ? xphi_open_calls_of(journal) : NULL;
     alarms.thread_count = 0;
     memset(&action, 0, sizeof action);
     action.sa_sigaction = handle_alarm;

@@ -10,7 +10,7 @@
 #include "counters/perf.h"
 #include "profiler/python_stack.h"
 
-enum { XPHI_DEEPEST_STACK = 128, XPHI_QUEUE_SLOTS = 4096 };
+enum { XPHI_DEEPEST_STACK = 128, XPHI_MOST_CALLERS = 64, XPHI_QUEUE_SLOTS = 4096 };
 
 typedef enum {
     XPHI_ON_TICKS, /* the thread's CPU timer, which the kernel checks 100 to 1000 times a second */
@@ -32,13 +32,14 @@ typedef struct {
     int64_t weight; /* the nanoseconds or events that this sample stands for */
     uintptr_t address;
     uint32_t tid, flags;
-    int depth;
+    int depth, caller_count;
+    uintptr_t callers[XPHI_MOST_CALLERS]; /* native ones, within the innermost Python frame */
     xphi_python_frame frames[XPHI_DEEPEST_STACK];
 } xphi_hit;
 
 /* Sets the first thread's alarm. Returns a negative errno value; EBUSY if the signal has a handler.
  * Without a journal no sample is taken. `python` may be NULL. */
-int xphi_alarms_start(xphi_sampling *sampling, const xphi_journal *journal,
+int xphi_alarms_start(xphi_sampling *sampling, xphi_journal *journal,
                       const xphi_python_reader *python);
 void xphi_alarms_stop(void);
 void xphi_alarms_forget(void); /* in a forked child */

@@ -10,6 +10,7 @@
 #include "core/ring.h"
 #include "core/siblings.h"
 #include "profiler/pair_map.h"
+#include "profiler/unwind.h"
 #include "tables/samples.h"
 
 /* Until the next turn a new thread goes unsampled, and Python may free a code object. But each turn
@@ -17,21 +18,17 @@
 static const int64_t TURN_NS = 10 * XPHI_MS, LONGEST_TURN_NS = 100 * XPHI_MS;
 /* A library may be unloaded, and another be put at its address. */
 enum { TURNS_PER_MAPPING_REFRESH = 100 };
-
-typedef struct {
-    uintptr_t start, end, file_offset;
-    const char *name;
-    uint32_t name_id; /* 0 until a sample has fallen here */
-} xphi_mapping;
+/* Past this many, a sample keeps only the outer callers that have been seen before. */
+enum { MOST_NATIVE_STACKS = 1 << 18 };
 
 typedef struct {
     xphi_journal *journal;
-    xphi_table *hit_table, *stack_table, *text_table;
+    xphi_table *hit_table, *stack_table, *caller_table, *text_table;
     _Atomic int64_t *stack_count;
     xphi_ticker ticker;
     uint64_t turn, mappings_turn;
     int has_run_python; /* many a native program links Python and never runs it */
-    xphi_pair_map text_ids, stack_ids, codes;
+    xphi_pair_map text_ids, stack_ids, native_stack_ids, codes;
     char *mappings_text;
     xphi_mapping *mappings;
     size_t mapping_count;
@@ -65,20 +62,25 @@ static void read_mappings(xphi_profiler *profiler) {
     profiler->mapping_count = 0;
     free(profiler->mappings_text);
     char *rest = profiler->mappings_text = xphi_read_whole_file("/proc/self/maps"), rights[5];
+    xphi_mapping file_start = {.name = ""};
     for (char *line; (line = strsep(&rest, "\n"));) {
         xphi_mapping mapping = {0};
         int name_at = 0;
         if (sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %4s %" SCNxPTR " %*s %*s %n", &mapping.start,
-                   &mapping.end, rights, &mapping.file_offset, &name_at) != 4 ||
-            rights[2] != 'x')
+                   &mapping.end, rights, &mapping.file_offset, &name_at) != 4)
             continue;
-        mapping.name = name_at && line[name_at] ? line + name_at : "[generated]";
+        int has_name = name_at && line[name_at];
+        mapping.name = has_name ? line + name_at : "[generated]";
+        if (has_name && !mapping.file_offset) file_start = mapping;
+        if (rights[2] != 'x') continue;
+        mapping.elf_header = strcmp(mapping.name, file_start.name) ? 0 : file_start.start;
         xphi_mapping *grown =
             realloc(profiler->mappings, (profiler->mapping_count + 1) * sizeof mapping);
         if (!grown) break;
         profiler->mappings = grown;
         grown[profiler->mapping_count++] = mapping;
     }
+    xphi_unwind_within(profiler->mappings, profiler->mapping_count);
 }
 
 static xphi_mapping *mapping_at(xphi_profiler *profiler, uintptr_t address) {
@@ -147,6 +149,38 @@ static uint32_t stack_with(xphi_profiler *profiler, uint32_t parent, xphi_python
     return row.stack;
 }
 
+/* Returns an instruction's library and offset in it, or zeros. */
+static samples_callers_row place_of(xphi_profiler *profiler, uintptr_t address) {
+    xphi_mapping *mapping = mapping_at(profiler, address);
+    if (!mapping) return (samples_callers_row){0};
+    if (!mapping->name_id) mapping->name_id = text_id(profiler, mapping->name);
+    return (samples_callers_row){address - mapping->start + mapping->file_offset, mapping->name_id};
+}
+
+static uint32_t stack_with_caller(xphi_profiler *profiler, uint32_t parent, uintptr_t address) {
+    xphi_pair_map *ids = &profiler->native_stack_ids;
+    samples_callers_row row = place_of(profiler, address);
+    uint64_t first = (uint64_t)parent << 32 | row.library;
+    row.parent = parent;
+    row.stack = (uint32_t)xphi_pair_get(ids, first, row.offset);
+    if (row.stack) return row.stack;
+    if (!row.library || ids->count == MOST_NATIVE_STACKS) return parent;
+    row.stack = (uint32_t)++*profiler->stack_count;
+    if (!xphi_pair_set(ids, first, row.offset, row.stack)) return parent;
+    xphi_append(profiler->caller_table, &row);
+    return row.stack;
+}
+
+/* Recursion is folded into its outermost call, or nearly every sample would have a new stack. */
+static uint32_t stack_with_callers(xphi_profiler *profiler, uint32_t stack, const xphi_hit *hit) {
+    for (int outer = hit->caller_count; outer--;) {
+        for (int inner = 0; inner < outer; inner++)
+            if (hit->callers[inner] == hit->callers[outer]) outer = inner;
+        stack = stack_with_caller(profiler, stack, hit->callers[outer]);
+    }
+    return stack;
+}
+
 static void write_hit(void *taker, const xphi_hit *hit) {
     xphi_profiler *profiler = taker;
     samples_hits_row row = {
@@ -154,12 +188,10 @@ static void write_hit(void *taker, const xphi_hit *hit) {
     profiler->has_run_python |= hit->depth > 0;
     for (int depth = hit->depth; depth--;)
         row.stack = stack_with(profiler, row.stack, hit->frames[depth]);
-    xphi_mapping *mapping = mapping_at(profiler, hit->address);
-    if (mapping) {
-        if (!mapping->name_id) mapping->name_id = text_id(profiler, mapping->name);
-        row.library = mapping->name_id;
-        row.offset = hit->address - mapping->start + mapping->file_offset;
-    }
+    row.stack = stack_with_callers(profiler, row.stack, hit);
+    samples_callers_row place = place_of(profiler, hit->address);
+    row.library = place.library;
+    row.offset = place.offset;
     xphi_append(profiler->hit_table, &row);
 }
 
@@ -213,6 +245,7 @@ int xphi_profiler_start(xphi_journal *journal) {
     *profiler = (xphi_profiler){
         journal, xphi_table_named(journal, TABLE_SAMPLES_HITS),
         xphi_table_named(journal, TABLE_SAMPLES_STACKS),
+        xphi_table_named(journal, TABLE_SAMPLES_CALLERS),
         xphi_table_named(journal, TABLE_SAMPLES_TEXTS), xphi_number(journal, "stack count"),
     };
     int status = xphi_alarms_start(sampling, journal, python);
@@ -223,6 +256,7 @@ int xphi_profiler_start(xphi_journal *journal) {
         return status;
     }
     running = profiler;
+    read_mappings(profiler);
     xphi_alarms_follow_threads();
     status = xphi_ticker_start(&profiler->ticker, "pyxphi-profiler", TURN_NS, take_turn, profiler);
     if (status) xphi_profiler_stop();
@@ -245,6 +279,7 @@ void xphi_profiler_stop(void) {
     free(profiler->codes.pairs);
     free(profiler->text_ids.pairs);
     free(profiler->stack_ids.pairs);
+    free(profiler->native_stack_ids.pairs);
     free(profiler->mappings);
     free(profiler->mappings_text);
     free(profiler);

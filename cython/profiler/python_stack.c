@@ -3,8 +3,7 @@
 
 #include "python_stack.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
+#include "peek.h"
 
 #if PY_VERSION_HEX < 0x030F0000 && !defined(Py_GIL_DISABLED)
 #define KNOWS_FRAMES 1
@@ -19,15 +18,10 @@
 
 enum { PAGE_BYTES = 4096, LONGEST_TEXT = 4096, LONGEST_LINE_TABLE = 1 << 26 };
 
-static int copy_in(void *target, uintptr_t address, size_t size) {
-    struct iovec here = {target, size}, there = {(void *)address, size};
-    return process_vm_readv(getpid(), &here, 1, &there, 1, 0) == (ssize_t)size;
-}
-
 static int can_read(void) {
     int original = 1, copy = 0;
     if (Py_Version >> 16 != PY_VERSION_HEX >> 16) return 0;
-    return KNOWS_FRAMES && copy_in(&copy, (uintptr_t)&original, sizeof copy) && copy;
+    return KNOWS_FRAMES && xphi_peek(&copy, (uintptr_t)&original, sizeof copy) && copy;
 }
 
 #if KNOWS_FRAMES
@@ -38,7 +32,7 @@ static uintptr_t innermost_frame(const PyThreadState *thread) {
 #else
     /* This lies on the C stack, which greenlets move away. */
     _PyCFrame c_frame;
-    int is_there = copy_in(&c_frame, (uintptr_t)thread->cframe, sizeof c_frame);
+    int is_there = xphi_peek(&c_frame, (uintptr_t)thread->cframe, sizeof c_frame);
     return is_there ? (uintptr_t)c_frame.current_frame : 0;
 #endif
 }
@@ -71,7 +65,7 @@ static int capture_stack(xphi_python_frame *frames, int capacity) {
         if (address < page_start || address + frame_bytes > page_end) {
             page_start = address & ~(uintptr_t)(PAGE_BYTES - 1);
             page_end = address + frame_bytes;
-            if (!copy_in(page, page_start, page_end - page_start)) break;
+            if (!xphi_peek(page, page_start, page_end - page_start)) break;
         }
         _PyInterpreterFrame frame;
         memcpy(&frame, page + (address - page_start), frame_bytes);
@@ -90,7 +84,7 @@ static int capture_stack(xphi_python_frame *frames, int capacity) { return 0; }
 static int read_code(uintptr_t address, xphi_code *code) {
     PyCodeObject object;
     const size_t header_bytes = offsetof(PyCodeObject, co_code_adaptive);
-    if (!copy_in(&object, address, header_bytes)) return 0;
+    if (!xphi_peek(&object, address, header_bytes)) return 0;
     if (object.ob_base.ob_base.ob_type != &PyCode_Type) return 0;
     *code = (xphi_code){(uintptr_t)object.co_filename,
                         (uintptr_t)object.co_qualname,
@@ -112,13 +106,13 @@ static char *put_utf8(char *out, uint32_t point) {
 static char *read_text(uintptr_t address) {
     PyASCIIObject header;
     uint32_t units[LONGEST_TEXT];
-    if (!copy_in(&header, address, sizeof header)) return NULL;
+    if (!xphi_peek(&header, address, sizeof header)) return NULL;
     unsigned width = header.state.kind;
     if (header.ob_base.ob_type != &PyUnicode_Type || !header.state.compact) return NULL;
     if (header.length < 0 || (width != 1 && width != 2 && width != 4)) return NULL;
     size_t length = header.length < LONGEST_TEXT ? (size_t)header.length : LONGEST_TEXT;
     address += header.state.ascii ? sizeof(PyASCIIObject) : sizeof(PyCompactUnicodeObject);
-    if (!copy_in(units, address, length * width)) return NULL;
+    if (!xphi_peek(units, address, length * width)) return NULL;
     char *text = malloc(4 * length + 1), *out = text;
     for (size_t i = 0; text && i < length; i++) {
         uint32_t point = 0;
@@ -131,13 +125,15 @@ static char *read_text(uintptr_t address) {
 
 static unsigned char *read_bytes(uintptr_t address, size_t *size) {
     PyVarObject header;
-    if (!copy_in(&header, address, sizeof header) || header.ob_base.ob_type != &PyBytes_Type)
+    if (!xphi_peek(&header, address, sizeof header) || header.ob_base.ob_type != &PyBytes_Type)
         return NULL;
     if ((*size = (size_t)header.ob_size) > LONGEST_LINE_TABLE) return NULL;
     unsigned char *bytes = malloc(*size + 1);
-    if (bytes && copy_in(bytes, address + offsetof(PyBytesObject, ob_sval), *size)) return bytes;
+    if (bytes && xphi_peek(bytes, address + offsetof(PyBytesObject, ob_sval), *size)) return bytes;
     free(bytes);
     return NULL;
 }
 
-const xphi_python_reader xphi_python = {can_read, capture_stack, read_code, read_text, read_bytes};
+const xphi_python_reader xphi_python = {
+    can_read, capture_stack, read_code, read_text, read_bytes, (void (*)(void))PyEval_EvalCode,
+};

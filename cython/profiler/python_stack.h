@@ -29,6 +29,7 @@ typedef struct {
     int (*read_code)(uintptr_t address, xphi_code *code);
     char *(*read_text)(uintptr_t address);
     unsigned char *(*read_bytes)(uintptr_t address, size_t *size);
+    void (*in_interpreter)(void); /* any of its functions, for the address alone */
 } xphi_python_reader;
 
 /* The line of the instruction at a byte offset; that of the one before, if it has none. */

@@ -86,7 +86,10 @@ int64_t list_waits(const call_graph *graph, const void *instance_scratch, int32_
         for (int64_t row = call; row < next; row++) {
             if (graph->rows[row].thread) continue;
             cause own = cause_of(graph, instance_scratch, row, tolerance_ns);
-            if (own.start > latest.start && (own.row < first || own.row >= last)) latest = own;
+            /* Where a partner's one call both sends and receives, it is the sender that is late. */
+            int is_later = own.start > latest.start ||
+                           (own.start == latest.start && own.kind == LATE_SENDER);
+            if (is_later && (own.row < first || own.row >= last)) latest = own;
         }
         if (latest.row == NO_LINK) continue;
         int64_t start = start_of_waiting(graph, first, call), end = graph->rows[call].end_ns;

@@ -24,6 +24,8 @@ _DOUBTS_ABOUT_A_TOTAL = {
     Code.TOTALS_FITTED,
     Code.BELOW_RESOLUTION,
     Code.SHARED_BOARD,
+    Code.SHARED_NODE,
+    Code.SHARED_GPU,
     Code.METER_DISAGREES,
 }
 _ALONE = Unavailable("there is no other run", "name two runs or more")

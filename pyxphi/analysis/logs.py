@@ -95,7 +95,7 @@ class RunLogs:
     def setup(self) -> Setup:
         if not any(rank_setup(self.ranks[0])):  # then the others need not be read
             return Setup([], [])
-        return common_setup(list(self.map(rank_setup, self.ranks)))
+        return common_setup(self.ranks, list(self.map(rank_setup, self.ranks)))
 
     def without(self, damage: DamagedLogError) -> "RunLogs":
         """Returns the run less a file whose damage came to light while it was being read."""

@@ -4,20 +4,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pyxphi.analysis import findings, offloads, overview, profile, roofline, samples
+from pyxphi.analysis import offloads, overview, profile, roofline
 from pyxphi.analysis.counters.by_region import RankCounts, counts_by_rank
 from pyxphi.analysis.counters.summary import Counters, counters_of
+from pyxphi.analysis.energy.balance import Balance
+from pyxphi.analysis.energy.by_function import attribute_functions
 from pyxphi.analysis.energy.by_node import RunEnergy, attribute_run
 from pyxphi.analysis.energy.summary import Energy
 from pyxphi.analysis.energy.totals import Totals, energy_totals
 from pyxphi.analysis.figure import Figure, Unavailable
+from pyxphi.analysis.findings.loss import Evidence
+from pyxphi.analysis.findings.ranking import Finding, findings_of, unchecked_causes
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.mpi.activity import MpiActivity, mpi_activity
 from pyxphi.analysis.mpi.breakdown import Breakdown, breakdown_of
 from pyxphi.analysis.mpi.replay import Replay, replay_of
 from pyxphi.analysis.mpi.trace import MpiTrace, trace_of
+from pyxphi.analysis.notes import Note
 from pyxphi.analysis.pop.efficiencies import Pop, pop_of
 from pyxphi.analysis.procedure.summary import Procedure, procedure_of
+from pyxphi.analysis.resources.of_rank import RankUse
+from pyxphi.analysis.resources.summary import Resources, resources_of, use_by_rank
+from pyxphi.analysis.samples.of_run import RunSamples, samples_of
+from pyxphi.analysis.samples.shares import SampledProfile, sampled_profile
 from pyxphi.analysis.window import RunInWindow, run_in_window
 
 
@@ -69,8 +78,21 @@ class Results:
         return roofline.roofline_of(self.run, self.offloads, self.counters)
 
     @cached_property
-    def samples(self) -> samples.SampledProfile:
-        return samples.sampled_profile(self.run)
+    def sampled_stacks(self) -> RunSamples:
+        return samples_of(self.run)
+
+    @cached_property
+    def samples(self) -> SampledProfile:
+        return sampled_profile(self.run, self.sampled_stacks)
+
+    @cached_property
+    def uses(self) -> dict[int, RankUse]:
+        return use_by_rank(self.run)
+
+    @cached_property
+    def resources(self) -> Resources:
+        """Those of the whole program, since its readings are too rare for a region."""
+        return resources_of(self.whole_program.run, self.whole_program.uses)
 
     @cached_property
     def attribution(self) -> RunEnergy:
@@ -81,11 +103,19 @@ class Results:
 
     @cached_property
     def energy_totals(self) -> Totals:
-        return energy_totals(self.run, self.attribution)
+        return energy_totals(self.run, self.attribution, self.resources.nodes)
 
     @cached_property
     def energy(self) -> Energy:
         return Energy(self.energy_totals, self.attribution)
+
+    @cached_property
+    def function_energy(self) -> Mapping[str, Balance]:
+        """The joules by sampled function of each scope, as `Energy.balances` has them by region."""
+        if not (self.sampled_stacks.is_time and self.energy.scopes):
+            return {}
+        named = attribute_functions(self.run, self.sampled_stacks, self.attribution)
+        return self.energy.balances_of(named)
 
     @cached_property
     def energy_per_atom_step_j(self) -> Figure:
@@ -125,5 +155,15 @@ class Results:
         return mpi_activity(self.run, self.breakdown)
 
     @cached_property
-    def findings(self) -> list[findings.Finding]:
-        return findings.findings_of(self.run, self.pop, self.mpi, self.offloads, self.regions)
+    def findings(self) -> list[Finding]:
+        return findings_of(self._evidence, self.energy_totals.total_j)
+
+    @cached_property
+    def unchecked(self) -> list[Note]:
+        return list(unchecked_causes(self._evidence))
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        of_ranks = self.breakdown, self.pop, self.mpi, self.uses, self.resources
+        sampled = self.sampled_stacks, self.samples.mpi_call_sites
+        return Evidence(self.run, self.regions, self.offloads, *of_ranks, *sampled)

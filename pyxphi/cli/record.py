@@ -11,8 +11,9 @@ from pyxphi.recording.host import Host
 from pyxphi.recording.job.launcher import launcher_rank
 from pyxphi.recording.program import Program, is_python
 
-# Nobody may have marked a command, so its samples and counters are all there is to go by.
-_COMMAND_DEFAULTS = options.Options(sample=True, sample_hz=199.0, offload_counters=("auto",))
+# Nobody may have marked a command, so its samples and counters are all there is to go by. At
+# this rate a call of 5 ms has two samples, which is what its own joules need.
+_COMMAND_DEFAULTS = options.Options(sample=True, sample_hz=499.0, offload_counters=("auto",))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -26,6 +26,7 @@ _LONG_ANALYSES: dict[str, Callable[[Report], object]] = {
     "summing the offloads": lambda report: report.offloads,
     "attributing the energy": lambda report: report.energy,
     "replaying the MPI calls": lambda report: report.pop,
+    "attributing the samples": lambda report: report.function_energy,
 }
 
 

@@ -24,6 +24,7 @@ class Tool:
         library.xphi_openmp_next_tag.restype = ctypes.c_long
         self.switch = library.xphi_openmp_switch
         self.next_tag = library.xphi_openmp_next_tag
+        self.flush = library.xphi_openmp_flush
         self.device_count = library.xphi_openmp_device_count
 
     def take_totals(self) -> Totals:

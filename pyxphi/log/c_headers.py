@@ -10,9 +10,9 @@ from pathlib import Path
 from types import ModuleType
 
 from pyxphi.log.schema import Column, Table
-from pyxphi.log.tables import clock, counters, mpi, offload, processes, regions, samples
+from pyxphi.log.tables import clock, counters, mpi, offload, processes, regions, resources, samples
 
-_MODULES = (clock, counters, mpi, offload, processes, regions, samples)
+_MODULES = (clock, counters, mpi, offload, processes, regions, resources, samples)
 _C_TYPES = {"i": "int{bits}_t", "u": "uint{bits}_t", "f4": "float", "f8": "double"}
 
 

@@ -5,13 +5,22 @@ import os
 import socket
 import time
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from pyxphi.log.journal_reader import JournalLog
 from pyxphi.log.tables import samples
-from pyxphi.log.tables.samples import GROUP, HITS, STACKS, TEXTS, decode_text, is_interpreter
+from pyxphi.log.tables.samples import (
+    CALLERS,
+    GROUP,
+    HITS,
+    STACKS,
+    TEXTS,
+    decode_text,
+    is_interpreter,
+)
 from pyxphi.profiler import symbols
 
 
@@ -21,7 +30,8 @@ def add_symbols(log: JournalLog) -> None:
         return
     texts = b"".join(rows.tobytes() for rows in log.batches(TEXTS.name))
     native_lines: dict[str, list[int]] = defaultdict(list)
-    for library, offsets in _numbers_by_text(log, HITS.name, "library", "offset", texts).items():
+    by_library = _numbers_by_text(log, [HITS.name, CALLERS.name], "library", "offset", texts)
+    for library, offsets in by_library.items():
         if _is_worth_reading(log, library):
             places = symbols.native_places(library, offsets)
             for _, _, file, line in places:
@@ -34,18 +44,18 @@ def add_symbols(log: JournalLog) -> None:
         log.description.describe(GROUP, problems=[*log.attrs(GROUP).get("problems", ()), problem])
     for file, lines in native_lines.items():
         _add_source(log, _shown(file), file, lines, is_python=False)
-    for text, lines in _numbers_by_text(log, STACKS.name, "file", "line", texts).items():
+    for text, lines in _numbers_by_text(log, [STACKS.name], "file", "line", texts).items():
         file = text.decode(errors="surrogatepass")
         _add_source(log, decode_text(text), file, lines, is_python=True)
     log.description.describe(GROUP, has_symbols=True)
 
 
 def _numbers_by_text(
-    log: JournalLog, table: str, text_column: str, number_column: str, texts: bytes
+    log: JournalLog, tables: list[str], text_column: str, number_column: str, texts: bytes
 ) -> dict[bytes, list[int]]:
     """Each process stores its own copy of a text."""
     numbers: dict[bytes, set[int]] = defaultdict(set)
-    for rows in log.batches(table):
+    for rows in chain.from_iterable(map(log.batches, tables)):
         for start in np.unique(rows[text_column]).tolist():
             text = texts[start : max(texts.find(b"\0", start), start)]
             numbers[text].update(rows[number_column][rows[text_column] == start].tolist())

@@ -13,7 +13,7 @@ from pyxphi.recording import _recorder, provenance
 from pyxphi.recording.context import Context, Role, surviving
 from pyxphi.recording.cost import measure_costs
 from pyxphi.recording.finishing import write_log
-from pyxphi.recording.instruments import children
+from pyxphi.recording.instruments import children, resources
 from pyxphi.recording.job import pmpi
 from pyxphi.recording.job.clocks import clock_domain, wall_minus_monotonic_ns
 from pyxphi.recording.job.placement import place, say_where_it_went, tidy_up
@@ -62,6 +62,7 @@ class Host(Session):
             return
         _recorder.set_paused(True, False)
         self.describe("/", end_ns=time.monotonic_ns(), **({"failure": failure} if failure else {}))
+        self._instruments.tell("program_ends")
         may_wait = False
         try:
             may_wait = pmpi.leave(is_well=waits)
@@ -115,6 +116,7 @@ class Host(Session):
         if not self._placement.is_alone:
             pmpi.join_running_mpi(is_collective=world is not None)
         self._idle("before", self.options.idle_before_s)
+        self._instruments.start(resources=resources.start)
         self.describe("/", begin_ns=time.monotonic_ns())
         if self._journal:
             self._journal.file.flush_notes()

@@ -150,7 +150,7 @@ class Options:
         'regions from MPI_Pcontrol: ipm for (1, "name") and (-1, "name"), intel for (n) and (-n)',
         "STYLE",
     )
-    openmp_tracing: bool = _option(True, _switch, "record OpenMP target constructs through OMPT")
+    openmp_tracing: bool = _option(True, _switch, "record OpenMP's parallel regions and targets")
     offload_report: float = _option(
         0, _number(0, 3), "print Intel's lines for each offload: 1 its times, 2 also bytes", "LEVEL"
     )

@@ -35,11 +35,17 @@ class Facts:
     colours: Mapping[str, str] = field(default_factory=dict)  # of some names, in a terminal
 
 
+class Ranked(NamedTuple):
+    text: str
+    chapter: str  # the name of the one that says more
+    detail: str  # whole sentences, under the text
+
+
 @dataclass(frozen=True)
 class Ranking:
-    """Numbered sentences, each with the name of the chapter that has the details."""
+    """Numbered sentences."""
 
-    items: Sequence[tuple[str, str]]
+    items: Sequence[Ranked]
 
 
 class Card(NamedTuple):

@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from pyxphi.analysis.arrays import NS_PER_S
-from pyxphi.analysis.energy.balance import OUTSIDE_NAME, balance_of
+from pyxphi.analysis.energy.balance import OUTSIDE_NAME, Balance, balance_of
 from pyxphi.analysis.energy.by_node import fitted_curves
+from pyxphi.analysis.energy.sampled_states import ALL_MPI_CALLS, OFF_CPU
 from pyxphi.analysis.energy.summary import BOTH
 from pyxphi.analysis.figure import Quality, Unavailable
 from pyxphi.analysis.mpi.activity import wait_matrix
 from pyxphi.analysis.mpi.messages import MESSAGE_FIELDS, matched_messages
 from pyxphi.analysis.offloads import Offload
+from pyxphi.analysis.resources.summary import RankResources
 from pyxphi.analysis.results import Results
 from pyxphi.analysis.roofline import Point
+from pyxphi.analysis.samples.of_run import self_weights, total_weights
 from pyxphi.analysis.window import RankInWindow
 from pyxphi.errors import InputError
 from pyxphi.log.reader import Rows
@@ -135,18 +138,38 @@ def energy(results: Results, by_sensor: bool, summed: bool) -> pd.DataFrame:
             if sensor.estimate:
                 sheets.append((vars(total) | {"sensor": total.name}, balance_of(run, [sensor])))
     else:
-        sheets = [({"scope": scope}, it) for scope, it in results.energy.balances.items()]
-        sheets = sheets[-1:] if summed else [it for it in sheets if it[0]["scope"] != BOTH]
+        sheets = _by_scope(results.energy.balances, summed)
+    keys = ["node", "sensor", "scope", "counted"] if by_sensor else ["scope"]
+    return _energy_frame(sheets, ["region", *keys], OUTSIDE_NAME)
+
+
+def function_energy(results: Results, summed: bool) -> pd.DataFrame:
+    """Returns a row per sampled function and scope. The time on no CPU comes last."""
+    frame = _energy_frame(
+        _by_scope(results.function_energy, summed), ["function", "scope"], OFF_CPU
+    )
+    return frame[frame["function"] != ALL_MPI_CALLS].reset_index(drop=True)
+
+
+def _by_scope(
+    balances: Mapping[str, Balance], summed: bool
+) -> list[tuple[dict[str, Any], Balance]]:
+    sheets = [({"scope": scope}, it) for scope, it in balances.items()]
+    return sheets[-1:] if summed else [it for it in sheets if it[0]["scope"] != BOTH]
+
+
+def _energy_frame(
+    sheets: list[tuple[dict[str, Any], Balance]], keys: list[str], outside: str
+) -> pd.DataFrame:
     rows = (
         labels
-        | {"region": name, **plain(shape(it) | {"joint": None})}
+        | {keys[0]: name, **plain(shape(it) | {"joint": None})}
         | {f"joint_{key}": value for key, value in (vars(it.joint) if it.joint else {}).items()}
         for labels, balance in sheets
-        for name, it in (*balance.regions.items(), (OUTSIDE_NAME, balance.outside))
+        for name, it in (*balance.regions.items(), (outside, balance.outside))
     )
-    keys = ["node", "sensor", "scope", "counted"] if by_sensor else ["scope"]
     figures = [column for column in _ENERGY_COLUMNS if column.endswith(("_j", "_w", "_s"))]
-    return _frame(rows, ["region", *keys, *_ENERGY_COLUMNS]).astype(dict.fromkeys(figures, float))
+    return _frame(rows, [*keys, *_ENERGY_COLUMNS]).astype(dict.fromkeys(figures, float))
 
 
 def power(results: Results) -> pd.DataFrame:
@@ -236,3 +259,22 @@ def samples(results: Results, by_line: bool) -> pd.DataFrame:
     rows = plain(results.samples.lines if by_line else results.samples.functions)
     place = ["language", "file", "function", *["line", "text"] * by_line]
     return _frame(rows, [*place, "self_share", "total_share"])
+
+
+def rank_samples(results: Results) -> pd.DataFrame:
+    found, rows = results.sampled_stacks, []
+    for rank, paths in found.paths_by_rank.items():
+        own, whole = self_weights(paths), paths.total()
+        for name, total in sorted(total_weights(paths).items(), key=lambda it: -own[it[0]]):
+            times_s = (
+                (own[name] / NS_PER_S, total / NS_PER_S) if found.is_time else (np.nan, np.nan)
+            )
+            rows.append((rank, name, own[name] / whole, total / whole, *times_s))
+    columns = ["rank", "function", "self_share", "total_share", "self_s", "total_s"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def resources(results: Results) -> pd.DataFrame:
+    columns = [it.name for it in fields(RankResources)]
+    figures = dict.fromkeys(columns[columns.index("threads") :], float)
+    return _frame(plain(results.resources.ranks), columns).astype(figures)

@@ -9,21 +9,23 @@ from typing import Any
 from pyxphi.analysis.compare import Comparison, MeasuredRun, Scaling
 from pyxphi.analysis.counters.summary import Counters, Rates
 from pyxphi.analysis.energy.balance import Balance, RegionEnergy
+from pyxphi.analysis.energy.sampled_states import ALL_MPI_CALLS
 from pyxphi.analysis.energy.summary import BOTH, Energy
 from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
-from pyxphi.analysis.findings import Finding
+from pyxphi.analysis.findings.ranking import Finding
 from pyxphi.analysis.mpi.activity import MpiActivity
 from pyxphi.analysis.notes import Note
 from pyxphi.analysis.offloads import Offload
 from pyxphi.analysis.pop.efficiencies import Pop
 from pyxphi.analysis.procedure.formulas import Quantities
 from pyxphi.analysis.procedure.summary import Procedure
+from pyxphi.analysis.resources.summary import NodeLoad, RankResources
 from pyxphi.analysis.results import Results
 from pyxphi.analysis.roofline import ON_DEVICE, Point, Roofline
-from pyxphi.analysis.samples import FileListing, SampledProfile, Share
+from pyxphi.analysis.samples.shares import CallSite, FileListing, SampledProfile, Share
 from pyxphi.log.tables.offload import TIMING_WORDS
 from pyxphi.report.json_text import fields_of, names_with, reason_of, reasons_in, shape
-from pyxphi.report.sentences import worded
+from pyxphi.report.sentences import remedy_for, worded
 
 Keys = dict[str, Any]
 
@@ -42,6 +44,8 @@ def _counts(counts: Mapping[str, Figure], key: str) -> Keys:
 shape.register(Note, worded)
 shape.register(Pop, lambda pop: _explained(fields_of(pop)))
 shape.register(MpiActivity, lambda mpi: _explained(fields_of(mpi)))
+shape.register(RankResources, lambda it: _explained(fields_of(it)))
+shape.register(NodeLoad, lambda it: _explained(fields_of(it)))
 shape.register(Roofline, lambda it: fields_of(it) | reason_of(it.ceilings))
 shape.register(Rates, lambda it: vars(it) | {"estimated": names_with(Quality.ESTIMATED, vars(it))})
 
@@ -58,20 +62,34 @@ def _run(results: Results) -> Keys:
             regions[name] |= _counts(counts.events, key)
     alignment = results.logs.alignment
     error_s = None if alignment.error_ns is None else alignment.error_ns / 1e9
-    parts = ("counters", "roofline", "samples", "energy", "procedure", "pop", "mpi")
+    parts = ("counters", "roofline", "samples", "energy", "procedure", "pop", "mpi", "resources")
     return {
         **fields_of(results.overview, ("atom_steps",)),
         "alignment": {"method": alignment.method, "error_s": error_s},
         "findings": results.findings,
+        "unchecked": results.unchecked,
         "regions": regions,
         "offloads": results.offloads.by_name,
         **{name: getattr(results, name) for name in parts},
+        "energy": shape(results.energy) | _function_energy(results.function_energy),
     }
 
 
 @shape.register
 def _finding(it: Finding) -> Keys:
-    return {"code": it.note.code.value, "loss": it.loss, "text": it.note, "section": it.section}
+    words = {"text": it.note, "evidence": _evidence(it.note), "remedy": remedy_for(it.note)}
+    return {"code": it.code.value, **fields_of(it, ("note",)), **words}
+
+
+def _evidence(note: Note) -> Keys:
+    """Returns the figures and names in a note, with those of each clause as an object."""
+    given = ((key, it) for key, it in note.data.items() if it is not None)
+    return {key: _evidence(it) if isinstance(it, Note) else it for key, it in given}
+
+
+@shape.register
+def _call_site(site: CallSite) -> Keys:
+    return vars(site) | {"caller": site.caller and site.caller._asdict()}
 
 
 @shape.register
@@ -135,6 +153,20 @@ def _energy(energy: Energy) -> Keys:
     summed = _with_joints_once(energy.balances[BOTH]) if BOTH in energy.balances else {}
     more = {"complete": totals.complete, "regions": regions, "summed_regions": summed}
     return keys | more | {"balance": balances}
+
+
+def _function_energy(balances: Mapping[str, Balance]) -> Keys:
+    keys: Keys = {"functions": {}, "summed_functions": {}, "in_mpi": {}, "off_cpu": {}}
+    for scope, balance in balances.items():
+        functions = _with_joints_once(balance)
+        in_mpi = functions.pop(ALL_MPI_CALLS, None)
+        if scope == BOTH:
+            keys["summed_functions"] = functions
+            continue
+        for name, function in functions.items():
+            keys["functions"].setdefault(name, {})[scope] = function
+        keys["in_mpi"][scope], keys["off_cpu"][scope] = in_mpi, balance.outside
+    return keys
 
 
 def _with_joints_once(balance: Balance) -> Keys:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from pyxphi.report.wording import shortened
+from pyxphi.report.wording import shortened, without_arguments
 
 
 def distinct_labels(names: Iterable[str], longest: int) -> list[str]:
@@ -15,7 +15,8 @@ def distinct_labels(names: Iterable[str], longest: int) -> list[str]:
     given = list(names)
     alike = defaultdict(list)
     for name in dict.fromkeys(given):
-        alike[shortened(name, longest)].append(name)
+        brief = without_arguments(name) if len(name) > longest else name
+        alike[shortened(brief, longest)].append(name)
     labels: dict[str, str] = {}
     for label, group in alike.items():
         start = max(_first_difference(group) - longest // 4, 0)

@@ -85,6 +85,14 @@ class Run:
         """
         return self._analyse(dataframes.energy, region, by_sensor, summed)
 
+    def function_energy(self, region: str | None = None, *, summed: bool = False) -> pd.DataFrame:
+        """Joules with 95 % intervals: a row per sampled function and scope."""
+        return self._analyse(dataframes.function_energy, region, summed)
+
+    def resources(self) -> pd.DataFrame:
+        """A row per rank: its CPUs, CPU time, memory, and bytes read and written."""
+        return self._analyse(dataframes.resources, None)
+
     def procedure(self, region: str | None = None, **given: float) -> pd.DataFrame:
         """The offload procedure's quantities: a row per rank, and the row "all"."""
         return self._analyse(dataframes.procedure, region, checked(given))
@@ -124,8 +132,12 @@ class Run:
         """A row per region whose work is known. `attrs["ceilings"]` holds the roof."""
         return self._analyse(dataframes.roofline, region)
 
-    def samples(self, region: str | None = None, *, by_line: bool = True) -> pd.DataFrame:
-        """A row per sampled source line, or per function, the hottest first."""
+    def samples(
+        self, region: str | None = None, *, by_line: bool = True, by_rank: bool = False
+    ) -> pd.DataFrame:
+        """A row per sampled source line, per function, or per rank and function."""
+        if by_rank:
+            return self._analyse(dataframes.rank_samples, region)
         return self._analyse(dataframes.samples, region, by_line)
 
     def _analyse(

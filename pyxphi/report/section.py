@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pyxphi.analysis.results import Results
+from pyxphi.analysis.samples.of_run import leading_weights
 from pyxphi.report.blocks import Block
 from pyxphi.report.charts.legend import Legend
+from pyxphi.report.wording import NO_MARKS, NO_REGIONS
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +19,22 @@ class Report(Results):
 
     @cached_property
     def legend(self) -> Legend:
-        return Legend(self.regions)
+        """The colours of the timeline's lanes."""
+        return self.function_legend if self.has_samples_alone else Legend(self.regions)
+
+    @cached_property
+    def function_legend(self) -> Legend:
+        return Legend(leading_weights(self.sampled_stacks.paths), "other functions")
+
+    @property
+    def has_samples_alone(self) -> bool:
+        """Whether sampled functions take the place of regions."""
+        return not self.regions and self.sampled_stacks.is_time
+
+    @property
+    def without_regions(self) -> str:
+        """What a section of regions says when there are none."""
+        return NO_MARKS if self.has_samples_alone else NO_REGIONS
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from pyxphi.analysis.notes import Code, Note, some
+from pyxphi.report.wording import without_arguments
 
 _MOST_LISTED_RANKS = 8
 _OPEN_REGIONS = "open regions are counted up to the last known moment."
@@ -77,16 +78,39 @@ _WORDS = {
     "recover` adds them on the node that ran",
     Code.LOW_COVERAGE: "the samples cover {coverage:.0%} of the CPU time; the rest was paused, or "
     "in threads that block signals, or in a thread's or process's first 10 ms",
+    Code.SHARED_NODE: "{sensors:some} is shared: it also measures other processes, which kept "
+    "{cores:.1f} CPUs of {nodes:some} busy.",
+    Code.SHARED_GPU: "{sensors:some} is shared: it also measures {count} other process(es) that "
+    "computed on that GPU.",
+    Code.OTHER_COMMUNICATION: "The ranks also talk through {libraries:some}. Waiting there is not "
+    "seen, and counts as useful.",
+    Code.CPU_STARVED: "{lack}",
+    Code.STARVED_BY_AFFINITY: "{lack}: on {node}, the threads of {ranks:ranks} need {wanted:.1f} "
+    "CPUs, and are bound to {count} (CPU {cpus})",
+    Code.STARVED_BY_OWN_THREADS: "{lack}: on {node}, the job's threads need {wanted:.1f} CPUs, and "
+    "there are {count}",
+    Code.STARVED_BY_OTHERS: "{lack}: other processes kept {cores:.1f} CPUs of {node} busy",
+    Code.STARVED_BY_HYPERVISOR: "{lack}: the hypervisor gave {node}'s CPUs to other machines",
+    Code.HANG: "The log ends with ranks waiting in MPI: {places}",
     Code.LOAD_IMBALANCE: "Load balance {efficiency:percent}: rank {rank} spends {factor:times} the "
-    "mean {place}",
-    Code.STARTUP: "Starting the ranks and MPI takes {share:percent} of the time; --region "
-    "leaves it out",
+    "mean {place}{function}",
+    Code.STARTUP: "Starting the ranks and MPI takes {share:percent} of the time",
     Code.COMMUNICATION: "Communication efficiency {efficiency:percent}: even the busiest rank "
     "loses {time_s:.3g} s{place}",
-    Code.SERIALISATION: "Serialisation efficiency {efficiency:percent}: even on an ideal network "
-    "ranks would wait{awaited}{place}",
+    Code.SERIALISATION: "Serialisation efficiency {efficiency:percent}: even if messages took no "
+    "time, ranks would wait{awaited}{place}",
+    Code.EARLY_FINALIZE: "Serialisation efficiency {efficiency:percent}: rank {rank} waits for the "
+    "others in MPI_Finalize, and only then works for {time_s:.3g} s",
+    Code.WINDOW_LOCK: "Ranks are serialised on a window's lock: they wait {time_s:.3g} s in "
+    "{function}{site}",
+    Code.ONE_SIDED: "Ranks spend {time_s:.3g} s in {function}{site}, which waits for a lock, for "
+    "its target to call MPI, or for data",
     Code.TRANSFER: "Transfer efficiency {efficiency:percent}: an ideal network would save "
     "{time_s:.3g} s{place}",
+    Code.TRANSFER_WITHIN_NODE: "Transfer efficiency {efficiency:percent}: passing messages within "
+    "a node takes {time_s:.3g} s{place}",
+    Code.LOCK_CONTENTION: "Threads wait for locks and critical sections for {share:percent} of "
+    "their time",
     Code.IDLE_THREADS: "Threads idle outside MPI for {share:percent} of their time",
     Code.SERIAL_CODE: "Threads idle for {share:percent} of their time, while one runs serial code",
     Code.THREAD_IMBALANCE: "Threads lose {share:percent} of their time inside parallel regions, to "
@@ -97,14 +121,64 @@ _WORDS = {
     "take {time_s:.3g} s{place}",
     Code.DEVICE_IMBALANCE: "Device load balance {efficiency:percent}: {device} on {node} computes "
     "for {factor:times} the mean",
-    Code.IO: "Input and output take {share:percent} of the time{place}",
+    Code.IO: "Input and output take {share:percent} of the time{place}{on}",
     Code.DECLARED_TRANSFERS: "Declared transfers take {share:percent} of the time{place}",
     Code.IN_REGION: "in {region}",
     Code.OUTSIDE_MPI: "outside MPI",
     Code.OUTSIDE_MPI_AND_REGIONS: "outside MPI and all regions",
     Code.MOSTLY_IN: ", most of all in {region}",
-    Code.COSTLIEST_CALL: "; the costliest call is {function}",
+    Code.COSTLIEST_CALL: "; the costliest call is {function}{site}",
     Code.MOST_AWAITED: ", longest for rank {rank}",
+    Code.CALLED_FROM: " from {site:function}",
+    Code.EXCESS_IN: "; its excess is in {functions:calls}",
+    Code.WORST_RANK: "; on rank {rank}, {share:percent}",
+    Code.LACK_OF_CPU: "For {share:percent} of the time, {ranks:ranks} waited for a CPU",
+    Code.STANDS_IN: "{ranks:ranks} for {time_s:.3g} s in {function}{site}{region}{more}",
+    Code.STANDS_OUTSIDE: "{ranks:ranks} outside MPI{region}{more}",
+    Code.WITHIN_REGION: " (region {region})",
+    Code.AND_ALSO: "; {clause}",
+    Code.MORE_PLACES: "others in {count} more places",
+    Code.UNCHECKED_RESOURCES: "Not analysed: lack of CPU, and files outside MPI, since {why}.",
+    Code.UNCHECKED_RANKS: "Not analysed: how the ranks wait for each other, since {why}.",
+    Code.UNCHECKED_THREADS: "Not analysed: how the threads wait for each other, since {why}.",
+    Code.UNCHECKED_DEVICES: "Not analysed: how busy the devices are, since {why}.",
+}
+
+# What to try, for each wording of a finding.
+_REMEDIES = {
+    Code.CPU_STARVED: "Look for a CPU quota, as a container may have, and for threads that the "
+    "scheduler put on one CPU. Then measure again.",
+    Code.STARVED_BY_AFFINITY: "Give each thread a CPU of its own: see taskset, the launcher's "
+    "binding, --cpus-per-task and OMP_NUM_THREADS. Then measure again.",
+    Code.STARVED_BY_OWN_THREADS: "Start fewer ranks on a node, or lower OMP_NUM_THREADS. Then "
+    "measure again.",
+    Code.STARVED_BY_OTHERS: "Measure again on a node of your own, as `srun --exclusive` gives.",
+    Code.STARVED_BY_HYPERVISOR: "Measure again on a machine whose CPUs are its own.",
+    Code.HANG: "If all wait, check that each receive has its send, and that all ranks call the "
+    "same collectives. Otherwise look at the ranks outside MPI.",
+    Code.LOAD_IMBALANCE: "Divide that work more evenly among the ranks.",
+    Code.STARTUP: "Run for longer, or leave the start out with --region.",
+    Code.COMMUNICATION: "Communicate less often, or overlap it with work.",
+    Code.SERIALISATION: "Break the chain in which ranks wait for each other's results, or balance "
+    "each step by itself.",
+    Code.EARLY_FINALIZE: "Do that work before MPI_Finalize.",
+    Code.WINDOW_LOCK: "Hold the lock only while accessing the window, or take it shared.",
+    Code.ONE_SIDED: "Hold locks for a shorter time, flush less often, or switch on the MPI's "
+    "asynchronous progress.",
+    Code.TRANSFER: "Send fewer or smaller messages, overlap them with work, or put ranks that talk "
+    "on one node.",
+    Code.TRANSFER_WITHIN_NODE: "Send fewer or smaller messages, or share the data through threads "
+    "or a shared window.",
+    Code.IDLE_THREADS: "Parallelise more of the work, or use fewer threads.",
+    Code.SERIAL_CODE: "Parallelise the code between the regions, or use fewer threads and more "
+    "ranks.",
+    Code.THREAD_IMBALANCE: "Try schedule(dynamic), and merge regions that are very short.",
+    Code.LOCK_CONTENTION: "Use a reduction or atomic updates, or do less while holding the lock.",
+    Code.IDLE_DEVICE: "Offload more of the work, or launch the next kernel before the last ends.",
+    Code.EXPOSED_COPIES: "Keep the data on the device, or copy on a stream of its own.",
+    Code.DEVICE_IMBALANCE: "Divide the work more evenly among the devices.",
+    Code.IO: "Read and write less often and in larger pieces, on all ranks, or beside the work.",
+    Code.DECLARED_TRANSFERS: "Move less data, or overlap the transfers with work.",
 }
 
 
@@ -117,6 +191,8 @@ def _ranks(numbers: list[int]) -> str:
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "ranks": _ranks,
     "some": some,
+    "function": without_arguments,
+    "calls": lambda names: ", called from ".join(map(without_arguments, reversed(names))),
     "percent": lambda fraction: f"{100 * fraction:.0f} %",
     "times": lambda factor: f"{factor:.{1 if factor >= 1.15 else 2}f} times",
 }
@@ -133,6 +209,10 @@ class _Formatter(string.Formatter):
 
 def worded(note: Note) -> str:
     return _Formatter().vformat(_WORDS[note.code], (), note.data)
+
+
+def remedy_for(finding: Note) -> str:
+    return _REMEDIES[finding.code]
 
 
 def sentences(notes: Iterable[Note]) -> list[str]:

@@ -17,7 +17,7 @@ from pyxphi.report import wording
 from pyxphi.report.wording import UNAVAILABLE, explanation, left_out, quality_label
 
 _MOST_REASONS = 12
-_ESTIMATE_NOTE = "~ estimated: multiplexed, cut by the window, or shared between threads."
+_ESTIMATE_NOTE = "~ estimated: sampled, multiplexed, cut by the window, or shared between threads."
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """How numbers, lists and reasons are written, in the terminal and on the pages alike."""
 
 import math
+import re
 
 from pyxphi.analysis.figure import Figure, Quality, Unavailable
 
 UNAVAILABLE = "n/a"
-NO_REGIONS = "Mark some code with pyxphi.region or xphi_begin, or record Python with --functions."
+NO_REGIONS = "Record with --sample or --functions, or mark code with pyxphi.region or xphi_begin."
+NO_MARKS = "The program marks no regions; its time and energy are given by function."
 ONE_RANK = "This run has one rank; start several with mpirun."
 
 
@@ -46,6 +48,11 @@ def shortened(text: str, longest: int = 200) -> str:
     if len(text) <= longest:
         return text
     return f"{text[: longest // 2]}…{text[len(text) - (longest - 1) // 2 :]}"
+
+
+def without_arguments(function: str) -> str:
+    """Leaves out the types of the arguments, with which a C++ function's name ends."""
+    return re.sub(r"(?<=[\w>])\((?!anonymous).*\)( const)?", "", function)
 
 
 def quality_label(quality: int) -> str:

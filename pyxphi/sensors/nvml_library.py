@@ -12,6 +12,8 @@ _LIBRARY = "libnvidia-ml.so.1"
 _TEXT_BYTES = 96
 _NO_GPUS_FLAG = 1  # of nvmlInitWithFlags: start even if no GPU is found
 _FIELD = struct.Struct("IIqqii8s")  # nvmlFieldValue_t; the sixth member is its status
+_PROCESS = struct.Struct("IQ")  # nvmlProcessInfo_v1_t: an id, and its bytes of memory
+_MOST_PROCESSES, _NO_VALUE = 1024, 2**64 - 1
 _VALUE_BYTES = {1: 4, 5: 4, 6: 2}  # of the types that do not fill a field's eight
 
 NOT_SUPPORTED, NO_PERMISSION, NO_DRIVER, NO_FUNCTION, NO_GPU = 3, 4, 9, 13, 28
@@ -104,6 +106,19 @@ class Nvml:
         status = self._call("nvmlDeviceGetFieldValues", ctypes.c_void_p(board.handle), 1, field)
         *_, value_type, own_status, value = _FIELD.unpack_from(field)
         return status or own_status, any(value[: _VALUE_BYTES.get(value_type, 8)])
+
+    def compute_processes(self, uuid: str) -> dict[int, int | None] | None:
+        """Returns the bytes that each process holds on a board, or None if NVML does not say."""
+        board = next((each for each in self.boards() if each.uuid == uuid), None)
+        if board is None:
+            return None
+        count = ctypes.c_uint(_MOST_PROCESSES)
+        rows = ctypes.create_string_buffer(_MOST_PROCESSES * _PROCESS.size)
+        handle = ctypes.c_void_p(board.handle)
+        if self._call("nvmlDeviceGetComputeRunningProcesses", handle, ctypes.byref(count), rows):
+            return None
+        listed = _PROCESS.iter_unpack(rows.raw[: count.value * _PROCESS.size])
+        return {process_id: None if size == _NO_VALUE else size for process_id, size in listed}
 
     def address_of(self, function: str) -> int:
         return ctypes.cast(getattr(self._library, function), ctypes.c_void_p).value or 0

@@ -30,7 +30,13 @@ def test_ranks_numbered_from_the_other_end_give_the_same_figures(tmp_path, seed)
         write_generated_run(tmp_path / str(is_reversed), seed, is_reversed)
         summary = pyxphi.load(tmp_path / str(is_reversed)).summary()
         found.append(dict(numbers({key: summary[key] for key in MERGED})))
-    assert found[1] == pytest.approx(found[0], rel=1e-6, abs=1e-9)
+    # The bounds of a function's joules pass through two more square roots, which magnify rounding.
+    for are_functions, rel in ((False, 1e-6), (True, 1e-5)):
+        first, second = (
+            {path: it for path, it in each.items() if ("functions" in path) == are_functions}
+            for each in found
+        )
+        assert second == pytest.approx(first, rel=rel, abs=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -58,10 +58,30 @@ HYBRID = """\
 """
 
 
+# One task of two threads, which synchronise (state 5) after their parallel region too.
+OPENMP_ALONE = """\
+#Paraver (01/02/2025 at 10:00):100:1(2):1:1(2:1)
+1:1:1:1:1:0:60:1
+2:1:1:1:1:10:60000001:3
+1:2:1:1:2:10:30:1
+1:2:1:1:2:30:60:5
+2:1:1:1:1:60:60000001:0
+1:1:1:1:1:60:70:5
+1:1:1:1:1:70:100:1
+"""
+
+
 def imported(folder, text, name="trace.prv"):
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     import_trace(folder / name, folder / "run")
     return folder / "run"
+
+
+def test_openmps_synchronisation_is_no_transfer(tmp_path):
+    run = imported(tmp_path, OPENMP_ALONE)
+    pop = analysed("pop", run)
+    assert pop["transfer_efficiency"] == 1
+    assert pop["hybrid"]["multiplicative"]["parallel_efficiency"] == pytest.approx(110 / 200)
 
 
 def test_messages_keep_the_partners_that_the_trace_gives_them(tmp_path):

@@ -210,6 +210,7 @@ def test_real_torchrun_gives_one_run_with_the_node_counted_once(tmp_path, flags)
     assert sorted(os.listdir(first_log.parent)) == ["rank-00000.h5", "rank-00001.h5"]
     assert_one_run_of_two_ranks(first_log.parent)
     assert open_run(first_log.parent).ranks[0].log.attrs()["launcher"] == "torchrun"
+    assert pyxphi.load(first_log.parent).summary()["pop"]["parallel_efficiency"] is None
 
 
 def test_the_manual_has_a_row_for_each_launcher():

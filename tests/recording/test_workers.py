@@ -74,6 +74,8 @@ def test_workers_have_regions_samples_and_cpu_time_on_lanes_of_their_own(tmp_pat
     samples = recorded.summary()["samples"]
     share = recorded.samples(by_line=False).set_index("function").total_share["work"]
     assert share * samples["cpu_s"] == pytest.approx(0.8, rel=0.2)
+    if pool == "fork":  # The other pools' new interpreters are not sampled in their first 10 ms.
+        assert samples["caveats"] == []
 
 
 def test_a_workers_offloads_and_counts_are_recorded_and_its_pause_is_its_own(tmp_path):

@@ -27,11 +27,13 @@ def test_a_section_without_data_is_one_line_that_says_how_to_get_it(tmp_path):
     sections = sections_of(tmp_path)
     remedies = {
         "regions": "pyxphi.region",
+        "functions": "--sample",
         "energy": "--power",
         "sensors": "--power",
         "offloads": "pyxphi.offload",
         "pop": "mpirun",
         "mpi": "mpirun",
+        "resources": "record again",
         "counters": "--counters",
         "roofline": "--roofline",
         "lines": "--sample",

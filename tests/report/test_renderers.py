@@ -72,7 +72,7 @@ def test_a_table_labels_and_explains_every_figure_by_itself():
     ]
     assert words_of(Table("t", [Column("x"), numbers("J", 1), numbers("n", 1)], rows)) == [
         *("x J n", "(modelled)", "a 1 1", "b 2 (partial) ~2 ± 1", "c n/a -"),
-        "~ estimated: multiplexed, cut by the window, or shared between threads.",
+        "~ estimated: sampled, multiplexed, cut by the window, or shared between threads.",
         "n/a for c: no sensor; get one.",
     ]
 

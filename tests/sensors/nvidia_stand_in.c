@@ -10,6 +10,7 @@
  * STAND_IN_NAME     the product
  * STAND_IN_REST_W   what a module draws besides its GPU; STAND_IN_COUNTED_W of that is counted
  * STAND_IN_MEMORY_W the power of a GPU's memory, of which there is only an average
+ * STAND_IN_USERS    how many other processes compute on each GPU, beside the caller
  * CUDA counts the GPUs in reverse, and heeds indices in CUDA_VISIBLE_DEVICES. */
 #define _GNU_SOURCE
 #include <stdint.h>
@@ -127,6 +128,19 @@ int nvmlDeviceGetFieldValues(void *handle, int count, field *fields) {
         fields->status = 3;
     }
     return 0;
+}
+
+typedef struct {
+    unsigned pid;
+    unsigned long long used_bytes;
+} process;
+
+int nvmlDeviceGetComputeRunningProcesses(void *handle, unsigned *count, process *processes) {
+    unsigned room = *count;
+    *count = 1 + setting("STAND_IN_USERS", 0);
+    if (room < *count) return 7;
+    for (unsigned i = 0; i < *count; i++) processes[i] = (process){i ? 5000000 + i : getpid(), 1e9};
+    return !handle;
 }
 
 static int cuda_count = -1, cuda_gpus[16];

@@ -64,6 +64,12 @@ def test_only_the_jobs_gpu_is_read(record, listed):
     assert sorted(by_name(energy)) == [name_of(5), f"{name_of(5)}-power", "model"]
 
 
+@pytest.mark.parametrize("others", [0, 3])
+def test_a_gpu_that_other_processes_use_is_said_to_be_shared(record, others):
+    energy, _ = record(WATTS=150, USERS=others)
+    assert has_note(energy, "computed on that GPU") == bool(others)
+
+
 def test_an_index_means_what_it_means_to_cuda(record):
     energy, _ = record(WATTS=EIGHT_GPUS, CUDA_VISIBLE_DEVICES=2, CUDA_DEVICE_ORDER="FASTEST_FIRST")
     assert counted(energy) == [name_of(5), "model"]

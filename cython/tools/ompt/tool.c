@@ -10,6 +10,7 @@
 #include "core/clock.h"
 #include "ompt.h"
 #include "record.h"
+#include "teams.h"
 
 enum { SAW_KERNEL = 1, SAW_COPY = 2 };
 
@@ -128,6 +129,7 @@ static void on_device_initialize(int device, const char *type, void *handle, omp
 
 static void on_target(int kind, int endpoint, int device, ompt_data *task, ompt_data *target_task,
                       ompt_data *target, const void *code) {
+    if (runs_on_host_cores(device)) team_mute(endpoint == OMPT_BEGIN ? 1 : -1);
     if (endpoint == OMPT_BEGIN) {
         /* Runtimes differ in which of the two is the task that was created for the construct. */
         ompt_data *holder = target_task && target_task->pointer ? target_task : task;
@@ -169,8 +171,10 @@ static void on_submit(int endpoint, ompt_data *target, uint64_t *id, unsigned te
 
 static int initialize(ompt_lookup lookup, int initial_device, ompt_data *tool_data) {
     ompt_set_callback set = (ompt_set_callback)lookup("ompt_set_callback");
-    /* A runtime that cannot report its constructs is spared the cost of having a tool. */
-    if (!set || set(OMPT_ON_TARGET, (ompt_function)on_target) != OMPT_SET_ALWAYS) return 0;
+    if (!set) return 0;
+    int has_regions = set_parallel_callbacks((void *)set);
+    /* A runtime that can report nothing is spared the cost of having a tool. */
+    if (set(OMPT_ON_TARGET, (ompt_function)on_target) != OMPT_SET_ALWAYS) return has_regions;
     set(OMPT_ON_DATA_OPERATION, (ompt_function)on_data_operation);
     set(OMPT_ON_SUBMIT, (ompt_function)on_submit);
     set(OMPT_ON_DEVICE_INITIALIZE, (ompt_function)on_device_initialize);

@@ -1,6 +1,7 @@
 /* The calls that start and end MPI or further processes, and those of the Python binding. */
 #include "control.h"
 #include "core/notes.h"
+#include "core/resources.h"
 #include "job.h"
 #include "trace.h"
 
@@ -12,6 +13,7 @@ int on_init(mpi_call *call) {
     call->thread->is_inside_mpi = 1;
     int status = pass_on(call);
     call->thread->is_inside_mpi = 0;
+    xphi_read_resources(journal); /* The program's window leaves MPI's start and end out. */
     call->end_ticks = journal ? xphi_ticks(journal) : 0;
     if (status != SUCCESS) return status;
     if (call->function == F_MPI_Session_init) remember_session(handle_in(call, 2, 0));
@@ -27,6 +29,7 @@ int on_init(mpi_call *call) {
 int on_finalize(mpi_call *call) {
     if (!call->is_traced) return pass_on(call);
     check_for_bypass(); /* Again, for the libraries that were loaded since. */
+    xphi_read_resources(xphi_active());
     leave_job(1, 0);
     return on_plain(call);
 }

@@ -154,7 +154,8 @@ int imports(const loaded_object *object, const char *pattern) {
 
 int is_mpi_name(const char *name) { return !strncmp(name + (*name == 'P'), "MPI", 3); }
 
-void visit_mpi_slots(const loaded_object *object, slot_visitor *visit, const void *data) {
+void visit_slots(const loaded_object *object, int (*is_wanted)(const char *name),
+                 slot_visitor *visit, const void *data) {
     static const long tags[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     symbol_table table = symbols_of(object);
     for (size_t kind = 0; kind < sizeof tags / sizeof *tags; kind++) {
@@ -163,7 +164,7 @@ void visit_mpi_slots(const loaded_object *object, slot_visitor *visit, const voi
         for (; count--; relocation++) {
             const ElfW(Sym) *symbol = &table.symbols[ELF64_R_SYM(relocation->r_info)];
             const char *name = table.names + symbol->st_name;
-            if (is_mpi_name(name))
+            if (is_wanted(name))
                 visit(object, symbol, name, (void *)(object->base + relocation->r_offset), data);
         }
     }

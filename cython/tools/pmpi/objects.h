@@ -5,6 +5,8 @@
 #include <link.h>
 #include <stdint.h>
 
+#pragma GCC visibility push(hidden)
+
 typedef struct {
     int position;          /* in the order of loading; the executable is 0 */
     uintptr_t start, end;  /* of all its segments */
@@ -26,6 +28,7 @@ static inline int holds(const loaded_object *object, const void *address) {
 int find_object(int (*is_wanted)(const loaded_object *, const void *), const void *criterion,
                 loaded_object *object);
 
+/* Whether the address is in the code of the library that asks. */
 int is_in_layer(const void *address);
 
 /* Returns a handle for dlsym, or NULL. The functions below need the object to be kept open. */
@@ -50,13 +53,16 @@ symbol_table symbols_of(const loaded_object *object);
 int defines(const loaded_object *object, const char *pattern);
 int imports(const loaded_object *object, const char *pattern);
 
-/* Calls `visit` for each place in the object where the loader puts the address of an MPI name. */
+/* Calls `visit` for each place in the object where the loader puts the address of such a name. */
 typedef void slot_visitor(const loaded_object *object, const ElfW(Sym) *symbol, const char *name,
                           uintptr_t *slot, const void *data);
-void visit_mpi_slots(const loaded_object *object, slot_visitor *visit, const void *data);
+void visit_slots(const loaded_object *object, int (*is_wanted)(const char *name),
+                 slot_visitor *visit, const void *data);
 int is_mpi_name(const char *name);
 
 /* Writes to the object's memory, even where that is read-only. Returns 0 if the system refuses. */
 int overwrite(const loaded_object *object, uintptr_t *place, uintptr_t value);
+
+#pragma GCC visibility pop
 
 #endif

@@ -47,7 +47,7 @@ static int overtake(const loaded_object *layer) {
             void *handle = each == layer->position ? NULL : open_object(&object);
             if (!handle) continue;
             if (is_second_pass) has_succeeded = redefine(&object, layer_handle);
-            else visit_mpi_slots(&object, rebind, layer_handle);
+            else visit_slots(&object, is_mpi_name, rebind, layer_handle);
             dlclose(handle);
         }
     return has_rebound = has_succeeded;

@@ -7,6 +7,7 @@
 
 #include <sched.h>
 
+#include "core/open_calls.h"
 #include "core/ring.h"
 #include "routes.h"
 #include "tables/mpi.h"
@@ -70,8 +71,9 @@ typedef struct {
 typedef struct {
     int is_inside_mpi;
     int own_depth;
-    xphi_journal *journal; /* the next two hold while it and its epoch stay */
+    xphi_journal *journal; /* the next three hold while it and its epoch stay */
     xphi_table *calls;
+    xphi_open_call *open_call; /* never NULL while there is a table of calls */
     int is_paused;
     uint32_t epoch;
     uint16_t number;

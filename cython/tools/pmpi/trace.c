@@ -66,6 +66,9 @@ static void join_recording(thread_state *thread, xphi_journal *journal) {
     thread->number = number < UINT16_MAX ? number : UINT16_MAX;
     thread->spin = (mpi_calls_row){0};
     thread->is_spinning = 0;
+    static xphi_open_call unseen;
+    xphi_open_call *open_call = xphi_claim_open_call(journal, number);
+    thread->open_call = open_call ? open_call : &unseen;
     xphi_append(xphi_table_named(journal, TABLE_MPI_THREADS),
                 &(mpi_threads_row){thread->number, (uint32_t)xphi_own_tid()});
 }
@@ -139,12 +142,14 @@ void xphi_mpi_begin_own_messages(void) {
     if (thread->own_depth++) return;
     xphi_table *table = calls_table(thread);
     thread->own_start_ticks = table ? xphi_ticks(table->journal) : 0;
+    if (table) show_open_call(thread->open_call, FUNCTION_COUNT, thread->own_start_ticks);
 }
 
 /* The messages are left out, but their time must not pass for the program's useful work. */
 void xphi_mpi_end_own_messages(void) {
     mpi_call span = {.function = FUNCTION_COUNT, .thread = this_thread()};
     if (--span.thread->own_depth || !span.thread->own_start_ticks) return;
+    show_no_call(span.thread->open_call);
     if (!(span.table = calls_table(span.thread))) return;
     span.start_ticks = span.thread->own_start_ticks;
     span.end_ticks = xphi_ticks(span.table->journal);

@@ -83,13 +83,28 @@ static inline void record_fruitless_poll(mpi_call *call) {
     spin->request = 0;
 }
 
+static inline void show_open_call(xphi_open_call *open_call, int function, int64_t start_ticks) {
+    atomic_store_explicit(&open_call->start_ticks, start_ticks, memory_order_relaxed);
+    atomic_store_explicit(&open_call->function, function + 1, memory_order_release);
+}
+
+static inline void show_no_call(xphi_open_call *open_call) {
+    atomic_store_explicit(&open_call->function, 0, memory_order_relaxed);
+}
+
 /* Passes the call on between two stamps. If it fails, that is recorded. */
 static inline int run_call(mpi_call *call) {
     xphi_table *table = call->table = calls_table(call->thread);
     call->thread->is_inside_mpi = 1;
-    if (LIKELY(table)) call->start_ticks = xphi_ticks(table->journal);
+    if (LIKELY(table)) {
+        call->start_ticks = xphi_ticks(table->journal);
+        show_open_call(call->thread->open_call, call->function, call->start_ticks);
+    }
     int status = pass_on(call);
-    if (LIKELY(table)) call->end_ticks = xphi_ticks(table->journal);
+    if (LIKELY(table)) {
+        show_no_call(call->thread->open_call);
+        call->end_ticks = xphi_ticks(table->journal);
+    }
     call->thread->is_inside_mpi = 0;
     if (UNLIKELY(status != SUCCESS)) record_action(call, ACTION_FAILED);
     return status;

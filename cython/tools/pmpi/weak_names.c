@@ -13,5 +13,5 @@ static void clear_if_missing(const loaded_object *object, const ElfW(Sym) *symbo
 }
 
 void withdraw_missing_names(const loaded_object *object, const mpi_library *library) {
-    visit_mpi_slots(object, clear_if_missing, library);
+    visit_slots(object, is_mpi_name, clear_if_missing, library);
 }

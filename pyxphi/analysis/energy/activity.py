@@ -8,6 +8,7 @@ A state's *share* is its part of the occupants, and is never negative.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,13 @@ _MOST_ENTRIES = 6_000_000  # cells × columns
 _CELLS_PER_READING, _CELLS_PER_BIN = 16, 4
 
 
+class LoadNoise(NamedTuple):
+    """The error of loads that come from samples, which is white over times above their gap."""
+
+    intensity_s: Floats  # the states' covariance of its mean over a time, times that time
+    gap_s: float
+
+
 @dataclass(frozen=True)
 class Activity:
     loads: Curves  # a column per state, then the time before the program and the time after it
@@ -41,6 +49,7 @@ class Activity:
     ranks_in_state: Floats  # per state, how many of the ranks were ever in it
     tree_states: Ints  # per state, the state of the call tree to which its joules go
     is_leaf: Bools  # per main state: its calls are all its self time
+    load_noise: LoadNoise | None = None  # None for exact calls, which alone have ends to fit
 
     @property
     def states(self) -> int:
@@ -98,11 +107,11 @@ class Sharers:
         own_s, calls = self._own_s_and_calls
         ranks_in_state = np.count_nonzero(own_s, axis=0).astype(np.float64)
         ranks_in_state[ranks_in_state == 0] = self.count
-        loads = [self._host_loads(each.mean) for each in self._threads]
-        main = _longest(own_s.sum(axis=0))
+        loads = [host_loads(each.mean, self.count) for each in self._threads]
+        main = longest_states(own_s.sum(axis=0))
         return self._activity(
             loads,
-            self._host_loads(self._threads[0].instant),
+            host_loads(self._threads[0].instant, self.count),
             (
                 main,
                 self._threads[0].curves_of_calls(self.count),
@@ -126,10 +135,10 @@ class Sharers:
         used = np.flatnonzero(busy_s)
         if not len(used):
             return None
-        main = _longest(busy_s[used])
+        main = longest_states(busy_s[used])
         routes = np.tile([-1, OUTSIDE, -1], (2 * states, 1))
         routes[used, 0], routes[used[main], 2] = 1 + np.arange(len(used)), np.arange(len(main))
-        tallies = self._tallies(1 + len(used), len(main))
+        tallies = new_tallies(self.edges_ns, self.window, 1 + len(used), len(main))
         for start_ns, end_ns, work in self._work_on(device):
             for tally in tallies:
                 tally.add(start_ns, end_ns, work.astype(np.uint32), routes)
@@ -138,10 +147,10 @@ class Sharers:
         overlaps = busy[0].instant.sum(axis=1).max() > 1
         any_work = self._any_work_on(device) if overlaps else busy
         loads = [
-            _busy_or_resting(self._host_loads(host.mean), work.mean, either.mean, owners)
+            _busy_or_resting(host_loads(host.mean, self.count), work.mean, either.mean, owners)
             for host, work, either in zip(self._threads, busy, any_work, strict=True)
         ]
-        host_instant = self._host_loads(self._threads[0].instant)
+        host_instant = host_loads(self._threads[0].instant, self.count)
         return self._activity(
             loads,
             _busy_or_resting(host_instant, busy[0].instant, any_work[0].instant, owners),
@@ -158,20 +167,8 @@ class Sharers:
         ranks_in_state: Floats,
         tree_states: Ints,
     ) -> Activity:
-        """Turns the loads in the grid's cells into the curves that the fit reads.
-
-        `loads` has the cells' means over the program, then over the window if it differs.
-        """
-        whole, inside = self._threads[0], self._threads[-1]
-        curves = curves_of(whole.edges_ns, loads[0] * whole.cell_s, with_margins=True)
-        window_loads = window_shares = curves
-        if inside is not whole:
-            window_loads = window_shares = curves_of(inside.edges_ns, loads[-1] * inside.cell_s)
-        if (outside := loads[-1][:, [OUTSIDE]]).min() < -1e-6:
-            shares = loads[-1].clip(0) / (1 - outside.clip(None, 0))
-            window_shares = curves_of(inside.edges_ns, shares * inside.cell_s)
         is_leaf = ~np.isin(main[0], self.tree.state[self.tree.paths.parent[~self.tree.is_pooled]])
-        in_time = curves, window_loads, window_shares, instant
+        in_time = *load_curves(self._threads, loads), instant
         return Activity(*in_time, *main, self.count, ranks_in_state, tree_states, is_leaf)
 
     @cached_property
@@ -187,12 +184,12 @@ class Sharers:
 
     @cached_property
     def _threads(self) -> list[Threads]:
-        tree, main = self.tree, _longest(self._own_s_and_calls[0].sum(axis=0))
+        tree, main = self.tree, longest_states(self._own_s_and_calls[0].sum(axis=0))
         main_numbers = np.full(tree.states, -1)
         main_numbers[main] = np.arange(len(main))
         states = np.where(tree.is_pooled, -1, tree.state)
         routes = np.column_stack([states, tree.state[tree.paths.parent], main_numbers[tree.state]])
-        tallies = self._tallies(tree.states, len(main))
+        tallies = new_tallies(self.edges_ns, self.window, tree.states, len(main))
         for rank in self.ranks:
             own_routes = routes[tree.node_of_path[rank.number]]
             for events in self.events_of(rank):
@@ -200,23 +197,13 @@ class Sharers:
                     tally.add(events["start_ns"], events["end_ns"], events["path"], own_routes)
         return [tally.finish() for tally in tallies]
 
-    def _tallies(self, states: int, main_states: int) -> list[Tally]:
-        whole = Tally(self.edges_ns, states, main_states)
-        if self.window.region is None and len(self.window.starts_ns) == 1:
-            return [whole]
-        # The window only shares out joules, for which a coarser grid will do.
-        edges_ns = np.append(self.edges_ns[:-1:_CELLS_PER_BIN], self.edges_ns[-1])
-        return [whole, Tally(edges_ns, states, 0, self.window)]
-
-    def _host_loads(self, threads: Floats) -> Floats:
-        loads = threads / self.count
-        loads[:, OUTSIDE] = 1 - loads @ np.ones(loads.shape[1])
-        return loads
-
     def _any_work_on(self, device: SensedDevice) -> list[Threads]:
         """When the device was busy at all, which the means of overlapping work do not tell."""
         busy = merged(Spans.covering(*times_ns) for *times_ns, _ in self._work_on(device))
-        keys, tallies = np.zeros(len(busy.starts_ns), np.uint32), self._tallies(2, 0)
+        keys, tallies = (
+            np.zeros(len(busy.starts_ns), np.uint32),
+            new_tallies(self.edges_ns, self.window, 2, 0),
+        )
         for tally in tallies:
             tally.add(busy.starts_ns, busy.ends_ns, keys, np.array([[1, OUTSIDE, -1]]))
         return [tally.finish() for tally in tallies]
@@ -230,7 +217,36 @@ class Sharers:
                 yield rows["start_ns"], np.maximum(rows["end_ns"], rows["start_ns"]), work
 
 
-def _longest(own_s: Floats) -> Ints:
+def new_tallies(edges_ns: Ints, window: Window, states: int, main_states: int) -> list[Tally]:
+    """Returns a tally for the whole program, and then one for the window if that differs."""
+    whole = Tally(edges_ns, states, main_states)
+    if window.region is None and len(window.starts_ns) == 1:
+        return [whole]
+    # The window only shares out joules, for which a coarser grid will do.
+    coarse_edges_ns = np.append(edges_ns[:-1:_CELLS_PER_BIN], edges_ns[-1])
+    return [whole, Tally(coarse_edges_ns, states, 0, window)]
+
+
+def host_loads(threads: Floats, ranks: int) -> Floats:
+    loads = threads / ranks
+    loads[:, OUTSIDE] = 1 - loads @ np.ones(loads.shape[1])
+    return loads
+
+
+def load_curves(grids: list[Threads], loads: list[Floats]) -> tuple[Curves, Curves, Curves]:
+    """Turns the loads in the cells of `new_tallies` into the first three fields of `Activity`."""
+    whole, inside = grids[0], grids[-1]
+    curves = curves_of(whole.edges_ns, loads[0] * whole.cell_s, with_margins=True)
+    window_loads = window_shares = curves
+    if inside is not whole:
+        window_loads = window_shares = curves_of(inside.edges_ns, loads[-1] * inside.cell_s)
+    if (outside := loads[-1][:, [OUTSIDE]]).min() < -1e-6:
+        shares = loads[-1].clip(0) / (1 - outside.clip(None, 0))
+        window_shares = curves_of(inside.edges_ns, shares * inside.cell_s)
+    return curves, window_loads, window_shares
+
+
+def longest_states(own_s: Floats) -> Ints:
     states = np.argsort(-own_s, kind="stable")[:MAIN_STATES]
     return np.asarray(states[own_s[states] > 0.01 * own_s.sum()])
 

@@ -48,6 +48,10 @@ class Attribution:
     excerpts: Excerpts
     ranks: Sequence[AlignedRank]
 
+    def estimated(self, window: Window, in_short_pieces: bool) -> tuple[Estimate, FoundResponse]:
+        is_modelled = self.series.sensor.description.source == "modelled"
+        return self.integrated(window) if is_modelled else self.fitted(window, in_short_pieces)
+
     def integrated(self, window: Window) -> tuple[Estimate, FoundResponse]:
         """The model defines the power at every moment, so each state gets exactly its share."""
         shares, states = self.activity.window_shares, self.activity.states
@@ -93,7 +97,10 @@ class Attribution:
             shown = set(filter(fit.shows, Term))
             return _Alternative(score, joules, fit.response, fit.response_errors_s.tolist(), shown)
 
-        found = sorted(map(alternative, map(regression.fit, responses)), key=attrgetter("score"))
+        fits = list(map(regression.fit, responses))
+        if load_noise := self.activity.load_noise:
+            fits = [regression.without_dilution(fit, load_noise) for fit in fits]
+        found = sorted(map(alternative, fits), key=attrgetter("score"))
         limit = found[0].score + RULED_OUT
         kept = [each for each in found if each.score <= limit or each.response in candidates.blind]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyxphi.analysis.arrays import Floats
-from pyxphi.analysis.energy.by_node import RunEnergy, SensorEnergy
+from pyxphi.analysis.energy.by_node import NamedEnergy, SensorEnergy
 from pyxphi.analysis.energy.estimate import Interval, Sums, sums_of
 from pyxphi.analysis.energy.unresolved import Joint, explain_unresolved
 from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
@@ -70,13 +70,13 @@ class Balance(Joules):
         return dict(sorted(rows, key=lambda row: -row[1].low_j - row[1].high_j))
 
 
-def balance_of(run: RunEnergy, sensors: list[SensorEnergy], quality: int = 0) -> Balance:
+def balance_of(run: NamedEnergy, sensors: list[SensorEnergy], quality: int = 0) -> Balance:
     """Adds up some sensors, of which at least one has readings in the window."""
     estimates = [each.estimate for each in sensors if each.estimate]
     names, quality = [*run.names, OUTSIDE_NAME], quality | _quality_of(sensors)
     regions = region_energies(sensors, names, run.within, run.own, quality)
     is_gapped = any(each.gap_s.any() for each in estimates)
-    everything = sums_of(estimates, np.ones((1, run.tree.states)))
+    everything = sums_of(estimates, np.ones((1, run.own.shape[1])))
     (total,) = _joules(everything, [quality | Quality.PARTIAL * is_gapped], {})
     idle, own = [it.baseline for it in estimates if it.baseline], sums_of(estimates, run.own)
     has_idle = len(idle) == len(estimates)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain
@@ -60,27 +61,43 @@ class SensorEnergy:
 
 
 @dataclass(frozen=True)
-class RunEnergy:
-    """Every sensor's joules by state, and the fraction of each state that belongs to each region.
+class NamedEnergy:
+    """Every sensor's joules by state, and the fraction of each state that belongs to each name.
 
     `within` and `own` have a row for each of `names`, and a last for the time outside them.
     """
 
-    tree: CallTree
     names: list[str]
     within: Floats
     own: Floats
     sensors: list[SensorEnergy]
 
 
+@dataclass(frozen=True)
+class RunEnergy(NamedEnergy):
+    """The names are those of regions."""
+
+    tree: CallTree
+
+
+def most_states(run: RunInWindow) -> int:
+    """Returns how many states the memory for all sensors' covariances allows."""
+    sensors = sum(len(rank.log.tables("power/")) for rank in run.ranks)
+    return int(np.clip(np.sqrt(_COVARIANCE_ENTRIES / max(sensors, 1)), FEWEST_STATES, MOST_STATES))
+
+
+def on_one_thread() -> AbstractContextManager[object]:
+    """The matrices are small, and threads that wait for each other would double the time."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
+
+
 def attribute_run(run: RunInWindow, meanwhile: Work = None) -> RunEnergy:
     """Fits every node's sensors. `meanwhile` is as for `Map`."""
-    sensors = sum(len(rank.log.tables("power/")) for rank in run.ranks)
-    affordable = np.clip(np.sqrt(_COVARIANCE_ENTRIES / max(sensors, 1)), FEWEST_STATES, None)
-    tree = call_tree(run, min(int(affordable), MOST_STATES), _SHORTEST_STATE_S)
+    tree = call_tree(run, most_states(run), _SHORTEST_STATE_S)
     of_node = partial(attribute_node, run.program, tree)
     nodes = run.logs.map(of_node, run.by_node(), meanwhile=meanwhile)
-    return RunEnergy(tree, *tree.parts(), [sensor for node in nodes for sensor in node])
+    return RunEnergy(*tree.parts(), [sensor for node in nodes for sensor in node], tree)
 
 
 def fitted_curves(
@@ -96,8 +113,7 @@ def attribute_node(
     program: Window, tree: CallTree, ranks: list[RankInWindow]
 ) -> list[SensorEnergy]:
     """Fits one node's sensors. Nothing in the result depends on another node's readings."""
-    # The matrices are small, and threads that wait for each other would double the time.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with on_one_thread():
         return _attribute(program, tree, ranks, node_series(ranks, program))
 
 
@@ -105,7 +121,7 @@ def _attribute(
     program: Window, tree: CallTree, all_ranks: list[RankInWindow], all_series: list[PowerSeries]
 ) -> list[SensorEnergy]:
     window = all_ranks[0].window
-    results = [_unattributed(series, window) for series in all_series]
+    results = [unattributed(series, window) for series in all_series]
     accelerators = [each.sensor for each in all_series if each.sensor.description.scope != "host"]
     groups = defaultdict(list)
     for number, result in enumerate(results):
@@ -127,10 +143,7 @@ def _attribute(
         for index, (number, device) in enumerate(zip(numbers, devices, strict=True)):
             activity = (device and sharers.on_a_device(device)) or sharers.on_the_host
             attribution = Attribution(group[index], activity, excerpts, ranks)
-            if group[index].sensor.description.source == "modelled":
-                estimate, response = attribution.integrated(window)
-            else:
-                estimate, response = attribution.fitted(window, results[number].in_short_pieces)
+            estimate, response = attribution.estimated(window, results[number].in_short_pieces)
             own = {rank: each[index] for rank, each in means.by_rank.items()}
             results[number] = replace(
                 results[number], estimate=estimate, response=response, means=own
@@ -148,11 +161,10 @@ def _adding_up_to_its_terms(
     if not (rest.sensor.terms and rest.estimate and is_whole):
         return rest
     total_j = sum(sign * joules[name] for sign, name in rest.sensor.terms)
-    alternatives = [each.adding_up_to(total_j) for each in rest.estimate.alternatives]
-    return replace(rest, estimate=replace(rest.estimate, alternatives=alternatives))
+    return replace(rest, estimate=rest.estimate.adding_up_to(total_j))
 
 
-def _unattributed(series: PowerSeries, window: Window) -> SensorEnergy:
+def unattributed(series: PowerSeries, window: Window) -> SensorEnergy:
     sensor, known = series.sensor, series.known
     pieces = len(window.starts_ns) if window.region else 1
     is_short = window.length_ns / NS_PER_S / pieces < _LONG_PIECE * series.resolution_s

@@ -111,6 +111,7 @@ class Estimate:
     mean_w: float
     range_w: tuple[float, float]  # the least and the most that the device is taken to draw
     baseline: Baseline | None
+    sampling_covariance: Floats | None = None  # the part of each covariance that is the samples'
 
     @property
     def energy_j(self) -> Floats:
@@ -126,6 +127,9 @@ class Estimate:
     @property
     def total(self) -> Sums:
         return self.sums(np.ones((1, len(self.share_s))))
+
+    def adding_up_to(self, total_j: float) -> "Estimate":
+        return replace(self, alternatives=[it.adding_up_to(total_j) for it in self.alternatives])
 
     def sums(self, parts: Floats) -> Sums:
         """Returns weighted sums of the states' joules, with their intervals.

@@ -75,6 +75,18 @@ class Noise:
         product[:-1] += following[:-1] * rows[1:]
         return np.asarray(product)
 
+    def weight_of_white_noise(self, response: Response, shortest_s: float) -> float:
+        """Returns the mean weighted sum of squares that noise of unit intensity gives the rows.
+
+        The noise is white only over times above `shortest_s`.
+        """
+        blurred = response._replace(window_s=max(response.window_s, shortest_s))
+        overlaps, widest = _overlaps(self.updates, blurred), len(self.inverse_band)
+        usual_s = _usual_s(self.updates, _blur_s(self.updates, blurred))
+        band = _differenced(overlaps / usual_s)[:widest]
+        products = (band * self.inverse_band[: len(band)]).sum(axis=1)
+        return max(float(2 * products.sum() - products[0]), 0.0)
+
     def as_large_as(self, residuals: Floats) -> "Noise":
         """A start for `fitted_to`, at which each component explains an equal part."""
         sizes = len(self.bands) * self.bands[:, 0].mean(axis=1) + 1e-300
@@ -210,14 +222,21 @@ def _timing_band(updates: Updates, variance: Floats, width: int) -> Floats:
     return band
 
 
+def _blur_s(updates: Updates, response: Response) -> float:
+    blur_s = np.hypot(response.window_s, 2 * response.filter_s)
+    return float(np.clip(blur_s, 1e-4, _WIDEST_BAND * updates.spacing_s))
+
+
+def _usual_s(updates: Updates, blur_s: float) -> Floats:
+    """A merged row of a meter that sees a part of the time is the mean of that many readings."""
+    return np.where(updates.mean_over_s > 0, max(updates.spacing_s, blur_s), blur_s)
+
+
 def _overlaps(updates: Updates, response: Response) -> Floats:
     """The covariance that white fluctuations give the rows; 1 for a usual row with itself."""
-    blur_s = np.hypot(response.window_s, 2 * response.filter_s)
-    blur_s = np.clip(blur_s, 1e-4, _WIDEST_BAND * updates.spacing_s)
+    blur_s = _blur_s(updates, response)
     width_s = np.hypot(updates.mean_over_s, blur_s)
-    # A merged row of a meter that sees only a part of the time is the mean of that many readings.
-    usual_s = np.where(updates.mean_over_s > 0, max(updates.spacing_s, blur_s), blur_s)
-    amplitude = np.sqrt(usual_s) / width_s
+    amplitude = np.sqrt(_usual_s(updates, blur_s)) / width_s
     start_s, end_s = updates.time_s - width_s / 2, updates.time_s + width_s / 2
     band = [amplitude**2 * width_s]
     for lag in range(1, len(updates) + 1):

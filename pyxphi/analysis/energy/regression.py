@@ -12,7 +12,7 @@ from scipy import linalg
 
 from pyxphi.analysis import _loops
 from pyxphi.analysis.arrays import Floats, Ints
-from pyxphi.analysis.energy.activity import Activity
+from pyxphi.analysis.energy.activity import Activity, LoadNoise
 from pyxphi.analysis.energy.noise import Noise, guessed_noise
 from pyxphi.analysis.energy.response import Prior, Response
 from pyxphi.analysis.energy.search import unit_covariance
@@ -22,6 +22,7 @@ _EDGE_READINGS = 30
 _FIRST_VARIANCE = 16.0  # a variance that is too large falls quickly, but one too small hardly rises
 _RESPONSE_STEPS = np.array([0.02, 0.1, 0.25])  # of the prior's scale
 _PASSES, _ITERATIONS = 2, 5
+_MOST_DILUTION = 0.9  # of a difference in power; beyond it, the samples say nothing of that
 
 
 class Term(IntEnum):
@@ -92,7 +93,8 @@ class Regression:
     def call_edge_s(self, response: Response) -> Floats:
         """Per main state, the time at each end of a call whose power may be another."""
         resolution_s = max(self.updates.spacing_s, response.window_s)
-        return np.minimum(self.activity.call_s, _EDGE_READINGS * resolution_s)
+        longest_s = _EDGE_READINGS * resolution_s * (self.activity.load_noise is None)
+        return np.minimum(self.activity.call_s, longest_s)
 
     def fit(self, response: Response) -> Fit:
         """Alternates between generalised least squares and the REML estimates of the variances."""
@@ -131,6 +133,29 @@ class Regression:
         errors_s = 2 * np.sqrt((steps_s.T @ covariance @ steps_s).diagonal())
         errors_s += np.abs(solution.coefficients[is_response] @ steps_s)
         return Fit(response, errors_s, terms, design, noise, solution)
+
+    def without_dilution(self, fit: Fit, load_noise: LoadNoise) -> Fit:
+        """Undoes the pull towards equal powers that errors in the loads have on least squares.
+
+        The method of moments takes the errors' expected part out of the normal equations. That is
+        right for a strictly periodic loop, and calls of random lengths need no correction. So half
+        of it is made, and the interval reaches both.
+        """
+        solution, states = fit.solution, self.activity.states
+        errors = np.zeros_like(solution.covariance)
+        weight_per_s = fit.noise.weight_of_white_noise(fit.response, load_noise.gap_s)
+        errors[:states, :states] = load_noise.intensity_s * weight_per_s
+        sizes, axes = np.linalg.eigh(solution.covariance)
+        root = axes * np.sqrt(sizes.clip(1e-12 * sizes.max()))
+        diluted, directions = np.linalg.eigh(root.T @ errors @ root)
+        gains = 1 / (1 - diluted.clip(0, _MOST_DILUTION))
+        basis = root @ directions
+        shift = basis @ ((gains - 1) * np.linalg.solve(basis, solution.coefficients)) / 2
+        covariance = (basis * gains**2) @ basis.T + np.outer(shift, shift) / 4
+        corrected = solution.coefficients + shift
+        return replace(
+            fit, solution=replace(solution, coefficients=corrected, covariance=covariance)
+        )
 
     @cached_property
     def _steps_s(self) -> Floats:

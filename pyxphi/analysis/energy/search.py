@@ -20,6 +20,8 @@ from pyxphi.analysis.power.updates import Updates
 RULED_OUT = float(special.chdtri(3, 0.01))
 # No real sensor has exactly this response, so this part of the evidence may be put down to that.
 _MISFIT = 0.1
+# Errors in sampled loads favour the response that needs the smallest differences in power.
+_SAMPLED_MISFIT = 0.5
 _STRETCHES, _STRETCH_ROWS = 6, 64
 _FEWEST_DELAYS, _MOST_DELAYS, _STEP_PER_CALL = 48, 256, 0.5
 _MOST_REFINED = 6
@@ -94,7 +96,8 @@ class _QuickModel:
     def temperature(self, best: Response, rows: int) -> float:
         """Chance and misfit may favour the same wrong response, so their allowances add up."""
         evidence = (self.deviance(None) - self.deviance(best)) * rows / len(self.updates)
-        return 1 + _MISFIT * max(evidence, 0.0) / RULED_OUT
+        misfit = _SAMPLED_MISFIT if self.activity.load_noise else _MISFIT
+        return 1 + misfit * max(evidence, 0.0) / RULED_OUT
 
     def scores(self, responses: list[Response], prior: Prior) -> Floats:
         """The tempered deviances, with the prior's."""
@@ -124,6 +127,7 @@ def candidate_responses(updates: Updates, activity: Activity, prior: Prior) -> C
     starts, by_shape = _scan(model.with_correlation_at(prior.nominal), prior)
     model = replace(model, drifts=True).with_correlation_at(starts[0])
     found = [_refined(model, prior, _with_best_filter(model, prior, each)) for each in starts]
+    found += [prior.nominal] * bool(activity.load_noise)
     model = model.with_correlation_at(min(found, key=model.deviance))
     scores = model.scores(found, prior)
     minima: list[Response] = []

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pyxphi.analysis.energy.balance import Balance, RegionEnergy, balance_of, region_energies
-from pyxphi.analysis.energy.by_node import RunEnergy, SensorEnergy
+from pyxphi.analysis.energy.by_node import NamedEnergy, RunEnergy, SensorEnergy
 from pyxphi.analysis.energy.totals import SCOPES, Totals
 from pyxphi.analysis.figure import Quality
 
@@ -25,7 +25,10 @@ class Energy:
 
         A scope is left out where a whole node is missing, as every figure would be too low.
         """
-        counted = [each for each in self.attribution.sensors if each.sensor.counted]
+        return self._scopes_of(self.attribution)
+
+    def _scopes_of(self, named: NamedEnergy) -> dict[str, list[SensorEnergy]]:
+        counted = [each for each in named.sensors if each.sensor.counted]
         found = {
             scope: sensors
             for scope in SCOPES
@@ -37,9 +40,12 @@ class Energy:
     @cached_property
     def balances(self) -> Mapping[str, Balance]:
         """The joules by region of each scope. The last one covers the most."""
+        return self.balances_of(self.attribution)
+
+    def balances_of(self, named: NamedEnergy) -> dict[str, Balance]:
         return {
-            scope: balance_of(self.attribution, sensors, self._quality(scope))
-            for scope, sensors in self.scopes.items()
+            scope: balance_of(named, sensors, self._quality(scope))
+            for scope, sensors in self._scopes_of(named).items()
         }
 
     def of_paths(self, paths: list[int]) -> dict[str, RegionEnergy]:

@@ -13,6 +13,7 @@ from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.notes import Code, Note, distinct, note, some
 from pyxphi.analysis.power.gaps import Gap
 from pyxphi.analysis.power.series import Sensor
+from pyxphi.analysis.resources.summary import NodeLoad
 from pyxphi.analysis.window import RunInWindow, Window
 from pyxphi.log.possible_power import NO_READINGS
 from pyxphi.log.tables.power import INCLUDES_ACCELERATORS
@@ -105,7 +106,7 @@ class Totals:
         )
 
 
-def energy_totals(run: RunInWindow, attribution: RunEnergy) -> Totals:
+def energy_totals(run: RunInWindow, attribution: RunEnergy, nodes: list[NodeLoad]) -> Totals:
     """Merges the sensors of all nodes."""
     logs, results = run.logs, attribution.sensors
     counter_w = {
@@ -148,7 +149,13 @@ def energy_totals(run: RunInWindow, attribution: RunEnergy) -> Totals:
         sensors=sensors,
         gaps=[gap for each in results for gap in each.gaps],
         lacks=lacks,
-        notes=[*lacks, *_set_aside(sensors), *_remarks(sensors, results), *_problems(logs)],
+        notes=[
+            *lacks,
+            *_other_jobs(chosen, nodes),
+            *_set_aside(sensors),
+            *_remarks(sensors, results),
+            *_problems(logs),
+        ],
         unknown_scopes=unknown_scopes,
         unmetered_scopes=unmetered,
     )
@@ -251,6 +258,19 @@ def _gap_lacks(counted: list[SensorTotal]) -> Iterator[Note]:
     if gapped := [each for each in counted if each.unknown_s]:
         longest_s = max(each.unknown_s for each in gapped)
         yield note(Code.SENSOR_GAPS, sensors=_names(gapped), time_s=longest_s)
+
+
+def _other_jobs(counted: list[SensorTotal], nodes: list[NodeLoad]) -> Iterator[Note]:
+    """Yields a note where a sensor has measured other jobs too. The model counts this one alone."""
+    measured = [each for each in counted if each.source == "measured"]
+    cores = {it.node: it.other_cores.value or 0 for it in nodes if it.is_shared}
+    if shared := [each for each in measured if each.scope == "host" and each.node in cores]:
+        names = distinct(each.node for each in shared)
+        most = max(cores[name] for name in names)
+        yield note(Code.SHARED_NODE, sensors=_names(shared), nodes=names, cores=most)
+    users = {(it.node, gpu.device): gpu.other_processes for it in nodes for gpu in it.gpus}
+    if shared := [each for each in measured if (each.node, each.device) in users]:
+        yield note(Code.SHARED_GPU, sensors=_names(shared), count=max(users.values()))
 
 
 def _set_aside(sensors: list[SensorTotal]) -> Iterator[Note]:

@@ -79,6 +79,14 @@ def _reason_and_remedy(
             f"below resolution: its calls add up to less than a reading ({resolution_ms:.3g} ms)",
             f"repeat it until it adds up to {20 * resolution_ms / 1e3:.2g} s or more",
         )
+    sampling = [it.sampling_covariance for it in estimates if it.sampling_covariance is not None]
+    sampling_j = 2 * sum(np.sqrt(abs(parts @ each @ parts)) for each in sampling)
+    if sampling and (sampling_j > half_width_j / 2 or np.any(parts % 1)):
+        return (
+            "its samples are too few, or its calls too short, to tell its power from that of the "
+            "functions around it",
+            "raise --sample-hz, run for longer, or mark it as a region",
+        )
     if np.all(parts < 0.999):
         return (
             "it is one of too many small call paths to fit",

@@ -14,16 +14,21 @@ from pyxphi.analysis.figure import Figure, Unavailable, Value
 from pyxphi.analysis.logs import map_here
 from pyxphi.analysis.mpi.call_time import CallTime
 from pyxphi.analysis.mpi.replay import Replay, why_not_whole
-from pyxphi.analysis.mpi.setup import Startup
+from pyxphi.analysis.mpi.setup import Setup, Startup
 from pyxphi.analysis.mpi.trace import MpiTrace, why_untraced
 from pyxphi.analysis.mpi.waits import Waits
 from pyxphi.analysis.pop.thread_time import ThreadTime, thread_time
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import RankInWindow, RunInWindow
-from pyxphi.log.tables.mpi import MPI_GROUP
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_GROUP, MPI_PAUSES, Action
 from pyxphi.log.tables.regions import EVENTS, KINDS, NO_PATH
 
 _COMMUNICATION_KINDS = (KINDS.index("halo"), KINDS.index("reduce"))
+_MOST_SETUP_ROWS = 64
+_NO_MESSAGES = Unavailable(
+    "the ranks sent no MPI message, so any waiting for each other was not seen",
+    'if they talk through NCCL, Gloo or sockets, mark those calls with kind="halo" or "reduce"',
+)
 
 
 @dataclass(frozen=True)
@@ -59,12 +64,15 @@ class Breakdown:
 def breakdown_of(run: RunInWindow, replay: Replay | Unavailable) -> Breakdown:
     logs, whole = run.logs, why_not_whole(run)
     untraced = _first([why_untraced(rank) for rank in run.ranks])
+    if untraced is None and logs.size > 1 and logs.complete and not any(map(_talks, run.ranks)):
+        untraced = _NO_MESSAGES
     wait_rows: list[Floats] = []
     if untraced is None:
         waiting = _waiting(run, replay.waits if replay else replay, wait_rows)
         # Sending a replay's waits to other processes would take longer than summing them here.
         trace, map_ = (replay.trace, map_here) if replay else (None, logs.map)
         ranks = list(map_(partial(_from_calls, logs.size, logs.running, trace), run.ranks, waiting))
+        ranks = list(map(partial(_without_final_wait, logs.setup), ranks, run.ranks))
         if run.window.region is None and logs.setup.startups:
             ranks = list(map(_with_even_launch, ranks, run.ranks, logs.setup.startups))
     else:
@@ -90,6 +98,13 @@ def breakdown_of(run: RunInWindow, replay: Replay | Unavailable) -> Breakdown:
 
 def _first(results: Sequence[object]) -> Unavailable | None:
     return next((each for each in results if isinstance(each, Unavailable)), None)
+
+
+def _talks(rank: RankInWindow) -> bool:
+    """Whether a rank has made any MPI call but those that start and end MPI."""
+    actions = rank.log.read(MPI_CALLS.name, 0, _MOST_SETUP_ROWS + 1)["action"]
+    is_setup = np.isin(actions, (Action.STARTUP, Action.SETUP, Action.OWN))
+    return rank.is_imported or rank.log.has(MPI_PAUSES.name) or not is_setup.all()
 
 
 def _waiting(
@@ -150,6 +165,12 @@ def _pairs(rank: int, by_partner: NDArray[Any]) -> NDArray[Any]:
     """Returns the rows that are not all zero, each after the rank's number and its own."""
     partners = np.flatnonzero(by_partner.any(axis=1))
     return np.column_stack([np.full_like(partners, rank), partners, by_partner[partners]])
+
+
+def _without_final_wait(setup: Setup, time: RankTime, rank: RankInWindow) -> RankTime:
+    """A wait in MPI_Finalize is one for a slower rank, and no cost of ending MPI."""
+    waited_ns = int(rank.scope.overlap_ns(*setup.final_waits.get(rank.number, (0, 0))))
+    return replace(time, setup_ns=max(time.setup_ns - waited_ns, 0))
 
 
 def _with_even_launch(time: RankTime, rank: RankInWindow, startup: Startup) -> RankTime:

@@ -6,11 +6,13 @@ from typing import final
 
 import numpy as np
 
+from pyxphi.analysis.arrays import Ints
 from pyxphi.analysis.figure import Unavailable
 from pyxphi.analysis.mpi.trace import MpiTrace
 from pyxphi.analysis.mpi.waits import Waits
-from pyxphi.analysis.window import RunInWindow
+from pyxphi.analysis.window import RankInWindow, RunInWindow
 from pyxphi.errors import UnavailableError
+from pyxphi.log.tables.mpi import MPI_CALLS
 
 
 @final
@@ -20,6 +22,7 @@ class Replay:
     ideal_ns: int
     relaxed_calls: int  # those that were let pass, as they would deadlock otherwise
     waits: Waits | Unavailable
+    after_finalize_ns: Ints  # by rank, its work after it has waited in MPI_Finalize
 
 
 def why_not_whole(run: RunInWindow) -> Unavailable | None:
@@ -63,4 +66,14 @@ def replay_of(
         waits: Waits | Unavailable = Waits(trace, last_rank, end_ns)
     except UnavailableError as error:
         waits = Unavailable.of(error)
-    return Replay(trace, int(finishes.max()), relaxed_calls, waits)
+    # What a rank does after it has waited in MPI_Finalize cannot begin before all have got there.
+    tails_ns = np.array([_useful_after_final_wait_ns(run, rank) for rank in run.ranks])
+    ideal_ns = int((finishes - tails_ns).max() + tails_ns.max())
+    return Replay(trace, ideal_ns, relaxed_calls, waits, tails_ns)
+
+
+def _useful_after_final_wait_ns(run: RunInWindow, rank: RankInWindow) -> int:
+    if rank.number not in run.logs.setup.final_waits:
+        return 0
+    left_ns = int(rank.read(MPI_CALLS.name, -1)["end_ns"][0])
+    return int(rank.scope.overlap_ns(min(left_ns, rank.end_ns), rank.end_ns))

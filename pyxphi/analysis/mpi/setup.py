@@ -3,8 +3,8 @@
 The program's window leaves out what all ranks have in common of these.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pyxphi.analysis.rank import AlignedRank
@@ -28,6 +28,8 @@ class Startup(NamedTuple):
 class Setup:
     startups: list[Startup]  # one for each rank, or none unless all were starting MPI at once
     spans: list[Span]  # at most three, in order
+    # By rank, when it waited in MPI_Finalize until the last rank had come to its end.
+    final_waits: Mapping[int, Span] = field(default_factory=dict)
 
 
 def rank_setup(rank: AlignedRank) -> tuple[Startup | None, Span | None]:
@@ -51,7 +53,9 @@ def rank_setup(rank: AlignedRank) -> tuple[Startup | None, Span | None]:
     return Startup(rank.begin_ns, start_ns, *starting, has_early_region), ending
 
 
-def common_setup(by_rank: Sequence[tuple[Startup | None, Span | None]]) -> Setup:
+def common_setup(
+    ranks: Sequence[AlignedRank], by_rank: Sequence[tuple[Startup | None, Span | None]]
+) -> Setup:
     """Merges the ranks' setups into the time that all of them have in common."""
     starts = [start for start, _ in by_rank if start]
     ends = [end for _, end in by_rank if end]
@@ -62,9 +66,12 @@ def common_setup(by_rank: Sequence[tuple[Startup | None, Span | None]]) -> Setup
         spans.append((last_start_ns, min(each.end_ns for each in starts)))
     else:
         starts = []
-    if len(ends) == len(by_rank):
-        spans.append((max(start_ns for start_ns, _ in ends), min(end_ns for _, end_ns in ends)))
-    return Setup(starts, [(start_ns, end_ns) for start_ns, end_ns in spans if start_ns < end_ns])
+    # A Python program mostly ends MPI after its recording, and so arrives at its own end.
+    endings = [(rank, end) for rank, (_, end) in zip(ranks, by_rank, strict=True)]
+    last_ns = max(end[0] if end else rank.end_ns for rank, end in endings)
+    spans.append((last_ns, min((end_ns for _, end_ns in ends), default=last_ns)))
+    waits = {rank.number: (end[0], last_ns) for rank, end in endings if end and end[1] >= last_ns}
+    return Setup(starts, [span for span in spans if span[0] < span[1]], waits)
 
 
 def _launch_skew_ns(starts: list[Startup], last_start_ns: int) -> int:

@@ -28,6 +28,14 @@ MOST_ROWS = 2**31 - 1
 NO_LINK = -1
 # Stamps of different cores, and the drift between two clock exchanges, need some slack.
 _CLOCK_SLACK_NS = 20_000
+# These may wait for a lock, or for their target to call MPI. The trace names no such partner.
+ONE_SIDED_WAITS = (
+    "MPI_Win_lock",
+    "MPI_Win_unlock",
+    "MPI_Win_flush",
+    "MPI_Fetch_and_op",
+    "MPI_Compare_and_swap",
+)
 
 
 @dataclass(frozen=True)
@@ -179,13 +187,16 @@ class Catalogue:
 
     def renumbered_batches(self, rank: AlignedRank) -> Iterator[Rows]:
         functions = self.number_functions(rank)
+        may_wait = np.array([name.startswith(ONE_SIDED_WAITS) for name in self.functions])
         own_numbers, numbers = self._number_communicators(rank)
         for rows in rank.batches(MPI_CALLS.name):
             rows["function"] = functions.take(rows["function"], mode="clip")
             place = own_numbers.searchsorted(rows["communicator"]).clip(max=len(numbers) - 1)
             is_listed = own_numbers[place] == rows["communicator"]
             rows["communicator"] = numbers[place] * is_listed
-            rows["action"][~is_listed | (rows["action"] > max(Action))] = Action.UNKNOWN
+            is_unknown = ~is_listed | (rows["action"] > max(Action))
+            is_unknown |= may_wait[rows["function"]] & (rows["action"] == Action.NOTHING)
+            rows["action"][is_unknown] = Action.UNKNOWN
             yield rows
 
     def _number_communicators(self, rank: AlignedRank) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pyxphi.analysis.arrays import NS_PER_S, Floats
 from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
+from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.mpi.breakdown import Breakdown
 from pyxphi.analysis.mpi.call_time import NEGLIGIBLE_SHARE
 from pyxphi.analysis.notes import Code, Note, note
@@ -15,6 +16,7 @@ from pyxphi.analysis.pop.devices import DeviceEfficiencies, device_efficiencies
 from pyxphi.analysis.pop.hybrid import Hybrid, efficiency, hybrid_of
 from pyxphi.analysis.window import RunInWindow
 from pyxphi.log.tables.mpi import MPI_GROUP
+from pyxphi.log.tables.resources import THREAD_NAME_NOTES
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,9 @@ def pop_of(run: RunInWindow, parts: Breakdown) -> Pop:
     source = "MPI trace" if is_traced else "declared regions"
     if isinstance(useful_ns, Unavailable):
         why, devices = useful_ns, device_efficiencies(run, useful_ns)
-        unknown = why, why, why, why, why, why
-        return Pop(run.window.length_s, *unknown, source, None, None, None, None, None, devices, [])
+        unknown, lacking = (why, why, why, why, why, why), (None, None, None, None)
+        hybrid = _hybrid_without_mpi(run, parts, why)
+        return Pop(run.window.length_s, *unknown, source, *lacking, hybrid, devices, [])
     ideal_ns = parts.replay and Value(parts.replay.ideal_ns, Quality.MODELLED)
     mean_ns, most_ns = float(useful_ns.mean()), float(useful_ns.max())
     setup_ns = parts.ranks[int(useful_ns.argmax())].setup_ns
@@ -80,6 +83,16 @@ def pop_of(run: RunInWindow, parts: Breakdown) -> Pop:
         devices=devices,
         notes=list(_notes(run, parts)),
     )
+
+
+def _hybrid_without_mpi(
+    run: RunInWindow, parts: Breakdown, why: Unavailable
+) -> Hybrid | Unavailable | None:
+    """A single rank's threads wait for each other in the same way, whatever MPI it may hide."""
+    teams, runtime_ns = [time.team for time in parts.ranks], run.window.length_ns
+    hybrid = hybrid_of(np.full(len(teams), runtime_ns), teams, runtime_ns, why, 0)
+    is_alone = run.logs.size == 1 and parts.why_untraced is not None
+    return hybrid if is_alone or hybrid is None else why
 
 
 def _node_balance(run: RunInWindow, useful_ns: Floats) -> NodeBalance | None:
@@ -114,3 +127,12 @@ def _notes(run: RunInWindow, parts: Breakdown) -> Iterator[Note]:
         yield note(Code.ABSENT_RANKS, absent=absent, size=size)
     if any(rank.log.attrs(MPI_GROUP).get("has_fortran_bindings") for rank in run.ranks):
         yield note(Code.FORTRAN_BINDINGS)
+    if parts.why_untraced is None and size > 1 and (libraries := other_communication(run.logs)):
+        yield note(Code.OTHER_COMMUNICATION, libraries=libraries)
+
+
+def other_communication(logs: RunLogs) -> list[str]:
+    """Returns the libraries besides MPI that the ranks talk through, by their threads' names."""
+    notes = (each for rank in logs.ranks for each in rank.log.notes(THREAD_NAME_NOTES))
+    names = " ".join({each["name"].lower() for each in notes})
+    return [library for library in ("Gloo", "NCCL") if library.lower() in names]

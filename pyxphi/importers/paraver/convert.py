@@ -63,7 +63,7 @@ class _Converter:
         timeline = Timeline(records, task, trace.end_ns, self._names)
         description = self._description(task)
         threaded = self._parallel_regions(task, timeline, description)
-        calls = timeline.rows(self._numbers, self._world, threaded)
+        calls = timeline.rows(self._numbers, self._world, threaded, len(trace.threads) == 1)
         tables: dict[Table, Rows] = {
             EVENTS: self._user_functions(timeline.events_of(labels.USER_FUNCTION), description),
             CLOCK_OFFSETS: np.zeros(1, CLOCK_OFFSETS.fields),  # mpi2prv has aligned the clocks

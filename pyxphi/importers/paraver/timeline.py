@@ -59,11 +59,15 @@ class Timeline:
         return events
 
     def rows(
-        self, communicators: Mapping[int, int], world: int, threaded: tuple[Times, Times]
+        self,
+        communicators: Mapping[int, int],
+        world: int,
+        threaded: tuple[Times, Times],
+        is_alone: bool,
     ) -> Rows:
         """Within `threaded`, what is neither Running nor MPI is the threads' loss, not a row."""
         calls = self._calls_from_events(communicators, world)
-        calls = _in_order(calls, self._remainder(calls, threaded))
+        calls = _in_order(calls, self._remainder(calls, threaded, is_alone))
         calls = _in_order(calls, self._calls_for_strays(calls))
         rows = self._with_messages(calls)
         if np.any(rows["action"] == Action.START_COLLECTIVE):
@@ -117,7 +121,7 @@ class Timeline:
         is_found = np.append(events[:, 1], -1)[position] == times
         return np.where(is_found, np.append(events[:, 3], 0)[position], default)
 
-    def _remainder(self, calls: Rows, threaded: tuple[Times, Times]) -> Rows:
+    def _remainder(self, calls: Rows, threaded: tuple[Times, Times], is_alone: bool) -> Rows:
         if not len(self._states):
             return calls[:0]
         edges: list[Any] = [
@@ -137,7 +141,11 @@ class Timeline:
         is_row &= (position_in(*threaded, starts) < 0) | np.isin(state, list(_FUNCTION_OF_STATE))
         rows, state = _blank_rows(starts[is_row], ends[is_row]), state[is_row]
         rows["function"], rows["action"] = self._number_of(_NOT_RUNNING), Action.FIXED
-        rows["action"][np.isin(state, _STATES_OF_UNNAMED_COLLECTIVES)] = Action.UNKNOWN
+        if is_alone:
+            return rows
+        # OpenMP synchronises too. Once a task's MPI calls have events, a state without one is that.
+        may_be_mpi = rows["start_ns"] < calls["start_ns"].min(initial=_NEVER)
+        rows["action"][may_be_mpi & np.isin(state, _STATES_OF_UNNAMED_COLLECTIVES)] = Action.UNKNOWN
         last_busy_ns = max([0, *self._running[-1:, 2], *calls["end_ns"][-1:]])
         has_ended = (rows["start_ns"] >= last_busy_ns) & (rows["action"] == Action.FIXED)
         rows["function"][has_ended], rows["action"][has_ended] = (

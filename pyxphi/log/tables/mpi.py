@@ -6,6 +6,7 @@ from enum import IntEnum
 from pyxphi.log.schema import Column, Table
 
 MPI_GROUP = "mpi"
+OPENMP_GROUP = "openmp"
 
 
 class Action(IntEnum):
@@ -88,6 +89,16 @@ MPI_THREADS = Table(
     "The threads that /mpi/calls names; thread 0 started the recording",
 )
 
+MPI_OPEN_CALLS = Table(
+    "mpi/open_calls",
+    (
+        Column("start_ns", "i8", "ns", from_ticks=True),
+        Column("function", "u2"),
+        Column("thread", "u2"),
+    ),
+    "Calls that were seen under way; one that /mpi/calls lacks has never ended",
+)
+
 MPI_PAUSES = Table(
     "mpi/pauses",
     (
@@ -109,6 +120,22 @@ PARALLEL_REGIONS = Table(
         Column("members", "u2"),
     ),
     "One row per thread of a parallel region; member 0 is the thread that opened the region",
+)
+
+OPENMP_REGIONS = Table(
+    "openmp/regions",
+    (
+        Column("end_ns", "i8", "ns"),
+        Column("span_ns", "i8", "ns"),
+        Column("elapsed_ns", "i8", "ns"),
+        Column("longest_ns", "i8", "ns"),
+        Column("useful_ns", "i8", "ns"),
+        Column("locked_ns", "i8", "ns"),
+        Column("member", "u2"),
+        Column("members", "u2"),
+    ),
+    "One row per thread, for the traced parallel regions within `span_ns` before `end_ns`; "
+    "`longest_ns` adds up each region's busiest thread, and `locked_ns` is waiting for a lock",
 )
 
 

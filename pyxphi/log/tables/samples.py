@@ -7,6 +7,7 @@ SYMBOL_NOTES = "samples/symbols"  # {library, places: [[offset, function, file, 
 SOURCE_NOTES = "samples/sources"  # {file, lines: [[number, text], ...]}
 
 HIT_IN_KERNEL = 1
+HIT_MPI_SHIFT = 16  # from this bit on, `flags` holds the open MPI call's function plus 1
 
 HITS = Table(
     "samples/hits",
@@ -19,7 +20,7 @@ HITS = Table(
         Column("tid", "u4"),
         Column("flags", "u4"),
     ),
-    "One row per sample: the instruction, as an offset in a library's file, and the Python stack",
+    "One row per sample: the instruction, as an offset in a library's file, and its callers",
 )
 STACKS = Table(
     "samples/stacks",
@@ -31,6 +32,16 @@ STACKS = Table(
         Column("line", "u4"),
     ),
     "A Python stack is its `parent` and one more frame; stack 0 is empty",
+)
+CALLERS = Table(
+    "samples/callers",
+    (
+        Column("offset", "u8", "B"),
+        Column("library", "u4"),
+        Column("stack", "u4"),
+        Column("parent", "u4"),
+    ),
+    "A stack that ends in native code is its `parent` and one more calling instruction",
 )
 TEXTS = Table(
     "samples/texts",

@@ -7,8 +7,9 @@ from pyxphi.recording.context import Context, surviving
 
 
 class Instrument(Protocol):
-    """It may also have `pause()` and `resume()`, which follow the program's pauses, and
-    `after_fork()`, in which a forked child lets go of descriptors and writes nothing.
+    """It may also have `pause()` and `resume()`, which follow the program's pauses;
+    `program_ends()`, before any wait for other ranks; and `after_fork()`, in which a forked child
+    lets go of descriptors and writes nothing.
     """
 
     def stop(self) -> None: ...

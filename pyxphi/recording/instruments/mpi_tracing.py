@@ -4,6 +4,7 @@ from pyxphi.log.tables.mpi import (
     MPI_CALLS,
     MPI_COMMUNICATORS,
     MPI_GROUP,
+    MPI_OPEN_CALLS,
     MPI_PAUSES,
     MPI_THREADS,
     OWN_FUNCTION,
@@ -69,5 +70,6 @@ def start(context: Context) -> MpiPauses | None:
     )
     journal.open_table(MPI_COMMUNICATORS, _SMALL_RING_BYTES)
     journal.open_table(MPI_THREADS, _SMALL_RING_BYTES)
+    journal.open_table(MPI_OPEN_CALLS, _SMALL_RING_BYTES)
     journal.open_table(MPI_CALLS, _CALLS_RING_BYTES)
     return MpiPauses(context)

@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING
 
 from pyxphi._process import SideThread
 from pyxphi.log.tables import calibration
+from pyxphi.log.tables.resources import GPU_PROCESS_NOTES
 from pyxphi.notices import warn_once
 from pyxphi.recording import provenance
 from pyxphi.recording.job import sharing
 from pyxphi.recording.job.sharing import Membership, Ownership
 from pyxphi.sensors import back_ends, custom, model
+from pyxphi.sensors.gpu_processes import GpuProcesses
 from pyxphi.sensors.own_gpus import OwnGpus
 from pyxphi.sensors.sampling import Sampling
 from pyxphi.sensors.sensor import Sensor
@@ -55,6 +57,7 @@ class Power:
         self._options = context.options
         self._sampling = Sampling(context.options, self._open_table)
         self._gpus = OwnGpus(context.options)
+        self._gpu_processes = GpuProcesses()
         self._roles: dict[str, Ownership | Membership] = {}
         self._sensors: dict[str, list[Sensor]] = {}  # of each claim but the node's
         self._cpu_time_reports = Ownership()
@@ -139,6 +142,13 @@ class Power:
                 if isinstance(role, Membership) and role.needs_new_claim():
                     self._claim(key)
                     role.close()
+            self._note_gpu_processes()
+
+    def _note_gpu_processes(self) -> None:
+        sampled = self._sampling.readers
+        uuids = sorted({each.device for each in sampled if each.family == "nvml" and each.device})
+        for note in self._gpu_processes.new_notes(uuids, is_last_time=self._is_stopping):
+            self._context.journal.append_note(GPU_PROCESS_NOTES, note)
 
     def _review_in_background(self) -> tuple[list[int], float | None] | None:
         """Returns the descriptors to wait for until the next review, and for how long at most."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pyxphi.errors import UnavailableError
-from pyxphi.log.tables.samples import GROUP, HITS, STACKS, TEXTS, decode_text
+from pyxphi.log.tables.samples import CALLERS, GROUP, HITS, STACKS, TEXTS, decode_text
 from pyxphi.notices import warn_once
 from pyxphi.profiler import _profiler
 from pyxphi.recording.context import Context
@@ -39,6 +39,7 @@ class Sampling:
         self._cpu_start_ns = self._own_cpu_ns()
         context.journal.open_table(HITS)
         context.journal.open_table(STACKS)
+        context.journal.open_table(CALLERS, ring_bytes=64 << 10)
         context.journal.open_table(TEXTS).append(0)  # text 0 is empty
         event = self._choose_event()
         if context.role == "program":

@@ -12,6 +12,7 @@ from pyxphi.devices import _libraries, openmp
 from pyxphi.devices.asynchrony import GpuRuntimes
 from pyxphi.devices.opencl_watch import Listener, Watch
 from pyxphi.devices.timing import HOST_TIMER, Device, Span, Times, Track
+from pyxphi.log.tables.mpi import OPENMP_REGIONS
 from pyxphi.log.tables.offload import (
     DEVICE_WORK,
     OPENMP_NAMES,
@@ -59,6 +60,7 @@ class OffloadLog:
         if self._traces_openmp and context.role != "guest":
             context.journal.add_to_number("offload report", self.report_level)
             context.journal.open_table(OPENMP_NAMES, ring_bytes=64 << 10)
+            context.journal.open_table(OPENMP_REGIONS, ring_bytes=64 << 10)
         _opening.attach(self, reports=bool(self.report_level))
 
     def watch_opencl(self, listener: Callable[[], Listener | None]) -> int | None:
@@ -118,6 +120,7 @@ class OffloadLog:
         self.after_fork()
         self._backlog.close(wait=not self._context.failing)
         if self._traces_openmp:
+            self.openmp.flush()
             self._explain_unseen_openmp()
 
     def after_fork(self) -> None:

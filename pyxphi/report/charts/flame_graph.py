@@ -1,10 +1,12 @@
-"""The flame graph of a run's regions."""
+"""The flame graph of a run's regions, or of its sampled functions."""
 
 import numpy as np
 
 from pyxphi.analysis.arrays import NS_PER_S
+from pyxphi.analysis.samples.of_run import inclusive
 from pyxphi.report.blocks import Chart
 from pyxphi.report.charts import colours
+from pyxphi.report.charts.legend import Legend
 from pyxphi.report.charts.style import labels, new_figure
 from pyxphi.report.section import Report
 from pyxphi.report.wording import counted
@@ -14,12 +16,29 @@ _THINNEST_FLAME = 0.0005  # of the width; about half a pixel
 
 
 def flame_graph(report: Report) -> Chart | None:
-    run, legend = report.run, report.legend
+    run = report.run
     own_ns = np.zeros(len(run.paths), np.int64)
     for rank in run.ranks:
         np.add.at(own_ns, run.merged_path_of[rank.number], rank.times.self_ns)
-    parents, names = run.paths.parent.tolist(), ["all regions", *run.paths.name[1:]]
-    self_ns, total_ns = own_ns.tolist(), own_ns.tolist()
+    names, parents = ["all regions", *run.paths.name[1:]], run.paths.parent.tolist()
+    caption = "Width is time, summed over ranks. Click a region to open it out."
+    return _flames(names, parents, own_ns.tolist(), report.legend, caption)
+
+
+def sampled_flame_graph(report: Report) -> Chart | None:
+    own_ns = report.sampled_stacks.paths
+    numbers = {path: number for number, path in enumerate(sorted(inclusive(own_ns)))}
+    names = [path[-1].function if path else "all samples" for path in numbers]
+    parents, self_ns = [numbers[path[:-1]] for path in numbers], [own_ns[path] for path in numbers]
+    caption = "Width is sampled CPU time, summed over ranks. Click a function to open it out."
+    return _flames(names, parents, self_ns, report.function_legend, caption)
+
+
+def _flames(
+    names: list[str], parents: list[int], self_ns: list[int], legend: Legend, caption: str
+) -> Chart | None:
+    """Draws a tree whose root comes first, and in which parents come before their children."""
+    total_ns = self_ns.copy()
     for path in range(len(parents) - 1, 0, -1):
         total_ns[parents[path]] += total_ns[path]
     # The sort is stable, so a parent still comes before a child that takes all of its time.
@@ -51,7 +70,6 @@ def flame_graph(report: Report) -> Chart | None:
         hovertemplate="%{label}<br>total %{customdata[0]:.4g} s (%{percentRoot:.1%})"
         "<br>self %{customdata[1]:.4g} s<extra></extra>",
     )
-    caption = "Width is time, summed over ranks. Click a region to open it out."
     if len(ranked) > len(shown):
         caption += f" Left out as too short: {counted(len(ranked) - len(shown), 'call path')}."
     return Chart(plot, caption)

@@ -19,14 +19,14 @@ class Group(NamedTuple):
 
 
 class Legend:
-    """Gives each of the first few regions a group of its own."""
+    """Gives each of the first few regions, or functions, a group of its own."""
 
-    def __init__(self, regions: Iterable[str]) -> None:
+    def __init__(self, regions: Iterable[str], others: str = "other regions") -> None:
         self.groups = [Group(*pair) for pair in zip(regions, _REGION_COLOURS, strict=False)]
         self._numbers = {group.name: number for number, group in enumerate(self.groups)}
         self.other, self.mpi, self.copy = range(len(self.groups), len(self.groups) + 3)
         self.groups += [
-            Group("other regions", OTHER_COLOUR),
+            Group(others, OTHER_COLOUR),
             Group("MPI calls", colours.INK, is_strip=True),
             Group("copies to and from a device", "#882255", is_strip=True),
         ]

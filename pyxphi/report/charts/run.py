@@ -1,18 +1,21 @@
 """A run's Plotly figures, for the page and for Python alike."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from pyxphi.analysis.arrays import NS_PER_S
+from pyxphi.analysis.arrays import NS_PER_S, Floats
 from pyxphi.analysis.ceilings import Ceilings
 from pyxphi.analysis.energy.balance import Balance
-from pyxphi.analysis.energy.summary import BOTH, Energy
+from pyxphi.analysis.energy.summary import BOTH
 from pyxphi.analysis.figure import Quality
+from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.mpi.activity import Traffic
 from pyxphi.analysis.roofline import ON_DEVICE, Roofline
+from pyxphi.analysis.samples.of_run import leading_weights
 from pyxphi.report.blocks import Chart
 from pyxphi.report.charts import colours
 from pyxphi.report.charts.legend import Legend
@@ -27,12 +30,11 @@ _MOST_ROOFLINE_POINTS = 9
 _SCOPE_COLOURS = {"host": "#8fa3b8", "accelerator": "#d98c5f", BOTH: "#4f6478"}
 
 
-def energy_chart(energy: Energy) -> Chart | None:
-    """Draws a bar for each region and scope, ranked by the scopes' sum."""
-    ranked = [*energy.balances.values()][-1].largest_first
-    shown, scopes = [*ranked][:_MOST_ENERGY_BARS], len(energy.balances)
-    if not energy.attribution.names or not shown:
+def energy_chart(balances: Mapping[str, Balance], ranked: list[str]) -> Chart | None:
+    """Draws a bar for each scope and for the first of some regions or functions."""
+    if not (balances and ranked):
         return None
+    shown, scopes, widest = ranked[:_MOST_ENERGY_BARS], len(balances), [*balances.values()][-1]
     plot = new_figure(
         height=110 + len(shown) * (14 + 12 * scopes),
         showlegend=True,
@@ -40,11 +42,11 @@ def energy_chart(energy: Energy) -> Chart | None:
         xaxis={"title": {"text": "Energy, children included (J)"}, "rangemode": "tozero"},
         yaxis={**named_ticks(shown), "range": [len(shown) - 0.4, -0.6]},
     )
-    for number, (scope, balance) in enumerate(energy.balances.items()):
+    for number, (scope, balance) in enumerate(balances.items()):
         places = np.arange(len(shown)) + 0.76 * ((number + 0.5) / scopes - 0.5)
         plot.add_traces(_energy_traces(scope, balance, shown, places.tolist(), 0.76 / scopes))
     caption = "Whiskers are 95 % intervals; one without a bar is unresolved."
-    if all(it.low_j == it.high_j for it in ranked.values()):
+    if all(it.low_j == it.high_j for it in widest.largest_first.values()):
         caption = "These joules have no intervals."
     if len(ranked) > len(shown):
         caption += f" These are the largest {len(shown)} of {len(ranked):,}."
@@ -89,6 +91,24 @@ def time_by_rank(report: Report) -> Chart | None:
     for rank in report.run.ranks:
         groups = [legend.group_of(name) for name in rank.log.paths.name]
         np.add.at(seconds[:, rank.number], groups, rank.times.self_ns / NS_PER_S)
+    caption = "Each region's time without its children, summed over the rank's threads."
+    return _bars_by_rank(logs, legend, seconds, caption)
+
+
+def sampled_time_by_rank(report: Report) -> Chart | None:
+    legend = report.function_legend
+    seconds = np.zeros((legend.mpi + 1, report.logs.size))
+    for rank, paths in report.sampled_stacks.paths_by_rank.items():
+        outside_mpi_ns = leading_weights(paths)
+        for name, time_ns in outside_mpi_ns.items():
+            seconds[legend.group_of(name), rank] += time_ns / NS_PER_S
+        seconds[legend.mpi, rank] = (paths.total() - outside_mpi_ns.total()) / NS_PER_S
+    caption = "Each function's sampled CPU time, with the system's libraries that it calls."
+    return _bars_by_rank(report.logs, legend, seconds, caption)
+
+
+def _bars_by_rank(logs: RunLogs, legend: Legend, seconds: Floats, caption: str) -> Chart | None:
+    """Draws `seconds`, which has a row for each group of the legend and a column for each rank."""
     if not seconds.any():
         return None
     numbers = np.array([rank.number for rank in logs.ranks])
@@ -118,7 +138,6 @@ def time_by_rank(report: Report) -> Chart | None:
                 marker={"color": group.colour, "line": {"width": 0}},
                 hovertemplate=f"rank %{{{rank_axis}}}: %{{{time_axis}:.4g}} s",
             )
-    caption = "Each region's time without its children, summed over the rank's threads."
     return Chart(plot, caption + f" A bar is the mean of {together} ranks." * (together > 1))
 
 

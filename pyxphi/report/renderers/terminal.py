@@ -97,7 +97,7 @@ def _drawn(block: Block) -> Iterable[RenderableType]:
         case blocks.Facts(pairs):
             return [_grid(pairs, _GAP, block.colours)]
         case blocks.Ranking(items):
-            rows = (f"{text} (--show {chapter})" for text, chapter in items)
+            rows = (f"{text} (--show {chapter}). {detail}" for text, chapter, detail in items)
             return [_grid([(f"{n}.", row) for n, row in enumerate(rows, start=1)], 1)]
         case blocks.Cards(cards):
             return [_grid([row for card in cards for row in _card_rows(card)], _GAP)]

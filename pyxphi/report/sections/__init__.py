@@ -11,6 +11,7 @@ from pyxphi.report.sections import (
     counters,
     energy,
     findings,
+    functions,
     lines,
     mpi,
     offloads,
@@ -19,6 +20,7 @@ from pyxphi.report.sections import (
     procedure,
     profile,
     regions,
+    resources,
     roofline,
     run,
     sensors,
@@ -29,8 +31,8 @@ from pyxphi.report.wording import counted, significant, with_unit
 
 # In the order of every report.
 _MODULES = (
-    *(overview, findings, timeline, regions, energy, sensors, offloads, pop, mpi),
-    *(counters, roofline, lines, profile, butterfly, procedure, run),
+    *(overview, findings, timeline, regions, functions, energy, sensors, offloads, pop, mpi),
+    *(resources, counters, roofline, lines, profile, butterfly, procedure, run),
 )
 SECTIONS = {module.SECTION.name: module.SECTION for module in _MODULES}
 

@@ -7,7 +7,6 @@ from pyxphi.analysis.profile import Times
 from pyxphi.report.blocks import Block, Text
 from pyxphi.report.section import Report, Section
 from pyxphi.report.tables import Column, Entry, Label, Remarked, Table, counts, numbers
-from pyxphi.report.wording import NO_REGIONS
 
 _COLUMNS = [Column("region"), counts("calls"), numbers("total s"), numbers("self s")]
 _BLANK: list[Entry] = [""] * len(_COLUMNS)
@@ -15,7 +14,7 @@ _BLANK: list[Entry] = [""] * len(_COLUMNS)
 
 def _details(report: Report) -> Iterator[Block]:
     if not report.regions:
-        yield Text(NO_REGIONS, "absent")
+        yield Text(report.without_regions, "absent")
         return
     callers, callees = defaultdict(list), defaultdict(list)
     for (caller, callee), times in report.call_edges.items():

@@ -35,10 +35,16 @@ def mark_notes(figures: Iterable[RegionEnergy]) -> Iterator[str]:
 
 def _details(report: Report) -> Iterator[Block]:
     balances, total_j = report.energy.balances, report.energy_totals.total_j
+    if report.has_samples_alone and balances and not any(it.baseline_j for it in balances.values()):
+        yield Text(report.without_regions, "absent")
+        return
     if not balances:
         yield Text("Unavailable." if total_j else sentence(total_j), "absent")
         return
-    yield Picture("energy", lambda: energy_chart(report.energy))
+    if report.regions:
+        yield Picture(
+            "energy", lambda: energy_chart(balances, [*[*balances.values()][-1].largest_first])
+        )
     for number, (scope, balance) in enumerate(reversed(list(balances.items()))):
         yield Folded(f"{scope.capitalize()} energy", [*_balance(scope, balance)], not number)
 

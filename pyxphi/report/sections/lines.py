@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from pyxphi.analysis.samples import LISTED_SHARE, SampledProfile, Share
+from pyxphi.analysis.samples.shares import LISTED_SHARE, SampledProfile, Share
 from pyxphi.report.blocks import Block, Folded, Heading, Listing, SourceLine, Text, notes
 from pyxphi.report.section import Report, Section
 from pyxphi.report.sentences import sentences
@@ -15,20 +15,15 @@ _HOT_SHARE, _MOSTLY = 0.05, 0.5
 _SHARES = [percents("self %"), percents("total %")]
 
 
+def lacks_lines(profile: SampledProfile) -> bool:
+    """Whether most samples have no line, as in a program without debug information."""
+    return (profile.share_without_line or 0) > _MOSTLY
+
+
 def _summary(report: Report) -> Iterator[Block]:
-    profile = report.samples
-    if (profile.share_without_line or 0) > _MOSTLY:  # as in a program without debug information
-        rows: list[list[Entry]] = [
-            [shortened(it.place.function, 46), shortened(_file_name(it), 24), it.self_share]
-            for it in profile.functions[:_MOST_IN_SUMMARY]
-            if it.self_share >= LISTED_SHARE
-        ]
-        yield from (Heading("Hot functions (--show lines)"), _sample_count(profile))
-        yield Table("functions", [*texts("function", "in"), _SHARES[0]], rows)
-        yield from notes(_remarks(profile))
-    elif profile.event is not None:
+    if report.samples.event is not None and not lacks_lines(report.samples):
         yield Heading("Hot lines (--show lines)")
-        yield from _hot_lines(profile, is_brief=True)
+        yield from _hot_lines(report.samples, is_brief=True)
 
 
 def _details(report: Report) -> Iterator[Block]:
@@ -53,11 +48,11 @@ def _details(report: Report) -> Iterator[Block]:
 
 
 def _hot_lines(profile: SampledProfile, is_brief: bool) -> Iterator[Block]:
-    remarks = _remarks(profile)
+    remarks = remarks_on(profile)
     if profile.why_empty is not None:
         yield from (Text(sentence(profile.why_empty), "absent"), *notes(remarks))
         return
-    yield _sample_count(profile)
+    yield sample_count(profile)
     rows: list[list[Entry]] = []
     for it in profile.lines[: _MOST_IN_SUMMARY if is_brief else _MOST_ROWS]:
         place, source = f"{_file_name(it)}:{it.place.line}", (it.text or it.place.function).strip()
@@ -73,14 +68,14 @@ def _hot_lines(profile: SampledProfile, is_brief: bool) -> Iterator[Block]:
     yield from (Table("lines", columns, rows), *notes(remarks))
 
 
-def _sample_count(profile: SampledProfile) -> Text:
+def sample_count(profile: SampledProfile) -> Text:
     samples, cpu_s = profile.samples or 1, profile.cpu_s
     what = f"{significant(cpu_s, 3)} s of CPU" if cpu_s else f"{profile.count:,} {profile.event}"
     margin = significant(98 / math.sqrt(samples), 2)  # the widest 95 % interval, that of one half
     return Text(f"{samples:,} samples of {what}; shares are good to {margin} points.")
 
 
-def _remarks(profile: SampledProfile) -> list[str]:
+def remarks_on(profile: SampledProfile) -> list[str]:
     return [f"Note: {caveat}." for caveat in sentences(profile.caveats)]
 
 

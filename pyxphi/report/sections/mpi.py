@@ -1,17 +1,27 @@
 """MPI calls, the critical path, who waited for whom, and the traffic between ranks."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from pyxphi.analysis.figure import Unavailable
-from pyxphi.analysis.mpi.activity import CriticalPath, MpiActivity, Traffic, WaitMatrix
+from pyxphi.analysis.figure import Quality, Unavailable, Value
+from pyxphi.analysis.mpi.activity import CriticalPath, FunctionUse, MpiActivity, Traffic, WaitMatrix
+from pyxphi.analysis.samples.shares import CallSite
+from pyxphi.analysis.samples.stacks import Place
 from pyxphi.report.blocks import Block, Heading, Picture, Text, notes
 from pyxphi.report.charts.run import traffic_chart
 from pyxphi.report.section import Report, Section
-from pyxphi.report.tables import Column, Entry, Table, counts, numbers, percents
-from pyxphi.report.wording import ONE_RANK, explanation, percent, sentence, significant, with_prefix
+from pyxphi.report.tables import Column, Entry, Table, counts, numbers, percents, texts
+from pyxphi.report.wording import (
+    ONE_RANK,
+    explanation,
+    percent,
+    sentence,
+    significant,
+    with_prefix,
+    without_arguments,
+)
 
 _MOST_ROWS = 20
 _MOST_RANKS_IN_MATRIX = 8
@@ -29,6 +39,8 @@ def _details(report: Report) -> Iterator[Block]:
     yield Table("mpi", [Column("function"), counts("calls"), numbers("s"), _sizes("bytes")], rows)
     reasons = dict.fromkeys(it for it in vars(mpi).values() if isinstance(it, Unavailable))
     yield from notes([f"n/a: {explanation(why)}." for why in reasons])
+    if sites := report.samples.mpi_call_sites:
+        yield from _call_sites(sites, mpi.functions)
     if size > 1 and mpi.critical_path and mpi.critical_path.length_s:
         yield from _critical_path(mpi.critical_path, mpi)
     if mpi.waits and len(mpi.waits.waiter):
@@ -39,6 +51,26 @@ def _details(report: Report) -> Iterator[Block]:
 
 def _sizes(heading: str) -> Column:
     return Column(heading, lambda size: f"{size:.0f}" if size < 1000 else with_prefix(size))
+
+
+def _call_sites(sites: list[CallSite], calls: Mapping[str, FunctionUse]) -> Iterator[Block]:
+    """A call's traced time is shared among its sites as their samples are."""
+    timed = [(it.share_of_call * calls[it.call].total_s, it) for it in sites if it.call in calls]
+    rows: list[list[Entry]] = [
+        [site.call, *_caller_cells(site.caller), Value(time_s, Quality.ESTIMATED)]
+        for time_s, site in sorted(timed, key=lambda each: -each[0])
+    ]
+    yield Heading("Call sites, from samples")
+    yield Table(
+        "call-sites", [*texts("call", "called from", "at"), numbers("s", 3)], rows, _MOST_ROWS
+    )
+
+
+def _caller_cells(caller: Place | None) -> tuple[str, str]:
+    if caller is None:
+        return "(unknown)", ""
+    file = caller.file.rpartition("/")[2]
+    return without_arguments(caller.function), f"{file}:{caller.line}" if caller.line else file
 
 
 def _critical_path(path: CriticalPath, mpi: MpiActivity) -> Iterator[Block]:

@@ -90,11 +90,13 @@ def _sources(report: Report) -> Iterator[tuple[str, str]]:
         "MPI calls": report.mpi.functions,
         "device time": any(it.device_s.value and it.devices != {"host"} for it in offloads),
         "the machine's ceilings": report.roofline.ceilings,
-        "samples of source lines": report.samples.samples,
+        "samples of functions and lines": report.samples.samples,
     }.items():
         found["measured" if is_there else "missing"].append(what)
     if report.logs.size > 1 and report.pop.ideal_runtime_s.quality & Quality.MODELLED:
-        found["modelled"].append("serialisation and transfer, by replay on an ideal network")
+        found["modelled"].append(
+            "serialisation and transfer, by a replay in which messages take no time"
+        )
     return ((status, "; ".join(texts)) for status, texts in found.items() if texts)
 
 

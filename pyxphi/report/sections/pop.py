@@ -93,7 +93,9 @@ def _details(report: Report) -> Iterator[Block]:
         return
     yield _table("pop", mpi_tree(pop), reasons_in="")
     runtimes = (with_unit(it, "s") for it in (Value(pop.runtime_s), pop.ideal_runtime_s))
-    yield Text("From the {}. Runtime {}; on an ideal network {}.".format(pop.source, *runtimes))
+    yield Text(
+        "From the {}. Runtime {}; if messages took no time, {}.".format(pop.source, *runtimes)
+    )
     if by_node := pop.node_load_balance:
         between, within = (
             percent(it.value) for it in (by_node.between_nodes, by_node.within_nodes)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pyxphi.report.blocks import Block, Text
 from pyxphi.report.section import Report, Section
 from pyxphi.report.tables import Column, Entry, Label, Table, counts, numbers, percents
-from pyxphi.report.wording import NO_REGIONS, region_label, significant
+from pyxphi.report.wording import region_label, significant
 
 _COLUMNS = [
     *(Column("region"), Column("kind", is_optional=True), percents("self %")),
@@ -22,7 +22,7 @@ _COLUMNS = [
 
 def _details(report: Report) -> Iterator[Block]:
     if not report.regions:
-        yield Text(NO_REGIONS, "absent")
+        yield Text(report.without_regions, "absent")
         return
     all_self_s, cumulative_s = sum(it.self_s for it in report.regions.values()), 0.0
     rows: list[list[Entry]] = []

@@ -22,13 +22,13 @@ _ROWS_IN_SUMMARY, _MOST_ROWS = range(5, 17), 60
 def _summary(report: Report) -> Iterator[Block]:
     if report.regions:
         yield Elastic(functools.partial(_Tree(report).blocks, is_brief=True), _ROWS_IN_SUMMARY)
-    else:
+    elif not report.has_samples_alone:
         yield Text(f"No regions. {NO_REGIONS}")
 
 
 def _details(report: Report) -> Iterator[Block]:
     if not report.regions:
-        yield Text(NO_REGIONS, "absent")
+        yield Text(report.without_regions, "absent")
         return
     yield from _Tree(report).blocks(_MOST_ROWS, is_brief=False)
     yield Picture("time_by_rank", lambda: time_by_rank(report))

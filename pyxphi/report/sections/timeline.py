@@ -13,7 +13,8 @@ from pyxphi.report.wording import duration_text, explanation
 
 def _details(report: Report) -> Iterator[Block]:
     def chart() -> Chart:
-        caption = "A lane shows the innermost region, and its strip MPI calls or copies."
+        what = "the sampled function" if report.has_samples_alone else "the innermost region"
+        caption = f"A lane shows {what}, and its strip MPI calls or copies."
         return Chart(timeline_figure(build_timeline(report, FIGURE_LIMITS)), caption)
 
     def canvas() -> Canvas:
@@ -26,6 +27,8 @@ def _details(report: Report) -> Iterator[Block]:
 
 def _notes(timeline: Timeline, report: Report) -> Iterator[str]:
     window = report.run.window
+    if report.has_samples_alone:
+        yield "Lanes show sampled functions, so a short call may be missing, or look longer."
     if selection := timeline.selection:
         kept = sum(len(lane.slices) for lane in timeline.lanes)
         stretches = [f"{a / 1e9:.6f} to {b / 1e9:.6f} s" for a, b in selection.stretches_ns]

@@ -13,6 +13,7 @@ from pyxphi.log.reader import Rows
 from pyxphi.log.tables.mpi import MPI_CALLS
 from pyxphi.log.tables.offload import DEVICE_WORK
 from pyxphi.log.tables.regions import EVENTS
+from pyxphi.log.tables.samples import HITS
 from pyxphi.report.charts.legend import Group
 from pyxphi.report.section import Report
 from pyxphi.report.slices import Label, SliceReader
@@ -85,11 +86,18 @@ def build_timeline(report: Report, limits: Limits) -> Timeline:
     logs, span_ns = report.logs, span_of(report.run.window, report.span_s)
     legend, reader, histogram = report.legend, SliceReader(), Histogram(span_ns)
     most_threads = min(max(_MOST_THREAD_LANES // len(logs.ranks), 1), _MOST_THREAD_LANES_PER_RANK)
-    sources = [RankLanes(rank, reader, most_threads) for rank in logs.ranks]
+    sources = [
+        RankLanes(rank, reader, most_threads, report.has_samples_alone) for rank in logs.ranks
+    ]
     lane_count = sum(len(source.names) for source in sources)
     bins = min(max(limits.bins_in_all // lane_count, _FEWEST_BINS), limits.bins)
     percents = {}
-    tables = (EVENTS.name, MPI_CALLS.name, DEVICE_WORK.name)
+    tables = (
+        EVENTS.name,
+        MPI_CALLS.name,
+        DEVICE_WORK.name,
+        *[HITS.name] * report.has_samples_alone,
+    )
     if sum(rank.log.length(table) for rank in logs.ranks for table in tables) > limits.slices:
         for source in sources:
             shares = Shares(legend, len(source.names), span_ns, bins)

@@ -1,6 +1,7 @@
 """Where the timeline draws each slice: its lane, its level in that lane and its colour."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from pyxphi.analysis.logs import AlignedRank
 from pyxphi.log.reader import Rows
 from pyxphi.report.charts.legend import Legend
 from pyxphi.report.slices import Label, SliceReader, mapped
+from pyxphi.report.timeline.sampled import sampled_slices, sampled_threads
 
 STRIP = -1  # the level of MPI calls and of copies
 NO_GROUP = -1
@@ -43,9 +45,13 @@ class LaneName(NamedTuple):
 class RankLanes:
     """One rank's lanes. Threads past `most_threads` share a lane, as do the queues of a device."""
 
-    def __init__(self, rank: AlignedRank, reader: SliceReader, most_threads: int) -> None:
+    def __init__(
+        self, rank: AlignedRank, reader: SliceReader, most_threads: int, from_samples: bool
+    ) -> None:
         self.rank, self._reader = rank, reader
-        others = [thread.name for thread in rank.log.threads[1:]]
+        self._sampled = sampled_threads(rank) if from_samples else []
+        others = [f"thread {thread_id}" for thread_id in self._sampled[1:]]
+        others = others or [thread.name for thread in rank.log.threads[1:]]
         if len(others) > most_threads:
             others[most_threads - 1 :] = [f"{len(others) - most_threads + 1:,} other threads"]
         self.names = [LaneName("rank", f"rank {rank.number}", f"rank {rank.number}")]
@@ -65,7 +71,8 @@ class RankLanes:
 
     def batches(self, span_ns: tuple[int, int]) -> Iterator[Rows]:
         """The slices that touch the span, whole, in no set order. `lane` indexes `names`."""
-        for batch in self._reader.batches(self.rank):
+        sampled = sampled_slices(self.rank, self._sampled, self._reader) if self._sampled else ()
+        for batch in chain(sampled, self._reader.batches(self.rank)):
             slices = np.empty(len(batch.lane), SLICE_FIELDS)
             slices["start_ns"], slices["end_ns"] = batch.start_ns, batch.end_ns
             slices["label"] = batch.label

@@ -150,6 +150,12 @@ def test_a_trace_too_large_for_memory_gives_the_same_figures(tmp_path, monkeypat
     assert (analysed("pop", tmp_path), analysed("mpi", tmp_path)) == expected
 
 
+def test_an_exchange_with_a_late_partner_waits_for_a_late_sender(tmp_path):
+    programs = [[exchange(1, 3, 1, LARGE)], [exchange(3, 3, 0, LARGE)]]
+    waits = analysed("mpi", write_programs(tmp_path, programs, 3))["waits"]
+    assert (waits["late_sender_s"], waits["late_receiver_s"]) == ([2], [0])
+
+
 def test_the_critical_path_follows_a_chain(tmp_path):
     activity = analysed("mpi", write_chain(tmp_path))
     assert activity["critical_path"]["regions_s"] == {f"stage {rank}": 1 for rank in range(4)}
@@ -241,6 +247,7 @@ def simulate(steps, has_network):
 @given(STEPS)
 def test_the_replay_equals_the_same_program_on_a_free_network(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("run")
+    steps = [("barrier", (0, 1, 2), 0), *steps]  # Ranks that never talk have no replay.
     programs, ends_s = simulate(steps, has_network=True)
     assert ideal_s(folder, programs, ends_s) == pytest.approx(
         max(simulate(steps, has_network=False)[1])

@@ -61,10 +61,10 @@ def test_a_chain_is_serialisation(tmp_path):
     assert text.endswith("longest for rank 2, most of all in pass")
 
 
-def test_starting_mpi_is_not_blamed_on_the_network(tmp_path):
+def test_starting_mpi_is_not_blamed_on_the_messages(tmp_path):
     programs = [[startup(1), exchange(7, 10, peer)] for peer in (1, 0)]
     write_programs(tmp_path, programs, 10, regions=[("halo", 7, 10)])
-    assert "an ideal network would save 3 s, most of all in halo" in texts(tmp_path)[0]
+    assert "within a node takes 3 s, most of all in halo" in texts(tmp_path)[0]
 
 
 def test_at_most_five_with_the_largest_first(tmp_path):

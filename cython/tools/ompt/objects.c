@@ -1,0 +1,2 @@
+/* The PMPI layer's view of the loader. Two libraries cannot build from one source side by side. */
+#include "tools/pmpi/objects.c"

@@ -1,0 +1,1 @@
+"""The largest losses of a run, each put down to its cause."""

@@ -1,0 +1,104 @@
+"""Where each rank stood in a run that was killed, or that is still running."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pyxphi.analysis.arrays import NS_PER_S
+from pyxphi.analysis.findings.loss import Evidence, Loss, called_from
+from pyxphi.analysis.mpi.trace import function_names, why_untraced
+from pyxphi.analysis.notes import Code, Note, note
+from pyxphi.analysis.samples.stacks import IN_MPI, Place, Stacks
+from pyxphi.analysis.window import RankInWindow
+from pyxphi.log.contents import BATCH_ROWS
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_OPEN_CALLS, OWN_FUNCTION, Action
+from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS
+from pyxphi.log.tables.samples import HITS
+
+_MOST_PLACES = 4
+_LAST_ROWS = 1024
+
+
+class _Standstill(NamedTuple):
+    call: str | None  # None outside MPI
+    region: str | None
+    site: Place | None
+    time_s: float
+
+
+def hang_losses(evidence: Evidence) -> Iterator[Loss]:
+    run = evidence.run
+    if all(rank.is_complete for rank in run.ranks) or any(
+        why_untraced(it) is not None for it in run.ranks
+    ):
+        return
+    by_place = defaultdict(list)
+    for rank, found in zip(run.ranks, run.logs.map(_standstill, run.ranks), strict=True):
+        if found:
+            by_place[found[:3]].append((rank.number, found.time_s))
+    time_s = sum(time_s for ranks in by_place.values() for _, time_s in ranks) / len(run.ranks)
+    # The rarest places come first, since a few ranks that went astray are the usual cause.
+    places = sorted(by_place.items(), key=lambda it: (len(it[1]), it[1][0][0]))
+    clauses: Note | None = None
+    if len(places) > _MOST_PLACES:
+        clauses = note(Code.MORE_PLACES, count=len(places) - _MOST_PLACES)
+    for (call, region, site), ranks in reversed(places[:_MOST_PLACES]):
+        clauses = note(
+            Code.STANDS_IN if call else Code.STANDS_OUTSIDE,
+            ranks=[number for number, _ in ranks],
+            function=call,
+            time_s=min(time_s for _, time_s in ranks),
+            site=called_from(site),
+            region=note(Code.WITHIN_REGION, region=region) if region else None,
+            more=clauses and note(Code.AND_ALSO, clause=clauses),
+        )
+    if time_s:
+        yield Loss(time_s, "timeline", note(Code.HANG, places=clauses))
+
+
+def _standstill(rank: RankInWindow) -> _Standstill | None:
+    """Returns None for a rank that has ended by itself."""
+    if rank.is_complete:
+        return None
+    events = rank.read(EVENTS.name, -_LAST_ROWS)
+    is_open = (events["flags"] & EVENT_OPEN > 0) & (events["thread"] == 0)
+    paths = events["path"][is_open]
+    region = (
+        rank.log.paths.name[paths[rank.log.paths.depth[paths].argmax()]] if len(paths) else None
+    )
+    if (call := _unfinished_call(rank)) is None:
+        return _Standstill(None, region, None, 0.0)
+    name, start_ns = call
+    time_s = int(rank.scope.overlap_ns(min(start_ns, rank.end_ns), rank.end_ns)) / NS_PER_S
+    name = "MPI_Finalize" if name == OWN_FUNCTION else name
+    return _Standstill(name, region, _site_since(rank, start_ns), time_s)
+
+
+def _unfinished_call(rank: RankInWindow) -> tuple[str, int] | None:
+    """Returns the first thread's last call and its start, unless that has ended.
+
+    Polls that found nothing count as one call, if they fill most of the time up to the end.
+    """
+    names, calls = function_names(rank), rank.read(MPI_CALLS.name, -BATCH_ROWS)
+    calls = calls[calls["thread"] == 0]
+    polls = calls[np.flatnonzero(calls["action"] != Action.POLL).max(initial=-1) + 1 :]
+    polling_ns = (polls["end_ns"] - polls["start_ns"]).sum()
+    if len(polls) and 2 * polling_ns > rank.end_ns - polls["start_ns"][0]:
+        return names[polls["function"][-1]], int(polls["start_ns"][0])
+    if not rank.log.has(MPI_OPEN_CALLS.name):
+        return None
+    seen = rank.read(MPI_OPEN_CALLS.name, -_LAST_ROWS)
+    seen = seen[(seen["thread"] == 0) & (seen["start_ns"] >= calls["end_ns"].max(initial=-(2**62)))]
+    return (names[seen["function"][-1]], int(seen["start_ns"][-1])) if len(seen) else None
+
+
+def _site_since(rank: RankInWindow, start_ns: int) -> Place | None:
+    if not rank.log.length(HITS.name):
+        return None
+    hits = rank.read(HITS.name, -_LAST_ROWS)
+    for stack, _ in Stacks(rank).weights(hits[hits["time_ns"] > start_ns]).most_common():
+        if len(stack) > 1 and stack[-1].function.file == IN_MPI:
+            return stack[-2].line or stack[-2].function
+    return None

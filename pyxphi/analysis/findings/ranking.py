@@ -1,0 +1,108 @@
+"""A run's findings, the largest loss first, and what could not be looked into."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
+from pyxphi.analysis.findings.devices import device_losses
+from pyxphi.analysis.findings.file_io import file_loss, file_time_of
+from pyxphi.analysis.findings.hangs import hang_losses
+from pyxphi.analysis.findings.loss import SMALLEST_LOSS, Evidence
+from pyxphi.analysis.findings.ranks import rank_losses
+from pyxphi.analysis.findings.starvation import starvation_loss, starvation_of
+from pyxphi.analysis.findings.threads import thread_losses
+from pyxphi.analysis.notes import Code, Note, note
+from pyxphi.analysis.pop.efficiencies import other_communication
+from pyxphi.analysis.resources.summary import NOT_RECORDED
+
+MOST_FINDINGS = 5
+
+# A finding that is worded in several ways has one code for all of them.
+_CODES = {
+    Code.STARVED_BY_AFFINITY: Code.CPU_STARVED,
+    Code.STARVED_BY_OWN_THREADS: Code.CPU_STARVED,
+    Code.STARVED_BY_OTHERS: Code.CPU_STARVED,
+    Code.STARVED_BY_HYPERVISOR: Code.CPU_STARVED,
+    Code.TRANSFER_WITHIN_NODE: Code.TRANSFER,
+    Code.EARLY_FINALIZE: Code.SERIALISATION,
+    Code.WINDOW_LOCK: Code.SERIALISATION,
+    Code.ONE_SIDED: Code.COMMUNICATION,
+}
+_LEAST_FED_SHARE = 0.25
+# Ranks load their libraries unevenly, which can cost this much in any program.
+SMALLEST_LOSS_S, _SMALLEST_LOSS_OF_SHORT_RUN = 0.1, 0.2
+
+
+@dataclass(frozen=True)
+class Finding:
+    loss: float  # a share of the window, on the mean rank, thread or device
+    time_s: float
+    energy_j: Figure  # of that time, at the window's mean power
+    section: str  # of the report
+    note: Note
+
+    @property
+    def code(self) -> Code:
+        return _CODES.get(self.note.code, self.note.code)
+
+
+def findings_of(evidence: Evidence, total_j: Figure) -> list[Finding]:
+    if not (runtime_s := evidence.run.window.length_s):
+        return []
+    starvation, files = starvation_of(evidence), file_time_of(evidence)
+    of_ranks = rank_losses(evidence, starvation, files)
+    # The part of the reading and writing in which the ranks lacked a CPU counts as that.
+    file_s = of_ranks.file_s * (1 - float(starvation.lost_s.mean()) / runtime_s)
+    losses = [
+        *hang_losses(evidence),
+        *of_ranks.losses,
+        *thread_losses(evidence, starvation, float(files.total_s.mean())),
+        *device_losses(evidence),
+        *([file_loss(evidence, files, file_s)] if file_s else ()),
+    ]
+    # Starvation lengthens the run, and must not make the program's own losses look small.
+    fed_s = max(runtime_s - of_ranks.starved_s, _LEAST_FED_SHARE * runtime_s)
+    losses = [each for each in losses if _is_notable(each.time_s, fed_s)]
+    is_starved = starvation.lost_s.max() >= SMALLEST_LOSS * runtime_s
+    if is_starved and _is_notable(of_ranks.starved_s, runtime_s):
+        losses.append(starvation_loss(evidence, starvation, of_ranks.starved_s))
+    losses.sort(key=lambda each: -each.time_s)
+    return [
+        Finding(share, it.time_s, total_j * Value(share, Quality.ESTIMATED), it.section, it.note)
+        for it in losses[:MOST_FINDINGS]
+        for share in [it.time_s / runtime_s]
+    ]
+
+
+def _is_notable(lost_s: float, of_s: float) -> bool:
+    least_s = min(SMALLEST_LOSS_S, _SMALLEST_LOSS_OF_SHORT_RUN * of_s)
+    return lost_s >= max(SMALLEST_LOSS * of_s, least_s)
+
+
+def unchecked_causes(evidence: Evidence) -> Iterator[Note]:
+    """Yields each kind of loss that the run may have, and that its log cannot show."""
+    run, pop, uses = evidence.run, evidence.pop, evidence.uses.values()
+
+    def because(code: Code, why: Unavailable) -> Note:
+        return note(code, why="; ".join(filter(None, (why.reason, why.remedy))))
+
+    is_imported = run.ranks[0].is_imported
+    if len(uses) < len(run.ranks) and not is_imported:
+        yield because(Code.UNCHECKED_RESOURCES, NOT_RECORDED)
+    elif any(use.queued_ns is None for use in uses):
+        yield note(Code.UNCHECKED_RESOURCES, why="this kernel does not count waiting for a CPU")
+    if run.logs.size > 1 and isinstance(pop.parallel_efficiency, Unavailable):
+        yield because(Code.UNCHECKED_RANKS, pop.parallel_efficiency)
+    elif (
+        pop.source == "MPI trace"
+        and run.logs.size > 1
+        and (libraries := other_communication(run.logs))
+    ):
+        yield note(Code.OTHER_COMMUNICATION, libraries=libraries)
+    if isinstance(pop.hybrid, Unavailable):
+        yield because(Code.UNCHECKED_THREADS, pop.hybrid)
+    elif not pop.hybrid and any(use.busy_threads > 1 for use in uses):
+        why = "they work outside traced OpenMP regions; see parallel_region in docs/pop.md"
+        yield note(Code.UNCHECKED_THREADS, why=why)
+    if isinstance(pop.devices, Unavailable):
+        yield because(Code.UNCHECKED_DEVICES, pop.devices)
