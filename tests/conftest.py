@@ -17,22 +17,31 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--only-marked-mpi", action="store_true", help="for runs under mpirun")
+    parser.addoption("--marked-alone", choices=("only", "never"), help="for scripts/test")
 
 
 def pytest_ignore_collect(collection_path, config):
-    """Under mpirun, importing all the other tests would take far longer than running these."""
-    if config.getoption("--only-marked-mpi") and collection_path.match("test_*.py"):
-        return "mark.mpi" not in collection_path.read_text() or None
+    """Where only one mark is wanted, importing all the other tests would take too long."""
+    only_alone = config.getoption("--marked-alone") == "only"
+    mark = "mpi" if config.getoption("--only-marked-mpi") else "alone" if only_alone else None
+    if mark and collection_path.match("test_*.py"):
+        return f"mark.{mark}" not in collection_path.read_text() or None
     return None
 
 
 def pytest_collection_modifyitems(config, items):
-    """scripts/test runs the `mpi` tests under mpirun and the rest without, so neither skips."""
-    wants_mpi = config.getoption("--only-marked-mpi")
+    """scripts/test runs the tests of each of two marks in a pass of their own, so none skips."""
+    wants_mpi, wanted = config.getoption("--only-marked-mpi"), {}
     if wants_mpi or not config.getoption("--with-mpi"):
-        is_wanted = {item: bool(item.get_closest_marker("mpi")) == wants_mpi for item in items}
-        config.hook.pytest_deselected(items=[item for item in items if not is_wanted[item]])
-        items[:] = [item for item in items if is_wanted[item]]
+        wanted["mpi"] = wants_mpi
+    if alone := config.getoption("--marked-alone"):
+        wanted["alone"] = alone == "only"
+    is_wanted = {
+        item: all(bool(item.get_closest_marker(mark)) == wanted[mark] for mark in wanted)
+        for item in items
+    }
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted[item]])
+    items[:] = [item for item in items if is_wanted[item]]
 
 
 @pytest.fixture(autouse=True)

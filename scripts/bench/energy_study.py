@@ -1,7 +1,8 @@
 """The seeded study of docs/energy.md: do the 95 % intervals of the joules per phase hold?
 
 It takes about 20 s of one core per seed. Exits with 1 if under 93 % of the resolved figures
-have the truth within their interval.
+have the truth within their interval. With --sampled it is the study of docs/sampling.md, whose
+loops have samples and no regions.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from tests.support.energy_study import PROGRAMS, study_case
+from tests.support import energy_study, sampled_study
 
 LEAST_COVERAGE = 0.93
 
@@ -22,25 +23,30 @@ LEAST_COVERAGE = 0.93
 def row(label, outcomes):
     """A line of the table, and whether its coverage is enough."""
     resolved = [each for each in outcomes if each.error is not None]
-    coverage = np.mean([each.is_covered for each in resolved]) if resolved else np.nan
+    if not resolved:
+        return f"| {label} | {len(outcomes)} | 0 % | | | |", True
+    coverage = np.mean([each.is_covered for each in resolved])
     cells = [str(len(outcomes)), f"{len(resolved) / len(outcomes):.0%}", f"{coverage:.1%}"]
     for errors in ([e.error for e in resolved], [e.error_of_means for e in resolved]):
-        median, worst = np.nanquantile(np.abs(errors or [np.nan]), [0.5, 0.95])
+        median, worst = np.nanquantile(np.abs(errors), [0.5, 0.95])
         cells.append(f"{median:.1%}, {worst:.0%}")
     return f"| {label} | {' | '.join(cells).replace('%', ' %')} |", coverage >= LEAST_COVERAGE
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sampled", action="store_true", help="joules by function")
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--seconds", type=float, default=30.0, help="how long each loop runs")
+    parser.add_argument("--seconds", type=float, help="how long each loop runs")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     outcomes = []
-    for seed, program in itertools.product(seeds, PROGRAMS):
+    study = sampled_study if arguments.sampled else energy_study
+    length = {"seconds": arguments.seconds} if arguments.seconds else {}
+    for seed, program in itertools.product(seeds, study.PROGRAMS):
         with tempfile.TemporaryDirectory() as folder:
-            outcomes += study_case(folder, program, seed, seconds=arguments.seconds)
+            outcomes += study.study_case(Path(folder), program, seed, **length)
 
     for key in ("sensor", "program"):
         print(f"\n| {key} | figures | resolved | covered | error | error of means |")
