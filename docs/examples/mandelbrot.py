@@ -7,7 +7,7 @@ from mpi4py import MPI
 
 import pyxphi
 
-ROWS, COLUMNS, ITERATIONS = 100, 4000, 100
+ROWS, COLUMNS, ITERATIONS = 100, 4000, 1000
 HEIGHT, LEFT, RIGHT = 1.2, -2.0, 0.5  # the upper half; the lower one is its mirror image
 
 

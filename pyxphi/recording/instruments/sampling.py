@@ -68,7 +68,7 @@ class Sampling:
         if missed_threads:
             self._note_problem(f"{missed_threads} threads went unsampled; raise ulimit -n")
         if lost_the_signal:
-            self._note_problem("sampling ended early, when the program took over SIGURG")
+            self._note_problem("a process took over SIGURG, and was not sampled from then on")
 
     def _own_cpu_ns(self) -> int:
         is_sampled = self._context.role == "program"

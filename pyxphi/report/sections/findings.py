@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from pyxphi.analysis.findings.loss import SMALLEST_LOSS
 from pyxphi.analysis.findings.ranking import SMALLEST_LOSS_S, Finding
-from pyxphi.analysis.samples.of_run import self_weights
 from pyxphi.report.blocks import Block, Heading, Ranked, Ranking, Text, notes
 from pyxphi.report.section import Report, Section
 from pyxphi.report.sentences import remedy_for, sentences, worded
-from pyxphi.report.wording import shortened, significant, with_unit
+from pyxphi.report.wording import percent, shortened, significant, with_unit
 
 _TITLE = "Findings, largest loss first"
 _MOST_IN_SUMMARY = 3
@@ -50,18 +49,16 @@ def _ranked(finding: Finding, has_remedy: bool) -> Ranked:
 
 def _costliest(report: Report) -> Iterator[Block]:
     """Says where the time goes, which is where to look when none of it is lost."""
-    paths, all_s = (
-        report.sampled_stacks.paths,
-        report.overview.window_s * report.overview.ranks_read,
-    )
-    if report.regions and all_s:
+    if report.regions:
         name, region = next(iter(report.regions.items()))
-        share = f"{100 * region.self_s / all_s:.0f} % of the time"
-        yield Text(f"The costliest region is {shortened(name)}, with {share} as its own.")
-    elif paths.total():
-        ((name, weight),) = self_weights(paths).most_common(1)
-        share = f"{100 * weight / paths.total():.0f} % of the samples"
-        yield Text(f"The costliest function is {shortened(name)}, with {share}.")
+        self_s = significant(region.self_s / report.overview.ranks_read, 3)
+        yield Text(
+            f"The costliest region is {shortened(name)}, with {self_s} s of its own per rank."
+        )
+    elif report.samples.functions:
+        hottest = report.samples.functions[0]
+        place = f"{shortened(hottest.place.function)} in {hottest.place.file.rpartition('/')[2]}"
+        yield Text(f"The costliest function is {place}, with {percent(hottest.self_share)} %.")
 
 
 SECTION = Section("findings", _TITLE, _details, _summary)

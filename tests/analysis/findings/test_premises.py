@@ -114,7 +114,7 @@ def test_without_a_loss_the_costliest_region_is_named(tmp_path, capsys):
     write_rank(tmp_path, regions=[("setup", 0, 2), ("solve", 2, 10)], **got(node_busy_s=10))
     text = printed_findings(tmp_path, capsys)
     assert "No loss to waiting, files or a lack of CPU reaches 5 % and 0.1 s." in text
-    assert "The costliest region is solve, with 80 % of the time" in text
+    assert "The costliest region is solve, with 8.00 s of its own" in text
 
 
 def test_a_log_without_resources_does_not_say_that_all_is_well(tmp_path, capsys):
