@@ -106,6 +106,7 @@ class Code(StrEnum):
     UNCHECKED_RANKS = auto()
     UNCHECKED_THREADS = auto()
     UNCHECKED_DEVICES = auto()
+    UNCHECKED_SLEEP = auto()
 
 
 Datum: TypeAlias = "float | str | list[str] | list[int] | Note | None"

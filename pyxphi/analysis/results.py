@@ -14,7 +14,8 @@ from pyxphi.analysis.energy.summary import Energy
 from pyxphi.analysis.energy.totals import Totals, energy_totals
 from pyxphi.analysis.figure import Figure, Unavailable
 from pyxphi.analysis.findings.loss import Evidence
-from pyxphi.analysis.findings.ranking import Finding, findings_of, unchecked_causes
+from pyxphi.analysis.findings.ranking import Finding, findings_of
+from pyxphi.analysis.findings.unchecked import unchecked_causes
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.mpi.activity import MpiActivity, mpi_activity
 from pyxphi.analysis.mpi.breakdown import Breakdown, breakdown_of

@@ -142,6 +142,8 @@ _WORDS = {
     Code.UNCHECKED_RANKS: "Not analysed: how the ranks wait for each other, since {why}.",
     Code.UNCHECKED_THREADS: "Not analysed: how the threads wait for each other, since {why}.",
     Code.UNCHECKED_DEVICES: "Not analysed: how busy the devices are, since {why}.",
+    Code.UNCHECKED_SLEEP: "Not analysed: why {ranks:ranks} slept outside MPI for {share:percent} "
+    "of the time or more. Timers, locks, pipes and sockets are not traced.",
 }
 
 # What to try, for each wording of a finding.
@@ -172,7 +174,8 @@ _REMEDIES = {
     Code.IDLE_THREADS: "Parallelise more of the work, or use fewer threads.",
     Code.SERIAL_CODE: "Parallelise the code between the regions, or use fewer threads and more "
     "ranks.",
-    Code.THREAD_IMBALANCE: "Try schedule(dynamic), and merge regions that are very short.",
+    Code.THREAD_IMBALANCE: "Try schedule(dynamic), do less in single sections, and merge regions "
+    "that are very short.",
     Code.LOCK_CONTENTION: "Use a reduction or atomic updates, or do less while holding the lock.",
     Code.IDLE_DEVICE: "Offload more of the work, or launch the next kernel before the last ends.",
     Code.EXPOSED_COPIES: "Keep the data on the device, or copy on a stream of its own.",

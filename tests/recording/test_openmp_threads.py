@@ -129,6 +129,28 @@ def test_every_construct_computes_what_it_does_unrecorded(tmp_path, build):
     assert recorded.summary()["pop"]["hybrid"]["threads"] == 3
 
 
+@pytest.mark.alone
+@pytest.mark.repeats_on_stall(limit_ms=5)
+def test_waiting_for_a_lock_of_libgomp_is_said_not_to_be_analysed(tmp_path):
+    source = f"""{WORK_IN_C}
+        #include <omp.h>
+        int main(void) {{
+            omp_lock_t lock;
+            omp_init_lock(&lock);
+            #pragma omp parallel for num_threads(2) schedule(static)
+            for (int i = 0; i < 2000; i++) {{
+                omp_set_lock(&lock), work(0.0004), omp_unset_lock(&lock);
+                work(0.00001);
+            }}
+        }}
+    """
+    program = compile_c(tmp_path, source, "-fopenmp")
+    (remark,) = record(tmp_path, program, env={"OMP_WAIT_POLICY": "active"})[1].summary()[
+        "unchecked"
+    ]
+    assert "omp_set_lock" in remark
+
+
 def test_without_openmp_tracing_busy_threads_are_said_not_to_be_analysed(tmp_path):
     source = f'{WORK_IN_C}\nint main(void) {{ _Pragma("omp parallel num_threads(2)") work(1); }}'
     _, recorded = record(tmp_path, "--no-openmp-tracing", compile_c(tmp_path, source, "-fopenmp"))

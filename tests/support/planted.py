@@ -187,6 +187,13 @@ PROGRAMS = {
     "clang-uneven-threads": Planted("thread_imbalance", "clang", 1, _UNEVEN_THREADS),
     "c-critical-section": Planted("lock_contention", "c", 1, _CRITICAL_SECTION),
     "clang-critical-section": Planted("lock_contention", "clang", 1, _CRITICAL_SECTION),
+    "c-brief-critical-sections": Planted("lock_contention", "c", 1, """
+        #pragma omp parallel num_threads(2)
+        for (double end = cpu_s() + 1; cpu_s() < end;)
+            for (int i = 0; i < 1000; i++) {
+                #pragma omp critical
+                for (volatile int step = 0; step < 200; step++) continue;
+            }"""),
     "c-serial-code": Planted("serial_code", "c", 1, """
         for (int step = 0; step < 30; step++) {
             work(0.025);

@@ -10,7 +10,7 @@ from pyxphi.analysis.arrays import NS_PER_S, Floats
 from pyxphi.analysis.findings.loss import Evidence, Loss, mostly_in
 from pyxphi.analysis.mpi.breakdown import RankTime
 from pyxphi.analysis.notes import Code, note
-from pyxphi.analysis.samples.stacks import NO_SYMBOL, CallPath, is_in_mpi
+from pyxphi.analysis.samples.stacks import NO_SYMBOL, CallPath, is_in_mpi, leading_function
 from pyxphi.analysis.window import RankInWindow
 from pyxphi.log.tables.regions import KINDS
 
@@ -42,25 +42,21 @@ def file_time_of(evidence: Evidence) -> FileTime:
 
 
 def _of_rank(evidence: Evidence, rank: RankInWindow, time: RankTime) -> tuple[float, float]:
-    """The sources overlap, so the one that has seen most counts."""
+    """Returns the time in MPI, and outside it the larger of the declared and the estimated."""
     in_mpi_ns = sum(sums[1] for name, sums in time.by_function.items() if name.startswith(_MPI_IO))
     is_declared = rank.log.paths.kind == KINDS.index("io")
     declared_ns = int((time.path_ns - time.path_mpi_ns)[is_declared].sum())
     estimated_ns = 0.0
     if use := evidence.uses.get(rank.number):
-        paths = (
-            evidence.samples.paths_by_rank.get(rank.number) if evidence.samples.is_time else None
-        )
-        sampled_ns: float = sum(
-            ns for path, ns in (paths or {}).items() if _io_depth(path) is not None
-        )
-        sampled_ns *= use.main_cpu_ns / max(use.cpu_ns, use.main_cpu_ns, 1)
-        copy_ns = use.file_copy_ns * _share_for_files(
-            evidence, time, use.read_bytes, use.written_bytes
-        )
         # The time on a CPU is stretched by any waiting for one.
         stretch = 1 + use.main_queued_ns / max(use.main_cpu_ns, 1)
-        estimated_ns = max(sampled_ns * stretch, copy_ns * stretch - in_mpi_ns)
+        if evidence.samples.is_time and (paths := evidence.samples.paths_by_rank.get(rank.number)):
+            sampled_ns = sum(ns for path, ns in paths.items() if _io_depth(path) is not None)
+            of_main = use.main_cpu_ns / max(use.cpu_ns, use.main_cpu_ns, 1)
+            estimated_ns = sampled_ns * of_main * stretch
+        else:
+            share = _share_for_files(evidence, time, use.read_bytes, use.written_bytes)
+            estimated_ns = max(use.file_copy_ns * share * stretch - in_mpi_ns, 0)
         estimated_ns += max(use.file_wait_ns - in_mpi_ns, 0)
         estimated_ns *= estimated_ns >= _SMALLEST_ESTIMATE_S * NS_PER_S
     outside_ns = min(max(declared_ns, estimated_ns), time.useful_ns.value or rank.scope.length_ns)
@@ -95,7 +91,7 @@ def file_loss(evidence: Evidence, file_time: FileTime, time_s: float) -> Loss:
     callers: Counter[str] = Counter()
     for path, weight in evidence.samples.paths.items():
         if depth := _io_depth(path):
-            callers[path[depth - 1].function] += weight
+            callers[leading_function(path[:depth])] += weight
     place = mostly_in(declared_s)
     if not place and file_time.in_mpi_s.sum() > total_s.sum() / 2:
         place = note(Code.MOSTLY_IN, region=calls[0])

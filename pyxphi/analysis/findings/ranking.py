@@ -1,9 +1,8 @@
-"""A run's findings, the largest loss first, and what could not be looked into."""
+"""A run's findings, the largest loss first."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
+from pyxphi.analysis.figure import Figure, Quality, Value
 from pyxphi.analysis.findings.devices import device_losses
 from pyxphi.analysis.findings.file_io import file_loss, file_time_of
 from pyxphi.analysis.findings.hangs import hang_losses
@@ -11,9 +10,7 @@ from pyxphi.analysis.findings.loss import SMALLEST_LOSS, Evidence
 from pyxphi.analysis.findings.ranks import rank_losses
 from pyxphi.analysis.findings.starvation import starvation_loss, starvation_of
 from pyxphi.analysis.findings.threads import thread_losses
-from pyxphi.analysis.notes import Code, Note, note
-from pyxphi.analysis.pop.efficiencies import other_communication
-from pyxphi.analysis.resources.summary import NOT_RECORDED
+from pyxphi.analysis.notes import Code, Note
 
 MOST_FINDINGS = 5
 
@@ -30,7 +27,8 @@ _CODES = {
 }
 _LEAST_FED_SHARE = 0.25
 # Ranks load their libraries unevenly, which can cost this much in any program.
-SMALLEST_LOSS_S, _SMALLEST_LOSS_OF_SHORT_RUN = 0.1, 0.2
+_SMALLEST_LOSS_S, _SMALLEST_LOSS_OF_SHORT_RUN = 0.1, 0.2
+_START_S, _START_SHARE = 0.3, 0.4  # OpenBLAS's threads spin as numpy loads, at up to this cost
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,10 @@ def findings_of(evidence: Evidence, total_j: Figure) -> list[Finding]:
     losses = [each for each in losses if _is_notable(each.time_s, fed_s)]
     is_starved = starvation.lost_s.max() >= SMALLEST_LOSS * runtime_s
     if is_starved and _is_notable(of_ranks.starved_s, runtime_s):
-        losses.append(starvation_loss(evidence, starvation, of_ranks.starved_s))
+        loss = starvation_loss(evidence, starvation, of_ranks.starved_s)
+        may_be_start = loss.note.code in (Code.CPU_STARVED, Code.STARVED_BY_OWN_THREADS)
+        if not may_be_start or loss.time_s >= min(_START_S, _START_SHARE * runtime_s):
+            losses.append(loss)
     losses.sort(key=lambda each: -each.time_s)
     return [
         Finding(share, it.time_s, total_j * Value(share, Quality.ESTIMATED), it.section, it.note)
@@ -75,34 +76,5 @@ def findings_of(evidence: Evidence, total_j: Figure) -> list[Finding]:
 
 
 def _is_notable(lost_s: float, of_s: float) -> bool:
-    least_s = min(SMALLEST_LOSS_S, _SMALLEST_LOSS_OF_SHORT_RUN * of_s)
+    least_s = min(_SMALLEST_LOSS_S, _SMALLEST_LOSS_OF_SHORT_RUN * of_s)
     return lost_s >= max(SMALLEST_LOSS * of_s, least_s)
-
-
-def unchecked_causes(evidence: Evidence) -> Iterator[Note]:
-    """Yields each kind of loss that the run may have, and that its log cannot show."""
-    run, pop, uses = evidence.run, evidence.pop, evidence.uses.values()
-
-    def because(code: Code, why: Unavailable) -> Note:
-        return note(code, why="; ".join(filter(None, (why.reason, why.remedy))))
-
-    is_imported = run.ranks[0].is_imported
-    if len(uses) < len(run.ranks) and not is_imported:
-        yield because(Code.UNCHECKED_RESOURCES, NOT_RECORDED)
-    elif any(use.queued_ns is None for use in uses):
-        yield note(Code.UNCHECKED_RESOURCES, why="this kernel does not count waiting for a CPU")
-    if run.logs.size > 1 and isinstance(pop.parallel_efficiency, Unavailable):
-        yield because(Code.UNCHECKED_RANKS, pop.parallel_efficiency)
-    elif (
-        pop.source == "MPI trace"
-        and run.logs.size > 1
-        and (libraries := other_communication(run.logs))
-    ):
-        yield note(Code.OTHER_COMMUNICATION, libraries=libraries)
-    if isinstance(pop.hybrid, Unavailable):
-        yield because(Code.UNCHECKED_THREADS, pop.hybrid)
-    elif not pop.hybrid and any(use.busy_threads > 1 for use in uses):
-        why = "they work outside traced OpenMP regions; see parallel_region in docs/pop.md"
-        yield note(Code.UNCHECKED_THREADS, why=why)
-    if isinstance(pop.devices, Unavailable):
-        yield because(Code.UNCHECKED_DEVICES, pop.devices)

@@ -48,8 +48,8 @@ def rank_losses(evidence: Evidence, starvation: Starvation, files: FileTime) -> 
     useful_s = np.array(pop.useful_s)
     starved_s = starvation.within(useful_s)
     found = RankLosses([], float(starved_s.mean()), float(files.outside_mpi_s.mean()))
-    _add_imbalance(evidence, found, useful_s, starvation, files)
     _add_communication(evidence, found, useful_s, starvation, files)
+    _add_imbalance(evidence, found, useful_s, starvation, files)
     found.starved_s = max(found.starved_s, float(starvation.lost_s.mean()))
     found.file_s = max(found.file_s, float(files.total_s.mean()))
     return found
@@ -61,8 +61,12 @@ def _add_imbalance(
     work_s = np.maximum(useful_s - files.outside_mpi_s, 0)
     on_cpu_s = work_s - starvation.within(work_s)
     slowest = int(on_cpu_s.argmax())
-    lost_s = float(useful_s.max() - useful_s.mean())
-    by_files_s = lost_s - float(work_s.max() - work_s.mean())
+    lost_s, uneven_s = (float(each.max() - each.mean()) for each in (useful_s, work_s))
+    # One rank's files can even out another's excess of work, which then shows as waiting by turns.
+    hidden_s = min(max(uneven_s - lost_s, 0), found.file_s - float(files.outside_mpi_s.mean()))
+    found.file_s -= hidden_s
+    lost_s += hidden_s
+    by_files_s = lost_s - uneven_s
     excess_s = min(float(each[slowest] - each.mean()) for each in (work_s, on_cpu_s))
     lost_s = found.unexplained_s(lost_s, by_files_s, lost_s - max(by_files_s, 0) - excess_s)
     if lost_s <= 0:
@@ -71,9 +75,10 @@ def _add_imbalance(
     factor, place = float(work_s[slowest] / work_s.mean()), note(outside)
     if region := _excess_region(evidence, slowest):
         factor, place = region[1], note(Code.IN_REGION, region=region[0])
+    compared_s = work_s if hidden_s else useful_s
     words = note(
         Code.LOAD_IMBALANCE,
-        efficiency=evidence.pop.load_balance.value,
+        efficiency=float(compared_s.mean() / compared_s.max()),
         rank=slowest,
         factor=factor,
         place=place,
@@ -127,8 +132,9 @@ def _add_communication(
     found.losses.append(Loss(launch_s, "mpi", note(Code.STARTUP, share=setup_s / runtime_s)))
     in_calls, in_waits = _places(evidence, setup_s, setup_waiting_s)
     # Ranks may be held up by each other's delays in turn, and the longest rank has its own already.
-    starved_s, outside_s = starvation.within(useful_s), files.outside_mpi_s
-    by_files_s = min(files.total_s.sum() - outside_s.max(), 2 * files.total_s.max())
+    starved_s = starvation.within(useful_s)
+    of_longest_s = useful_s.max() - (useful_s - files.outside_mpi_s).max()
+    by_files_s = min(files.total_s.sum() - of_longest_s, 2 * files.total_s.max())
     lost_s = runtime_s - setup_s - float(useful_s.max())
 
     if not (ideal := pop.ideal_runtime_s):

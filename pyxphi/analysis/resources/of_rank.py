@@ -15,7 +15,7 @@ _BUSY_THREAD = 0.2  # the part of the time in which it wants a CPU
 _USED_MASK = 0.1  # of the time under the most used one
 _FEWEST_PROBES = 5
 # System time counts as copying for reads and writes only as far as this speed accounts for it.
-_SLOWEST_COPY_BYTES_PER_NS = 0.5
+_SLOWEST_COPY_BYTES_PER_NS = 1.0
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,10 @@ def rank_use(rank: RankInWindow) -> RankUse | None:
     leads = ~is_own & (rows["thread_id"] == rows["process_id"])
     is_main = thread == thread[np.argmax(np.where(leads, wanted_ns[thread], -1))]
     busy_ns, stolen_ns = (int(np.ptp(totals[it])) for it in ("node_busy_ns", "node_stolen_ns"))
-    asleep_ns = max(observed_ns - (cpu_ns + queued_ns) @ is_main, 0.0)
+    # All the sleep between two readings may lie within the scope.
+    awake_ns = (steps.of("cpu_ns") + steps.of("queued_ns")) @ (is_main & (part > 0))
+    touched_ns = np.diff(times_ns) @ (_parts_within(rank.scope, times_ns[:-1], times_ns[1:]) > 0)
+    asleep_ns = np.clip(touched_ns - awake_ns, 0, observed_ns)
     return RankUse(
         observed_ns=observed_ns,
         cpu_ns=max(float(all_cpu_ns - steps.of("cpu_ns") @ (part * is_own)), 0.0),

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from pyxphi.analysis.findings.loss import SMALLEST_LOSS
-from pyxphi.analysis.findings.ranking import SMALLEST_LOSS_S, Finding
+from pyxphi.analysis.findings.ranking import Finding
 from pyxphi.report.blocks import Block, Heading, Ranked, Ranking, Text, notes
 from pyxphi.report.section import Report, Section
 from pyxphi.report.sentences import remedy_for, sentences, worded
@@ -11,10 +10,7 @@ from pyxphi.report.wording import percent, shortened, significant, with_unit
 
 _TITLE = "Findings, largest loss first"
 _MOST_IN_SUMMARY = 3
-_NO_LOSS = (
-    "No loss to waiting, files or a lack of CPU reaches "
-    f"{100 * SMALLEST_LOSS:.0f} % and {SMALLEST_LOSS_S} s."
-)
+_NO_LOSS = "No loss to waiting, files or a lack of CPU stands out."
 _NOT_ANALYSED = "No findings, but not every cause of lost time could be analysed"
 
 

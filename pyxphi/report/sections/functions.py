@@ -24,6 +24,7 @@ from pyxphi.report.wording import explanation, sentence
 
 _MOST_IN_SUMMARY, _MOST_ROWS, _LONGEST_NAME = 7, 40, 44
 _ENCLOSING_SHARE = 0.9  # A caller that holds this much, as `main` does, says nothing.
+_IMPORTLIB = "<frozen importlib"  # Its dozen frames around each import would fill the table.
 _NOT_TIME = Unavailable("the samples count an event, and not time", "see the hot lines")
 
 
@@ -57,8 +58,11 @@ def _chosen(report: Report, most: int) -> list[str]:
     paths = report.sampled_stacks.paths
     own, totals, least = self_weights(paths), total_weights(paths), LISTED_SHARE * paths.total()
     by_own = [name for name, weight in own.items() if weight >= least]
+    importing = {it.function for path in paths for it in path if it.file.startswith(_IMPORTLIB)}
     by_total = [
-        name for name, it in totals.items() if least <= it < _ENCLOSING_SHARE * paths.total()
+        name
+        for name, weight in totals.items()
+        if least <= weight < _ENCLOSING_SHARE * paths.total() and name not in importing
     ]
     by_turns = chain(*zip(by_own, by_total, strict=False), by_own, by_total)
     return sorted([*dict.fromkeys(by_turns)][:most], key=lambda name: (-totals[name], -own[name]))

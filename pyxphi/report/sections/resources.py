@@ -33,7 +33,7 @@ def _details(report: Report) -> Iterator[Block]:
     yield Table("resources", _RANK_COLUMNS, rows, _MOST_ROWS)
     remarks = ["100 % is one CPU all the time. Queued is ready to run, and waiting for a CPU."]
     remarks += ["These figures are of the whole program."] * (report.region is not None)
-    yield from (*notes(remarks), Heading("Busy CPUs on each node"))
+    yield from (*notes(remarks), Heading("Busy CPUs on each node, while all its ranks ran"))
     nodes = sorted(found.nodes, key=lambda node: not node.is_shared)
     rows = [[it.node, it.cpu_count, it.own_cores, it.other_cores] for it in nodes]
     yield Table("nodes", _NODE_COLUMNS, rows, _MOST_ROWS)

@@ -95,6 +95,21 @@ def test_time_in_mpis_files_is_input_and_output(tmp_path):
     assert (finding["code"], finding["time_s"]) == ("io", 7)
 
 
+def test_one_ranks_files_and_anothers_excess_are_each_named(tmp_path):
+    """Rank 1 works 3 s longer, and then waits 3 s for rank 0's dump."""
+    programs = [[collective(4, 7), collective(10, 10)], [collective(7, 7), collective(7, 10)]]
+    each = [{"regions": [("dump", 7, 10, {"kind": "io"})]}, {}]
+    findings = analysed("findings", write_programs(tmp_path, programs, 10, each=each))
+    assert [(it["code"], it["time_s"]) for it in findings] == [("io", 3), ("load_imbalance", 1.5)]
+    assert findings[1]["text"].startswith("Load balance 79 %: rank 1")
+
+
+def test_a_rank_that_sleeps_is_not_said_to_be_well(tmp_path):
+    write_rank(tmp_path, end_s=10, **got(cpu_s=3, node_busy_s=3))
+    (remark,) = analysed("unchecked", tmp_path)
+    assert "why rank 0 slept outside MPI for 70 % of the time" in remark
+
+
 def test_a_killed_run_says_where_each_rank_stood(tmp_path):
     def stuck(function, since_s, region):
         attrs = {"/": {"complete": False}}
@@ -113,7 +128,7 @@ def test_a_killed_run_says_where_each_rank_stood(tmp_path):
 def test_without_a_loss_the_costliest_region_is_named(tmp_path, capsys):
     write_rank(tmp_path, regions=[("setup", 0, 2), ("solve", 2, 10)], **got(node_busy_s=10))
     text = printed_findings(tmp_path, capsys)
-    assert "No loss to waiting, files or a lack of CPU reaches 5 % and 0.1 s." in text
+    assert "No loss to waiting, files or a lack of CPU stands out." in text
     assert "The costliest region is solve, with 8.00 s of its own" in text
 
 
