@@ -7,8 +7,6 @@
 enum { MOST_MEMBERS = 1024 };
 /* Short regions share their rows, since some programs run a million of them in a second. */
 static const int64_t LONGEST_SPAN_NS = XPHI_MS;
-/* Reading the clock takes as long as a brief critical section, so frequent ones are sampled. */
-enum { FREQUENT_LOCK_NS = 5000, UNTIMED_FREQUENT_LOCKS = 30 };
 
 typedef struct {
     _Alignas(64) int64_t useful_ns; /* a cache line each, as all threads write at once */
@@ -34,8 +32,7 @@ static __thread struct {
     uint64_t region;
     member_time *time;
     int64_t working_since_ns; /* 0 while it waits */
-    int64_t asked_ns, timed_lock_ns;
-    int untimed_locks, locks_to_skip;
+    int64_t asked_ns;
 } own;
 
 static void write_rows(void) {
@@ -134,25 +131,14 @@ int team_set_working(int is_working) {
 }
 
 /* A try that fails is never followed by `team_has_lock`, so the thread goes on as working. */
-void team_asks_for_lock(void) {
-    own.asked_ns = 0;
-    if (own.locks_to_skip) own.locks_to_skip--;
-    else if (team_has_this_thread()) own.asked_ns = xphi_monotonic_ns();
-}
+void team_asks_for_lock(void) { own.asked_ns = team_has_this_thread() ? xphi_monotonic_ns() : 0; }
 
 void team_has_lock(void) {
-    if (!own.asked_ns || !team_has_this_thread() || !own.working_since_ns) return;
-    int64_t now_ns = xphi_monotonic_ns(), locks = 1 + own.untimed_locks;
-    if (own.timed_lock_ns < own.working_since_ns) own.timed_lock_ns = own.working_since_ns;
-    int64_t span_ns = now_ns - own.timed_lock_ns, waited_ns = locks * (now_ns - own.asked_ns);
-    if (waited_ns > span_ns) waited_ns = span_ns;
+    if (!team_has_this_thread() || !own.working_since_ns || !own.asked_ns) return;
+    int64_t waited_ns = xphi_monotonic_ns() - own.asked_ns;
     own.time->locked_ns += waited_ns;
     own.time->useful_ns -= waited_ns;
-    int is_frequent =
-        own.timed_lock_ns != own.working_since_ns && span_ns < locks * FREQUENT_LOCK_NS;
-    own.locks_to_skip = own.untimed_locks = is_frequent ? UNTIMED_FREQUENT_LOCKS : 0;
     own.asked_ns = 0;
-    own.timed_lock_ns = now_ns;
 }
 
 /* Writes the latest short regions. Python calls this too, as a recording ends. */

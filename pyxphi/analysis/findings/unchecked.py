@@ -13,9 +13,7 @@ _NOTABLE_SHARE = 0.2
 _UNTRACED_THREADS = Unavailable(
     "they work outside traced OpenMP regions", "see parallel_region in docs/pop.md"
 )
-_UNTRACED_LOCKS = Unavailable(
-    "they spin in libgomp untimed, as in omp_set_lock or in very brief critical sections"
-)
+_UNTRACED_LOCKS = Unavailable("they spin in libgomp untimed, as in omp_set_lock")
 
 
 def unchecked_causes(evidence: Evidence) -> Iterator[Note]:

@@ -31,8 +31,7 @@ WORDS = {
 def findings_of(folder, name, machine):
     with machine:
         summary = recorded(folder, PROGRAMS[name]).summary()
-    # Only a sample of very brief critical sections is timed, which can miss their longest waits.
-    assert summary["unchecked"] == [] or name == "c-brief-critical-sections"
+    assert summary["unchecked"] == []
     for finding in summary["findings"]:
         assert "network" not in finding["text"] + finding["remedy"]
         assert finding["time_s"] == pytest.approx(finding["loss"] * summary["window_s"])
