@@ -7,6 +7,7 @@
 #include "descriptors.h"
 #include "ring.h"
 #include "tables/resources.h"
+#include "threads.h"
 
 /* Probes are frequent only for a while after one has found a wait. Otherwise they are somewhat
  * more frequent than the flush thread's heartbeat, so that each of its turns has one. */
@@ -20,14 +21,6 @@ static int is_file(pid_t pid, int fd) {
            strncmp(target, "/dev/", strlen("/dev/")) != 0;
 }
 
-/* Outside a system call, only a page fault waits for a disk. A stopped process looks the same. */
-static int waits_for_page(pid_t pid) {
-    char path[32], text[64];
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
-    xphi_read_file(path, text, sizeof text);
-    return strstr(text, ") D ") != NULL;
-}
-
 static int waits_for_file(pid_t pid) {
     char path[32], text[256];
     long call;
@@ -36,8 +29,8 @@ static int waits_for_file(pid_t pid) {
     xphi_read_file(path, text, sizeof text);
     if (sscanf(text, "%ld %lx", &call, &first_argument) != 2) return 0; /* It is running. */
     switch (call) {
-    case -1:
-        return waits_for_page(pid);
+    case -1: /* Outside a system call, it waits for a page or else has been stopped. */
+        return xphi_state_of(pid) == 'D';
     case SYS_read: case SYS_readv: case SYS_pread64: case SYS_preadv:
     case SYS_write: case SYS_writev: case SYS_pwrite64: case SYS_pwritev: case SYS_sendfile:
         return is_file(pid, (int)first_argument);

@@ -1,4 +1,4 @@
-/* Samples whether a process's first thread is asleep in a system call on a file.
+/* Samples whether a process's first thread is waiting for a file, in a system call or a page fault.
  *
  * The kernel has no total of that time unless root has switched delay accounting on, and that
  * total would leave out network file systems. */

@@ -24,13 +24,17 @@ void xphi_forget_own_tid(void) { own_tid = 0; }
 
 int xphi_thread_exists(pid_t tid) { return syscall(SYS_tgkill, getpid(), tid, 0) == 0; }
 
-int xphi_is_alive(pid_t tid) {
+char xphi_state_of(pid_t tid) {
     char path[32], status[128];
-    if (kill(tid, 0) && errno == ESRCH) return 0;
     snprintf(path, sizeof path, "/proc/%d/stat", (int)tid);
     xphi_read_file(path, status, sizeof status);
     const char *name_end = strrchr(status, ')');
-    return !name_end || strncmp(name_end, ") Z", 3) != 0;
+    return name_end && name_end[1] == ' ' ? name_end[2] : 0;
+}
+
+int xphi_is_alive(pid_t tid) {
+    if (kill(tid, 0) && errno == ESRCH) return 0;
+    return xphi_state_of(tid) != 'Z';
 }
 
 /* Not readdir, which would use and close the descriptor unchecked. */

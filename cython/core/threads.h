@@ -15,6 +15,8 @@ void xphi_forget_own_tid(void);
 
 /* Whether this process has that thread. */
 int xphi_thread_exists(pid_t tid);
+/* Returns the kernel's letter for the state of any process's thread, or 0 if it is unknown. */
+char xphi_state_of(pid_t tid);
 /* Whether a thread of any process can still run. A zombie cannot. */
 int xphi_is_alive(pid_t tid);
 

@@ -51,5 +51,5 @@ def mostly_in(seconds: Mapping[str, float]) -> Note | None:
 def called_from(place: Place | None) -> Note | None:
     if place is None:
         return None
-    file = place.file.rpartition("/")[2]
-    return note(Code.CALLED_FROM, site=f"{file}:{place.line}" if place.line else place.function)
+    site = f"{place.file_name}:{place.line}" if place.line else place.function
+    return note(Code.CALLED_FROM, site=site)

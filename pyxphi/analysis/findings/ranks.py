@@ -48,6 +48,7 @@ def rank_losses(evidence: Evidence, starvation: Starvation, files: FileTime) -> 
     useful_s = np.array(pop.useful_s)
     starved_s = starvation.within(useful_s)
     found = RankLosses([], float(starved_s.mean()), float(files.outside_mpi_s.mean()))
+    # The imbalance comes last, since it may take back a part of what files explain of the waiting.
     _add_communication(evidence, found, useful_s, starvation, files)
     _add_imbalance(evidence, found, useful_s, starvation, files)
     found.starved_s = max(found.starved_s, float(starvation.lost_s.mean()))

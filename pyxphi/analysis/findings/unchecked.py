@@ -6,7 +6,6 @@ from pyxphi.analysis.arrays import NS_PER_S
 from pyxphi.analysis.figure import Unavailable
 from pyxphi.analysis.findings.loss import Evidence
 from pyxphi.analysis.notes import Code, Note, note
-from pyxphi.analysis.pop.efficiencies import other_communication
 from pyxphi.analysis.resources.summary import NOT_RECORDED
 
 _NOTABLE_SHARE = 0.2
@@ -29,12 +28,7 @@ def unchecked_causes(evidence: Evidence) -> Iterator[Note]:
         yield note(Code.UNCHECKED_RESOURCES, why="this kernel does not count waiting for a CPU")
     if run.logs.size > 1 and isinstance(pop.parallel_efficiency, Unavailable):
         yield because(Code.UNCHECKED_RANKS, pop.parallel_efficiency)
-    elif (
-        pop.source == "MPI trace"
-        and run.logs.size > 1
-        and (libraries := other_communication(run.logs))
-    ):
-        yield note(Code.OTHER_COMMUNICATION, libraries=libraries)
+    yield from (each for each in pop.notes if each.code == Code.OTHER_COMMUNICATION)
     if (why := _why_threads_are_unchecked(evidence)) is not None:
         yield because(Code.UNCHECKED_THREADS, why)
     if isinstance(pop.devices, Unavailable):

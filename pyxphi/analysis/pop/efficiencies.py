@@ -127,11 +127,11 @@ def _notes(run: RunInWindow, parts: Breakdown) -> Iterator[Note]:
         yield note(Code.ABSENT_RANKS, absent=absent, size=size)
     if any(rank.log.attrs(MPI_GROUP).get("has_fortran_bindings") for rank in run.ranks):
         yield note(Code.FORTRAN_BINDINGS)
-    if parts.why_untraced is None and size > 1 and (libraries := other_communication(run.logs)):
+    if parts.why_untraced is None and size > 1 and (libraries := _other_communication(run.logs)):
         yield note(Code.OTHER_COMMUNICATION, libraries=libraries)
 
 
-def other_communication(logs: RunLogs) -> list[str]:
+def _other_communication(logs: RunLogs) -> list[str]:
     """Returns the libraries besides MPI that the ranks talk through, by their threads' names."""
     notes = (each for rank in logs.ranks for each in rank.log.notes(THREAD_NAME_NOTES))
     names = " ".join({each["name"].lower() for each in notes})

@@ -34,6 +34,10 @@ class Place(NamedTuple):
     function: str
     line: int = 0
 
+    @property
+    def file_name(self) -> str:
+        return self.file.rpartition("/")[2]
+
 
 class Frame(NamedTuple):
     function: Place

@@ -53,7 +53,7 @@ def _costliest(report: Report) -> Iterator[Block]:
         )
     elif report.samples.functions:
         hottest = report.samples.functions[0]
-        place = f"{shortened(hottest.place.function)} in {hottest.place.file.rpartition('/')[2]}"
+        place = f"{shortened(hottest.place.function)} in {hottest.place.file_name}"
         yield Text(f"The costliest function is {place}, with {percent(hottest.self_share)} %.")
 
 

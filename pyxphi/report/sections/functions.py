@@ -111,7 +111,7 @@ def _files_by_name(report: Report) -> dict[str, str]:
     files: dict[str, Counter[str]] = {}
     for path, weight in report.sampled_stacks.paths.items():
         for place in path:
-            files.setdefault(place.function, Counter())[place.file.rpartition("/")[2]] += weight
+            files.setdefault(place.function, Counter())[place.file_name] += weight
     return {
         name: some(sorted(own, key=lambda it: (-own[it], it)), 1) for name, own in files.items()
     }

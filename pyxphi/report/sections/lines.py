@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from pyxphi.analysis.samples.shares import LISTED_SHARE, SampledProfile, Share
+from pyxphi.analysis.samples.shares import LISTED_SHARE, SampledProfile
 from pyxphi.report.blocks import Block, Folded, Heading, Listing, SourceLine, Text, notes
 from pyxphi.report.section import Report, Section
 from pyxphi.report.sentences import sentences
@@ -30,7 +30,7 @@ def _details(report: Report) -> Iterator[Block]:
     profile = report.samples
     yield from _hot_lines(profile, is_brief=False)
     rows: list[list[Entry]] = [
-        [it.place.function, _file_name(it), it.self_share, it.total_share]
+        [it.place.function, it.place.file_name, it.self_share, it.total_share]
         for it in profile.functions
         if it.total_share >= LISTED_SHARE
     ]
@@ -55,7 +55,10 @@ def _hot_lines(profile: SampledProfile, is_brief: bool) -> Iterator[Block]:
     yield sample_count(profile)
     rows: list[list[Entry]] = []
     for it in profile.lines[: _MOST_IN_SUMMARY if is_brief else _MOST_ROWS]:
-        place, source = f"{_file_name(it)}:{it.place.line}", (it.text or it.place.function).strip()
+        place, source = (
+            f"{it.place.file_name}:{it.place.line}",
+            (it.text or it.place.function).strip(),
+        )
         if it.self_share >= LISTED_SHARE and is_brief:  # each on one line of the screen
             rows.append([shortened(place, 24), shortened(source, 46), it.self_share])
         elif it.self_share >= LISTED_SHARE:
@@ -77,10 +80,6 @@ def sample_count(profile: SampledProfile) -> Text:
 
 def remarks_on(profile: SampledProfile) -> list[str]:
     return [f"Note: {caveat}." for caveat in sentences(profile.caveats)]
-
-
-def _file_name(share: Share) -> str:
-    return share.place.file.rpartition("/")[2]
 
 
 SECTION = Section("lines", "Hot lines", _details, _summary)

@@ -69,7 +69,7 @@ def _call_sites(sites: list[CallSite], calls: Mapping[str, FunctionUse]) -> Iter
 def _caller_cells(caller: Place | None) -> tuple[str, str]:
     if caller is None:
         return "(unknown)", ""
-    file = caller.file.rpartition("/")[2]
+    file = caller.file_name
     return without_arguments(caller.function), f"{file}:{caller.line}" if caller.line else file
 
 
