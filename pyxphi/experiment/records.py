@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
 
 from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
+from pyxphi.analysis.intervals import Estimate
 
 OBJECTIVES = ("energy", "time", "edp")
 
@@ -78,18 +78,6 @@ class Execution:
     @property
     def succeeded(self) -> bool:
         return self.status == "ok"
-
-
-class Estimate(NamedTuple):
-    """A mean and its 95 % confidence interval, which is None where nothing was repeated."""
-
-    mean: float
-    low: float | None = None
-    high: float | None = None
-
-    @property
-    def half_width(self) -> float | None:
-        return None if self.high is None else self.high - self.mean
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from pyxphi.analysis.intervals import Estimate, estimates, overlap
 from pyxphi.experiment.plan.definition import Plan, key, size
 from pyxphi.experiment.records import (
     OBJECTIVES,
     Best,
     Configuration,
-    Estimate,
     Execution,
     Optimum,
     Values,
 )
-from pyxphi.experiment.search.intervals import estimates, overlap
 from pyxphi.experiment.search.schedule import search_for
 from pyxphi.experiment.search.trials import trials_of
 

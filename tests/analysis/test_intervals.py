@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pyxphi.experiment.search.intervals import estimates
+from pyxphi.analysis.intervals import estimates
 
 
 def test_an_interval_is_students():
