@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pyxphi import _built  # noqa: F401  (first, for its clear error)
 from pyxphi.import_guard import standard_library_first as _standard_library_first
@@ -23,7 +23,8 @@ with _standard_library_first():
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-    from pyxphi.report.loaded_run import Run
+    from pyxphi.report.gate import GroupComparison
+    from pyxphi.report.loaded_run import Run, Runs
 
 __all__ = [
     "DeviceCounters",
@@ -33,8 +34,10 @@ __all__ = [
     "__version__",
     "add_sensor",
     "begin",
+    "compare",
     "end",
     "figures",
+    "footprint",
     "kernel",
     "load",
     "metadata",
@@ -77,6 +80,52 @@ def scaling_figures(
     from pyxphi.report.plotly_figures import comparison_figures
 
     return comparison_figures(runs, region, weak)
+
+
+def compare(
+    baseline: "Runs",
+    candidate: "Runs",
+    *,
+    fail_above: float | str | None = None,
+    region: str | None = None,
+    time_only: bool = False,
+    totals_only: bool = False,
+) -> "GroupComparison":
+    """Compare two groups of repeats, as `pyxphi compare --baseline` does. The limit is in %."""
+    from pyxphi.analysis.gate.verdict import compare_groups, parse_percent
+    from pyxphi.report.gate import GroupComparison
+    from pyxphi.report.loaded_run import folders_of
+
+    limit = None if fail_above is None else parse_percent(fail_above)
+    groups = folders_of(baseline), folders_of(candidate)
+    return GroupComparison(compare_groups(*groups, limit, region, time_only, totals_only))
+
+
+def footprint(
+    runs: "Runs",
+    *,
+    pue: float | None = None,
+    carbon_g_per_kwh: float | None = None,
+    price_per_kwh: float | None = None,
+) -> dict[str, Any]:
+    """What `pyxphi footprint --json` prints for runs, sweeps, or folders that hold some."""
+    from pyxphi.analysis.campaign import campaign_footprint
+    from pyxphi.analysis.footprint import Factors
+    from pyxphi.report.footprint import footprint_keys
+    from pyxphi.report.json_text import plain
+    from pyxphi.report.loaded_run import folders_of
+
+    factors = Factors.checked(
+        pue=pue, carbon_g_per_kwh=carbon_g_per_kwh, price_per_kwh=price_per_kwh
+    )
+    return dict(plain(footprint_keys(campaign_footprint(folders_of(runs), factors))))
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Add `%%pyxphi` to a notebook. IPython calls this for `%load_ext pyxphi`."""
+    from pyxphi.cli.notebook import register
+
+    register(shell)
 
 
 # MPI calls can be intercepted only if this comes before mpi4py.MPI is imported.

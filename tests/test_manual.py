@@ -130,3 +130,20 @@ def test_the_page_on_c_and_fortran(tmp_path):
     calls = pyxphi.load(tmp_path / "runs/relax").profile().calls
     assert calls.to_dict() == {"relax": 400, "converge": 400}
     assert pyxphi.load(tmp_path / "runs/integrate").profile().calls.to_dict() == {"sum": 2}
+
+
+def test_the_page_on_the_gate(tmp_path):
+    printed = follow(DOCS / "gate.md", tmp_path)
+    # A busy machine may hide the rise, but the command and Python must agree on it.
+    verdict = re.search(r"^(FAIL|PASS|UNDECIDED): ", printed, re.MULTILINE)[1].lower()
+    assert printed.splitlines()[-1].startswith(f"{verdict} [")
+    assert ("status 1" in printed) == (verdict == "fail")
+    assert len(re.findall(r"^  smooth .*\d to [+-]\d", printed, re.MULTILINE)) == 2
+
+
+def test_the_page_on_the_footprint(tmp_path):
+    printed = follow(DOCS / "footprint.md", tmp_path)
+    runs = map(pyxphi.load, (tmp_path / "runs/paper").iterdir())
+    kwh = sum(run.summary()["energy"]["total_j"] for run in runs) / 3.6e6
+    co2_kg = float(re.search(r"^CO2 +(\S+) kg", printed, re.MULTILINE)[1])
+    assert co2_kg == pytest.approx(kwh * 1.3 * 0.38, rel=0.005)

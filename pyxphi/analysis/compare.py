@@ -8,19 +8,18 @@ from typing import Literal
 
 from pyxphi.analysis.counters.useful import useful_counts
 from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
-from pyxphi.analysis.logs import Map, RunLogs, map_here, on_readable_ranks, open_run
+from pyxphi.analysis.logs import Map, RunLogs, analyse_folder, map_here
 from pyxphi.analysis.notes import Code, Note, note
 from pyxphi.analysis.overview import caveats
 from pyxphi.analysis.pop.efficiencies import Pop
 from pyxphi.analysis.profile import Region
 from pyxphi.analysis.results import Results
-from pyxphi.errors import InputError
 
 _SETTINGS = (
     *("command", "imported_from", "metadata", "options", "environment", "cpu", "system"),
     *("mpi_library", "python_version", "package_versions", "pyxphi_version"),
 )
-_DOUBTS_ABOUT_A_TOTAL = {
+DOUBTS_ABOUT_A_TOTAL = {
     Code.TOTALS_FITTED,
     Code.BELOW_RESOLUTION,
     Code.SHARED_BOARD,
@@ -92,13 +91,8 @@ def compare(
     weak: bool = False,
     map_: Map = map_here,
 ) -> Comparison:
-    runs = []
-    for folder in folders:  # one at a time, because a run's MPI calls can be large
-        logs = open_run(folder, map_)
-        try:
-            runs.append(on_readable_ranks(logs, partial(_measure, os.fspath(folder), region)))
-        except InputError as error:
-            raise InputError(f"in {os.fspath(folder)}, {error}") from None
+    # One at a time, because a run's MPI calls can be large.
+    runs = [analyse_folder(it, partial(_measure, os.fspath(it), region), map_) for it in folders]
     names = dict.fromkeys(name for run in runs for name in run.settings)
     values = {name: [run.settings.get(name) for run in runs] for name in names}
     return Comparison(
@@ -112,7 +106,7 @@ def compare(
 def _measure(folder: str, region: str | None, logs: RunLogs) -> MeasuredRun:
     results = Results(logs, region, will_replay=True)
     energy, pop = results.energy_totals, results.pop
-    unfinished = _why_unfinished(folder, results)
+    unfinished = why_unfinished(folder, results)
     whole = Value(1, Quality.MEASURED if unfinished is None else Quality.PARTIAL)
     if isinstance(pop.hybrid, Unavailable) or not pop.parallel_efficiency:
         why = pop.hybrid if isinstance(pop.hybrid, Unavailable) else pop.parallel_efficiency
@@ -128,7 +122,7 @@ def _measure(folder: str, region: str | None, logs: RunLogs) -> MeasuredRun:
             hybrid, openmp = tree.parallel_efficiency, tree.openmp_parallel_efficiency
         instructions, cycles = useful_counts(results.run, results.breakdown, results.counts_by_rank)
     estimates = [note(Code.COUNTS_ESTIMATED)] if cycles.quality & Quality.ESTIMATED else []
-    doubts = [each for each in energy.notes if each.code in _DOUBTS_ABOUT_A_TOTAL]
+    doubts = [each for each in energy.notes if each.code in DOUBTS_ABOUT_A_TOTAL]
     return MeasuredRun(
         folder=folder,
         ranks=logs.size,
@@ -158,7 +152,7 @@ def _measure(folder: str, region: str | None, logs: RunLogs) -> MeasuredRun:
     )
 
 
-def _why_unfinished(folder: str, results: Results) -> Unavailable | None:
+def why_unfinished(folder: str, results: Results) -> Unavailable | None:
     """Says why a run's window holds less than the whole of its work, if it does."""
     logs = results.logs
     if logs.running:

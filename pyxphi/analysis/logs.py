@@ -13,7 +13,7 @@ from pyxphi.analysis.machines import node_names
 from pyxphi.analysis.mpi.setup import Setup, common_setup, rank_setup
 from pyxphi.analysis.notes import some
 from pyxphi.analysis.rank import AlignedRank as AlignedRank
-from pyxphi.errors import LogError
+from pyxphi.errors import InputError, LogError
 from pyxphi.log.folder import log_path, present_ranks, side_runs
 from pyxphi.log.reader import DamagedLogError, RankLog, Rows, open_rank
 from pyxphi.log.recovery import was_running
@@ -62,6 +62,11 @@ class RunLogs:
         for rank in self.ranks:
             by_node[rank.node].append(rank)
         return dict(by_node)
+
+    @property
+    def identity(self) -> object:
+        """What is the same for every name and copy of this run."""
+        return self.ranks[0].log.attrs().get("run_id") or self.folder.resolve()
 
     @cached_property
     def complete(self) -> bool:
@@ -139,6 +144,17 @@ def on_readable_ranks(logs: RunLogs, analyse: Callable[[RunLogs], _Result]) -> _
             return analyse(logs)
         except DamagedLogError as damage:
             logs = logs.without(damage)
+
+
+def analyse_folder(
+    folder: str | os.PathLike[str], analyse: Callable[[RunLogs], _Result], map_: Map = map_here
+) -> _Result:
+    """Opens and analyses one of several runs. An error in the input names its folder."""
+    logs = open_run(folder, map_)
+    try:
+        return on_readable_ranks(logs, analyse)
+    except InputError as error:
+        raise InputError(f"in {os.fspath(folder)}, {error}") from None
 
 
 def _open_or_say_why(folder: Path, number: int) -> tuple[RankLog, Rows] | str:

@@ -17,6 +17,7 @@ from pyxphi.analysis.figure import Figure, Unavailable
 from pyxphi.analysis.findings.loss import Evidence
 from pyxphi.analysis.findings.ranking import Finding, findings_of
 from pyxphi.analysis.findings.unchecked import unchecked_causes
+from pyxphi.analysis.footprint import Factors, Footprint, Usage, footprint_of, usage_of
 from pyxphi.analysis.logs import RunLogs
 from pyxphi.analysis.mpi.activity import MpiActivity, mpi_activity
 from pyxphi.analysis.mpi.breakdown import Breakdown, breakdown_of
@@ -38,6 +39,7 @@ class Results:
     region: str | None = None  # the window is the time inside it, or else the whole program
     given: Mapping[str, float] = field(default_factory=dict)  # see procedure/given.py
     will_replay: bool = field(default=False, kw_only=True)  # so it may overlap the sensors' fits
+    factors: Factors = field(default=Factors(), kw_only=True)
 
     @cached_property
     def run(self) -> RunInWindow:
@@ -114,6 +116,14 @@ class Results:
     @cached_property
     def energy(self) -> Energy:
         return Energy(self.energy_totals, self.attribution)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return usage_of(self.run, self.energy_totals, self.attribution)
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        return footprint_of([self.usage], self.factors)
 
     @cached_property
     def function_energy(self) -> Mapping[str, Balance]:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from pyxphi.analysis.footprint import Factors
 from pyxphi.analysis.logs import Map, RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.procedure import given
+from pyxphi.cli.footprint import add_factors, factors_from
 from pyxphi.cli.progress import showing_progress
 from pyxphi.cli.spreading import run_spread
 from pyxphi.errors import InputError
@@ -56,20 +58,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help=f"print in full: all, or some of {','.join(SECTIONS)}",
     )
+    add_factors(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     facts = given.parse_assignments(arguments.given)
     if arguments.span and arguments.html is None:
         raise InputError("--span narrows the page's timeline; give --html FILE too")
-    return run_spread(partial(_report, arguments, facts))
+    return run_spread(partial(_report, arguments, facts, factors_from(arguments)))
 
 
-def _report(arguments: argparse.Namespace, facts: dict[str, float], map_: Map) -> int:
+def _report(
+    arguments: argparse.Namespace, facts: dict[str, float], factors: Factors, map_: Map
+) -> int:
     is_whole = bool(arguments.json or arguments.html or not arguments.show)
 
     def analyse(logs: RunLogs) -> tuple[str, str, list[str]]:
-        report = Report(logs, arguments.region, facts, arguments.span, will_replay=is_whole)
+        report = Report(
+            logs, arguments.region, facts, arguments.span, will_replay=is_whole, factors=factors
+        )
         return *_texts(report, arguments, now), logs.problems
 
     with contextlib.ExitStack() as stack:

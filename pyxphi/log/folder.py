@@ -45,6 +45,24 @@ def present_ranks(folder: Path) -> list[int]:
     return present
 
 
+def runs_under(folder: Path) -> list[Path]:
+    """Returns the runs' folders in or under one, each by its real path."""
+
+    def refuse(error: OSError) -> None:
+        raise LogError(f"cannot read the folder {error.filename}: {error.strerror}")
+
+    runs, seen = [], set()
+    for name, inner, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (path := Path(name).resolve()) in seen:  # Links may lead in a circle.
+            inner.clear()
+        elif any(map(_RANK_ENTRY.fullmatch, (*inner, *files))):
+            runs.append(path)
+        seen.add(path)
+    if not runs:
+        raise LogError(f"{folder} holds no run; name a run, a sweep, or a folder that holds some")
+    return sorted(runs)
+
+
 def _where_to_look(folder: Path) -> str:
     with contextlib.suppress(OSError):
         if logs := list(folder.glob(f"*/{log_path(folder, 0).name}")):

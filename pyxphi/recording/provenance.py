@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 from pyxphi.recording.options import Options
+from pyxphi.sensors.cpu_topology import sibling_groups
 from pyxphi.version import VERSION
 
 # A fixed list, because the whole environment may hold secrets and logs get passed around.
@@ -38,7 +39,8 @@ def at_start(options: Options) -> dict[str, Any]:
         "process_id": os.getpid(),
         "cpu": cpu_model(),
         "cpu_count": os.cpu_count() or 0,
-        "cpu_affinity": sorted(os.sched_getaffinity(0)),
+        "cpu_affinity": (cpus := sorted(os.sched_getaffinity(0))),
+        **({"cpu_siblings": it} if (it := sibling_groups(cpus, options.sysfs)) else {}),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         "pyxphi_version": VERSION,
         "python_version": platform.python_version(),

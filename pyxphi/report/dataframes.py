@@ -26,16 +26,12 @@ from pyxphi.errors import InputError
 from pyxphi.log.reader import Rows
 from pyxphi.log.tables.regions import EVENT_CONTINUES, EVENT_OPEN, EVENTS, KINDS
 from pyxphi.report import json_shapes
+from pyxphi.report.energy_frame import DETAIL_COLUMNS, MAIN_COLUMNS, EnergyFrame
 from pyxphi.report.json_text import fields_of, plain, shape
 
 HYBRID_MODELS = ("multiplicative", "additive", "talp")
 
-_ENERGY_COLUMNS = (
-    *("energy_j", "low_j", "high_j", "method", "source", "power_w"),
-    *("self_energy_j", "self_low_j", "self_high_j", "self_method"),
-    *("baseline_j", "dynamic_j", "dynamic_low_j", "dynamic_high_j", "gap_s", "split_equally"),
-    *("joint_regions", "joint_energy_j", "joint_low_j", "joint_high_j", "reason", "remedy"),
-)
+_ENERGY_COLUMNS = (*MAIN_COLUMNS, *DETAIL_COLUMNS)
 _POWER_COLUMNS = ["node", "sensor", "scope", "source", "counted", "time_s", "power_w", "energy_j"]
 
 
@@ -177,7 +173,8 @@ def _energy_frame(
         for name, it in (*balance.regions.items(), (outside, balance.outside))
     )
     figures = [column for column in _ENERGY_COLUMNS if column.endswith(("_j", "_w", "_s"))]
-    return _frame(rows, [*keys, *_ENERGY_COLUMNS]).astype(dict.fromkeys(figures, float))
+    frame = _frame(rows, [*keys, *_ENERGY_COLUMNS]).astype(dict.fromkeys(figures, float))
+    return EnergyFrame(frame)
 
 
 def power(results: Results) -> pd.DataFrame:

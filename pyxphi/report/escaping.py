@@ -1,5 +1,7 @@
 """Users' text, made safe for where it is shown."""
 
+import re
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -15,3 +17,9 @@ def terminal_text(text: str) -> str:
     Hand the result to rich as a `Text`, so that it is not read as markup.
     """
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def markdown_text(text: str) -> str:
+    """Escapes markup. An empty comment keeps a forge from linking `@name` or `#12`."""
+    escaped = re.sub(r"[\\`*_\[\]<>|~&$#]", r"\\\g<0>", terminal_text(text))
+    return re.sub(r"[@#]", r"\g<0><!---->", escaped)

@@ -25,6 +25,7 @@ from pyxphi.analysis.results import Results
 from pyxphi.analysis.roofline import ON_DEVICE, Point, Roofline
 from pyxphi.analysis.samples.shares import CallSite, FileListing, SampledProfile, Share
 from pyxphi.log.tables.offload import TIMING_WORDS
+from pyxphi.report.footprint import footprint_keys
 from pyxphi.report.json_text import fields_of, names_with, reason_of, reasons_in, shape
 from pyxphi.report.sentences import remedy_for, worded
 
@@ -78,6 +79,7 @@ def _run(results: Results) -> Keys:
         "kernel_tracing": fields_of(results.kernels, ("by_name", "copies", "elsewhere_s")),
         **{name: getattr(results, name) for name in parts},
         "energy": shape(results.energy) | _function_energy(results.function_energy),
+        "footprint": footprint_keys(results.footprint),
     }
 
 

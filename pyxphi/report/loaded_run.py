@@ -2,24 +2,27 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
 from pyxphi.analysis import overview
 from pyxphi.analysis.logs import RunLogs, on_readable_ranks, open_run
 from pyxphi.analysis.procedure.given import checked
-from pyxphi.analysis.results import Results
 from pyxphi.report import dataframes
+from pyxphi.report.blocks import Document
+from pyxphi.report.displayed import Displayed
 from pyxphi.report.json_text import plain
+from pyxphi.report.section import Report
+from pyxphi.report.sections import short_document
 from pyxphi.report.sentences import sentences
 
 _Result = TypeVar("_Result")
 
 
-class Run:
+class Run(Displayed):
     """A run's logs on one time axis, which starts when the first rank begins its program.
 
     A method's `region` restricts it to the time during which any rank is inside that region.
@@ -27,7 +30,7 @@ class Run:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._logs = open_run(folder)
-        self._results: dict[str | None, Results] = {}
+        self._results: dict[str | None, Report] = {}
         self._warn_of(self._logs.problems)
 
     def __repr__(self) -> str:
@@ -144,6 +147,9 @@ class Run:
             return self._analyse(dataframes.rank_samples, region)
         return self._analyse(dataframes.samples, region, by_line)
 
+    def _document(self) -> Document:
+        return self._analyse(short_document, None)
+
     def _analyse(
         self, present: Callable[..., _Result], region: str | None, *more: object
     ) -> _Result:
@@ -151,7 +157,7 @@ class Run:
             if logs is not self._logs:
                 self._warn_of(logs.problems[len(self._logs.problems) :])
                 self._logs, self._results = logs, {}
-            return present(self._results.setdefault(region, Results(logs, region)), *more)
+            return present(self._results.setdefault(region, Report(logs, region)), *more)
 
         return on_readable_ranks(self._logs, on)
 
@@ -159,3 +165,15 @@ class Run:
     def _warn_of(problems: list[str]) -> None:
         if problems:
             warnings.warn("; ".join(problems), stacklevel=4)
+
+
+RunOrFolder: TypeAlias = Run | str | os.PathLike[str]
+Runs: TypeAlias = RunOrFolder | Iterable[RunOrFolder]
+
+
+def folder_of(run: RunOrFolder) -> str | os.PathLike[str]:
+    return run.folder if isinstance(run, Run) else run
+
+
+def folders_of(runs: Runs) -> list[str | os.PathLike[str]]:
+    return list(map(folder_of, [runs] if isinstance(runs, Run | str | os.PathLike) else runs))

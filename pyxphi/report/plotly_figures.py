@@ -11,18 +11,16 @@ from pyxphi.analysis.logs import on_readable_ranks, open_run
 from pyxphi.errors import InputError
 from pyxphi.report.blocks import Document, Picture
 from pyxphi.report.comparison import comparison_document
-from pyxphi.report.loaded_run import Run
+from pyxphi.report.loaded_run import Run, RunOrFolder, folder_of, folders_of
 from pyxphi.report.section import Report
 from pyxphi.report.sections import full_document
-
-RunOrFolder = Run | str | os.PathLike[str]
 
 
 def run_figures(
     run: RunOrFolder, region: str | None, span_s: tuple[float, float] | None
 ) -> dict[str, go.Figure]:
     return on_readable_ranks(
-        open_run(_folder(run)),
+        open_run(folder_of(run)),
         lambda logs: _figures(full_document(Report(logs, region, span_s=span_s)), depth=6),
     )
 
@@ -30,13 +28,9 @@ def run_figures(
 def comparison_figures(
     runs: Sequence[RunOrFolder], region: str | None, weak: bool
 ) -> dict[str, go.Figure]:
-    if isinstance(runs, Run | str | os.PathLike) or not (folders := list(map(_folder, runs))):
+    if isinstance(runs, Run | str | os.PathLike) or not (folders := folders_of(runs)):
         raise InputError(f"scaling_figures takes a list of runs or folders, not {runs!r}")
     return _figures(comparison_document(compare(folders, region, weak)), depth=4)
-
-
-def _folder(run: RunOrFolder) -> str | os.PathLike[str]:
-    return run.folder if isinstance(run, Run) else run
 
 
 def _figures(document: Document, depth: int) -> dict[str, go.Figure]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from pyxphi.analysis.figure import Figure, Quality, Unavailable
 
@@ -35,6 +36,11 @@ def with_prefix(value: float) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def in_words(items: Sequence[str], conjunction: str = "and") -> str:
+    """Writes a list such as "a, b and c"."""
+    return f" {conjunction} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def left_out(count: int, thing: str, where: str = "report --json") -> list[str]:

@@ -1,6 +1,7 @@
 """The node's CPU sockets, as sysfs shows them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pyxphi.log.tables.power import Description
 from pyxphi.sensors import sysfs
 from pyxphi.sensors.sensor import Settings
 
+_CPU_FOLDER = "devices/system/cpu"
 _MOST_CPUS = 1 << 16
 _AMD_AND_HYGON = ("AuthenticAMD", "HygonGenuine")
 
@@ -25,6 +27,17 @@ def socket_count(settings: Settings) -> int:
             sockets.add(socket_of(cpu, settings))
             placed.update(parse_cpu_list(sysfs.text_of(folder / "topology" / "package_cpus_list")))
     return len(sockets - {None})
+
+
+def sibling_groups(cpus: Iterable[int], sysfs_root: Path) -> list[list[int]]:
+    """Returns the hardware threads of each core that has one of these CPUs; or none, if hidden."""
+    groups, placed = [], set[int]()
+    for cpu in cpus:
+        if cpu not in placed:
+            path = sysfs_root / _CPU_FOLDER / f"cpu{cpu}/topology/thread_siblings_list"
+            groups.append(parse_cpu_list(sysfs.text_of(path)))
+            placed.update(groups[-1])
+    return groups if all(groups) else []
 
 
 def as_group(one_per_socket: list[Description], settings: Settings) -> list[Description]:
@@ -51,4 +64,4 @@ def parse_cpu_list(text: str) -> list[int]:
 
 
 def _folder(settings: Settings) -> Path:
-    return settings.sysfs / "devices" / "system" / "cpu"
+    return settings.sysfs / _CPU_FOLDER

@@ -65,6 +65,7 @@ def test_no_output_fails(tmp_path, capfd, seed):
     for name in MPI_TABLES.split():
         with contextlib.suppress(UnavailableError):
             assert len(getattr(run, name)(region).columns)
+    assert "<img" not in run._repr_mimebundle_()["text/html"]
     assert "timeline" in pyxphi.figures(run, region)
 
     for name in FORMATS:
@@ -80,3 +81,8 @@ def test_no_output_fails(tmp_path, capfd, seed):
         figures = each.keys() - {"energy_source", "energy_covers"}
         assert {name for name in figures if each[name] is None} <= each["unavailable"].keys()
     assert max(map(len, printed(capfd, *compare).splitlines())) <= 80
+
+    assert pyxphi.footprint([folder, other], pue=1.2)["runs"] == 2
+    flags = ["--time-only"] * (seed % 2)
+    status = main(["compare", "--baseline", str(folder), "--candidate", str(other), *flags])
+    assert status == 0 or "error: " in capfd.readouterr().err

@@ -41,7 +41,15 @@ def test_a_section_without_data_is_one_line_that_says_how_to_get_it(tmp_path):
         "profile": "pyxphi.region",
         "butterfly": "pyxphi.region",
     }
-    assert list(sections) == ["overview", "findings", "timeline", *remedies, "procedure", "run"]
+    assert list(sections) == [
+        "overview",
+        "findings",
+        "timeline",
+        *remedies,
+        "procedure",
+        "footprint",
+        "run",
+    ]
     for name, remedy in remedies.items():
         assert re.fullmatch(rf'<p class="absent">.*{remedy}.*</p>', sections[name].strip()), name
 

@@ -21,6 +21,7 @@ from pyxphi.log.tables.power import INCLUDES_ACCELERATORS
 SCOPES = ("host", "accelerator")
 
 _ROUNDING_NS = 1000
+_MOST_UNKNOWN_FRACTION = 0.005
 _NOTABLE_DISAGREEMENT = 0.02
 _CLOCK_GOAL_S = 1e-3
 # A region's edges blur by about the sensor's resolution, which should be a small part of it.
@@ -104,6 +105,16 @@ class Totals:
             for each in self.sensors
             if each.counted
         )
+
+    def comparable_j(self, window_s: float) -> Figure:
+        """Returns the total, unless it would make a run look cheaper than it was."""
+        if self.total_j.value == 0:
+            return Unavailable("no sensor changed its reading in so short a time")
+        for each in self.sensors if self.total_j else ():
+            if each.counted and each.unknown_s > _MOST_UNKNOWN_FRACTION * window_s:
+                lost = f"{each.unknown_s:.3g} s of {window_s:.3g} s"
+                return Unavailable(f"{each.name} on {each.node} has no readings for {lost}")
+        return self.total_j
 
 
 def energy_totals(run: RunInWindow, attribution: RunEnergy, nodes: list[NodeLoad]) -> Totals:

@@ -19,6 +19,7 @@ CPU_CLOCK = "cpu-clock"
 NO_SYMBOL = "(no symbol)"
 IN_MPI = "MPI"  # stands for the library of a sample within an MPI call
 
+_LAUNCHERS = ("recording/program.py", "cli/notebook.py")
 _OWN_MESSAGES = "(waiting for other ranks to start or end)"
 _MPI_BINDING = re.compile(r"/(libxphi_mpi|libmpi)[^/]*$|/mpi4py/")
 _C_LIBRARY = re.compile(r"/(libc|libpthread)[.-][^/]*$")
@@ -81,7 +82,7 @@ class Stacks:
     def __init__(self, rank: AlignedRank) -> None:
         self._rank, attrs = rank, rank.log.attrs(GROUP)
         self._interpreter = attrs.get("interpreter", "")
-        self._launcher = f"{attrs.get('own_folder')}/recording/program.py"
+        self._launchers = {f"{attrs.get('own_folder')}/{file}" for file in _LAUNCHERS}
         self._mpi_calls = [
             _OWN_MESSAGES if it == OWN_FUNCTION else it for it in function_names(rank)
         ]
@@ -155,8 +156,8 @@ class Stacks:
         return Frame(function, function._replace(file=file, line=line) if file else None)
 
     def _pushed(self, place: Place, callers: Stack) -> Stack:
-        """Adds a frame, unless it is one through which `pyxphi record` started the program."""
-        if place.file == self._launcher or (place.file == "<frozen runpy>" and not callers):
+        """Adds a frame, unless it is one through which pyxphi started the program or the cell."""
+        if place.file in self._launchers or (place.file == "<frozen runpy>" and not callers):
             return ()
         return (*callers, Frame(place._replace(line=0), place))
 

@@ -16,9 +16,6 @@ from pyxphi.log.tables.regions import EVENTS
 from pyxphi.report.sentences import sentences
 from pyxphi.report.wording import explanation
 
-# Joules lost in a sensor's gap would make a configuration look cheap.
-_MOST_UNKNOWN_FRACTION = 0.005
-
 
 def measured(
     execution: Execution, run: Path, region: str | None, task: Task, outcome: Outcome
@@ -62,17 +59,11 @@ def _check_labels(logs: RunLogs, nodes: list[str], task: Task, outcome: Outcome)
 
 
 def _energy(totals: Totals, time_s: float) -> dict[str, Any]:
-    if not totals.total_j:
-        return {"reason": explanation(totals.total_j)}
-    if not totals.total_j.value:
-        return {"reason": "no sensor changed its reading in so short a time"}
+    if not (energy_j := totals.comparable_j(time_s)):
+        return {"reason": explanation(energy_j)}
     counted = [sensor for sensor in totals.sensors if sensor.counted]
-    for sensor in counted:
-        if sensor.unknown_s > _MOST_UNKNOWN_FRACTION * time_s:
-            lost = f"{sensor.unknown_s:.3g} s of {time_s:.3g} s"
-            return {"reason": f"{sensor.name} on {sensor.node} has no readings for {lost}"}
     return {
-        "energy_j": totals.total_j.value,
+        "energy_j": energy_j.value,
         "host_j": totals.host_j.value,
         "accelerator_j": totals.accelerator_j.value,
         "source": totals.source,

@@ -40,6 +40,15 @@ class Plots(NamedTuple):
 
 
 def page_of(document: Document) -> str:
+    return _rendered("page.html", document)
+
+
+def fragment_of(document: Document) -> str:
+    """Returns an element for a notebook, of a document that has no pictures."""
+    return _rendered("fragment.html", document)
+
+
+def _rendered(template_name: str, document: Document) -> str:
     absent = {
         chapter.name: block.text
         for chapter in document.chapters
@@ -47,7 +56,7 @@ def page_of(document: Document) -> str:
         if isinstance(block, Text) and block.tone == "absent"
     }
     titles = {chapter.name: chapter.title for chapter in document.chapters}
-    template = _environment().get_template("page.html")
+    template = _environment().get_template(template_name)
     return template.render(document=document, absent=absent, titles=titles)
 
 

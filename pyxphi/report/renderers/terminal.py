@@ -73,7 +73,9 @@ def _fitted(block: Elastic, most_lines: float) -> list[str]:
 
 
 def _console() -> Console:
-    return Console(width=_screen()[0], force_terminal=_is_terminal(), highlight=False)
+    return Console(
+        width=_screen()[0], force_terminal=_is_terminal(), force_jupyter=False, highlight=False
+    )
 
 
 def _lines(some_blocks: Iterable[Block]) -> list[str]:

@@ -11,6 +11,7 @@ from pyxphi.report.sections import (
     counters,
     energy,
     findings,
+    footprint,
     functions,
     kernels,
     lines,
@@ -33,7 +34,7 @@ from pyxphi.report.wording import counted, significant, with_unit
 # In the order of every report.
 _MODULES = (
     *(overview, findings, timeline, regions, functions, kernels, energy, sensors, offloads, pop),
-    *(mpi, resources, counters, roofline, lines, profile, butterfly, procedure, run),
+    *(mpi, resources, counters, roofline, lines, profile, butterfly, procedure, footprint, run),
 )
 SECTIONS = {module.SECTION.name: module.SECTION for module in _MODULES}
 

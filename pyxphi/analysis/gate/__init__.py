@@ -1,0 +1,1 @@
+"""The regression gate: two groups of repeats, what changed between them, and the verdict."""
