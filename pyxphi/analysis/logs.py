@@ -66,7 +66,8 @@ class RunLogs:
     @property
     def identity(self) -> object:
         """What is the same for every name and copy of this run."""
-        return self.ranks[0].log.attrs().get("run_id") or self.folder.resolve()
+        first = self.ranks[0].log.attrs()
+        return first.get("run_id") or self.folder.resolve(), first["begin_ns"]
 
     @cached_property
     def complete(self) -> bool:
