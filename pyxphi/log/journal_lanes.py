@@ -1,8 +1,8 @@
 """Finds the regions that a journal's ring of events lacks: the newest, and those that are open."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from pyxphi.log.journal_format import (
     SLOT_ROWS,
     SLOT_ROWS_OFFSET,
 )
-from pyxphi.log.journal_rows import read_at
 from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS
 
 _NO_ROWS = np.empty(0, EVENTS.fields)
@@ -32,30 +31,32 @@ class Slot(NamedTuple):
     moved_head: int = 0
 
 
-def read_slots(rings_path: Path) -> Iterator[Slot]:
-    with rings_path.open("rb", buffering=0) as file:
-        (offset,) = NEWEST_SLOT.unpack(file.read(NEWEST_SLOT.size).ljust(NEWEST_SLOT.size, b"\0"))
-        while offset:
-            file.seek(offset)
-            if len(raw := file.read(SLOT_BYTES)) < SLOT_BYTES:
-                return
-            older, head, tail, moved_head, moved_tail = SLOT_HEADER.unpack_from(raw)
-            rows = np.roll(np.frombuffer(raw, EVENTS.fields, offset=SLOT_ROWS_OFFSET), -head)
-            unmoved = [min((head - first) % 2**32, SLOT_ROWS) for first in (tail, moved_tail)]
-            entries = OPEN_REGION.iter_unpack(raw[SLOT_HEADER.size : SLOT_ROWS_OFFSET])
-            yield Slot(_as_rows(entries), rows, unmoved[0], unmoved[1], moved_head)
-            offset = older if older < offset else 0
+def read_slots(rings_fd: int, header: Mapping[str, Any]) -> list[Slot]:
+    """`header` is the journal's first note."""
+    if "frames_end" in header:
+        return _read_frames(rings_fd, header["frames_end"])
+    raw = os.pread(rings_fd, NEWEST_SLOT.size, 0)
+    (offset,), slots = NEWEST_SLOT.unpack(raw.ljust(NEWEST_SLOT.size, b"\0")), []
+    while offset and len(raw := os.pread(rings_fd, SLOT_BYTES, offset)) == SLOT_BYTES:
+        older, head, tail, moved_head, moved_tail = SLOT_HEADER.unpack_from(raw)
+        oldest = SLOT_ROWS_OFFSET + head % SLOT_ROWS * _NO_ROWS.itemsize
+        rows = np.frombuffer(raw[oldest:] + raw[SLOT_ROWS_OFFSET:oldest], _NO_ROWS.dtype)
+        unmoved = [min((head - first) % 2**32, SLOT_ROWS) for first in (tail, moved_tail)]
+        entries = OPEN_REGION.iter_unpack(raw[SLOT_HEADER.size : SLOT_ROWS_OFFSET])
+        slots.append(Slot(_as_rows(entries), rows, unmoved[0], unmoved[1], moved_head))
+        offset = older if older < offset else 0
+    return slots
 
 
-def read_frames(rings_path: Path, frames_end: int) -> list[Slot]:
+def _read_frames(rings_fd: int, frames_end: int) -> list[Slot]:
     """Reads the first release's journals, which kept all open regions in one array."""
-    frames = read_at(rings_path, FRAME.size, frames_end - FRAME.size)
+    frames = os.pread(rings_fd, frames_end - FRAME.size, FRAME.size)
     return [Slot(_as_rows(FRAME.iter_unpack(frames[: len(frames) // FRAME.size * FRAME.size])))]
 
 
 def _as_rows(entries: Iterator[tuple[int, ...]]) -> Rows:
     rows = [(start, start, path, thread, flags) for start, path, thread, flags in entries if path]
-    return np.array(rows, EVENTS.fields)
+    return np.array(rows, _NO_ROWS.dtype)
 
 
 def all_rows(slots: list[Slot]) -> Rows:

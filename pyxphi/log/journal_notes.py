@@ -3,7 +3,6 @@
 import contextlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,41 +15,52 @@ from pyxphi.log.schema import Column, Table
 LOST_NAME = "(name lost)"
 LOST_PATH = ROOT_PATH._replace(name=LOST_NAME)
 
+_GAP = b"\0\n"  # ends the line that it cuts, and occurs in no note
 _Row = TypeVar("_Row")
 
 
-@dataclass
 class JournalNotes:
-    header: dict[str, Any]
-    may_lack_some: bool
-    description: Description = field(default_factory=Description)
-    schemas: dict[str, Table] = field(default_factory=dict)
-    places: dict[str, TablePlace] = field(default_factory=dict)
-    is_closed: bool = False
+    """What a journal's notes say, as far as they have been read."""
 
+    def __init__(self, journal: Path) -> None:
+        self.header = _read_header(journal)
+        self.description = Description()
+        self.schemas: dict[str, Table] = {}
+        self.places: dict[str, TablePlace] = {}
+        self.is_closed = self.may_lack_some = False
+        self.read_bytes = 0
+        self._journal = journal
+        self._paths = {0: ROOT_PATH}
+        self._threads: dict[int, Thread] = {}
+        self.read_more()
 
-def read_notes(journal: Path) -> JournalNotes:
-    header = _read_header(journal)
-    text, is_whole = _read_text(journal, header)
-    notes = JournalNotes(header, may_lack_some=not is_whole)
-    paths, threads = {0: ROOT_PATH}, {}
-    for note in _whole_notes(text):
+    def read_more(self) -> None:
+        """Takes in the notes that were added since the last call."""
+        stored, newest, is_whole = _read_text(self._journal, self.header, self.read_bytes)
+        self.may_lack_some = not is_whole
+        # What follows a gap is read again next time, when the file may have caught up.
+        text = stored + newest * (not newest.startswith(_GAP))
+        last_line = text.rpartition(b"\n")[2]
+        self.read_bytes += len(text) - (0 if any(_whole_notes(last_line)) else len(last_line))
+        for note in _whole_notes(stored + newest):
+            self._add(note)
+        self.description.paths = _in_order(self._paths, LOST_PATH)
+        self.description.threads = _in_order(self._threads, Thread(LOST_NAME, 0, False))
+
+    def _add(self, note: list[Any]) -> None:
         match note:
             case ["attributes", name, attributes]:
-                notes.description.describe(name, **attributes)
-            case ["note", name, note]:
-                notes.description.append_note(name, note)
+                self.description.describe(name, **attributes)
+            case ["note", name, entry]:
+                self.description.append_note(name, entry)
             case ["path", path, *row]:
-                paths[path] = PathRow(*row)
+                self._paths[path] = PathRow(*row)
             case ["thread", thread, *row]:
-                threads[thread] = Thread(*row)
+                self._threads[thread] = Thread(*row)
             case ["table", table, place]:
-                _add_table(notes, table, place)
+                _add_table(self, table, place)
             case ["closed"]:
-                notes.is_closed = True
-    notes.description.paths = _in_order(paths, LOST_PATH)
-    notes.description.threads = _in_order(threads, Thread(LOST_NAME, 0, False))
-    return notes
+                self.is_closed = True
 
 
 def _read_header(journal: Path) -> dict[str, Any]:
@@ -60,21 +70,21 @@ def _read_header(journal: Path) -> dict[str, Any]:
     raise ValueError("it ended before anything was recorded")
 
 
-def _read_text(journal: Path, header: dict[str, Any]) -> tuple[bytes, bool]:
-    """Returns the file's text with what is still in the ring, and whether that is surely all."""
+def _read_text(journal: Path, header: dict[str, Any], start: int) -> tuple[bytes, bytes, bool]:
+    """Returns the file's text from `start` on, the ring's, and whether that is surely all."""
     offset, capacity = header.get("notes_ring", (0, 0))
     ring = b""
     with contextlib.suppress(FileNotFoundError):
         # The ring comes first: what leaves it from now on is in the file by the time that is read.
         ring = read_at(ring_folder_of(journal) / RINGS_FILE, offset, RING_HEADER.size + capacity)
-    text = (journal / NOTES_FILE).read_bytes()
+    text = read_at(journal / NOTES_FILE, start, -1)
     if not capacity or len(ring) < RING_HEADER.size + capacity:
-        return text, False
+        return text, b"", False
     state = RingHeader(*RING_HEADER.unpack_from(ring))
-    first = max(len(text), state.head - capacity)
+    first = max(start + len(text), state.head - capacity)
     newest = (2 * ring[RING_HEADER.size :])[first % capacity :][: max(state.head - first, 0)]
-    has_gap = first > len(text)
-    return text + b"\n" * has_gap + newest, not has_gap and not state.dropped
+    has_gap = first > start + len(text)
+    return text, _GAP * has_gap + newest, not has_gap and not state.dropped
 
 
 def _whole_notes(text: bytes) -> Iterator[list[Any]]:

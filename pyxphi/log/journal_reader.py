@@ -12,7 +12,7 @@ from pyxphi.log import journal_lanes
 from pyxphi.log.contents import CallPaths, RankLog, Rows, Thread, reading
 from pyxphi.log.hdf5_reader import Hdf5Log
 from pyxphi.log.journal_format import HEARTBEAT
-from pyxphi.log.journal_notes import LOST_NAME, LOST_PATH, read_notes
+from pyxphi.log.journal_notes import LOST_NAME, LOST_PATH, JournalNotes
 from pyxphi.log.journal_rows import JournalRows, read_at
 from pyxphi.log.liveness import ring_folder_of
 from pyxphi.log.tables.clock import CLOCK_CALIBRATION
@@ -33,7 +33,7 @@ class JournalLog(RankLog):
         self.path = path
         self.opened_s = time.time()
         with reading(path):
-            notes = read_notes(path)
+            notes = JournalNotes(path)
             self.schemas = notes.schemas
             self.places = notes.places
             self.ring_folder = ring_folder_of(path)
@@ -46,7 +46,7 @@ class JournalLog(RankLog):
             self.heartbeat_ns = 0
             last_known_ns = self._take_snapshot()
             # Read again, since rows in the snapshot may be on paths that were named meanwhile.
-            later_notes = read_notes(path)
+            later_notes = JournalNotes(path)
             self.description = later_notes.description
             self._describe_ending(notes.is_closed, last_known_ns)
             lacks_names = later_notes.may_lack_some and self._name_lost_paths()
@@ -137,9 +137,8 @@ class JournalLog(RankLog):
     def _read_slots(self) -> list[journal_lanes.Slot]:
         if not self.has_rings:
             return []
-        if "frames_end" in self._header:
-            return journal_lanes.read_frames(self.rows.rings_path, self._header["frames_end"])
-        return list(journal_lanes.read_slots(self.rows.rings_path))
+        with self.rows.rings_path.open("rb", buffering=0) as rings:
+            return journal_lanes.read_slots(rings.fileno(), self._header)
 
     def _in_nanoseconds(self, events: Rows) -> Rows:
         return self.rows.in_nanoseconds(EVENTS, events.tobytes()) if len(events) else events

@@ -1,9 +1,11 @@
 """Finds a table's rows in a journal's chunks, spill and ring, also while they are moving."""
 
 import contextlib
+import functools
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,21 @@ def read_at(path: Path, offset: int, size: int) -> bytes:
     with path.open("rb") as file:
         file.seek(offset)
         return file.read(size)
+
+
+def decode_rows(table: Table, raw_rows: bytes, calibration: bytes | None) -> Rows:
+    """Returns a ring's bytes as rows in ns. There is no calibration where ticks are ns already."""
+    dtype, tick_offsets = _row_layout(table)
+    rows = bytearray(raw_rows)
+    if calibration is not None:
+        for offset in tick_offsets:
+            _journal.ticks_to_ns(calibration, rows, dtype.itemsize, offset)
+    return np.frombuffer(rows, dtype)
+
+
+@functools.lru_cache(256)
+def _row_layout(table: Table) -> tuple[np.dtype[Any], list[int]]:
+    return np.dtype(table.fields), table.tick_offsets
 
 
 @dataclass
@@ -101,11 +118,7 @@ class JournalRows:
         return rows
 
     def in_nanoseconds(self, table: Table, raw_rows: bytes) -> Rows:
-        rows = bytearray(raw_rows)
-        if self.calibration is not None:
-            for offset in table.tick_offsets:
-                _journal.ticks_to_ns(self.calibration, rows, table.row_struct.size, offset)
-        return np.frombuffer(rows, table.fields)
+        return decode_rows(table, raw_rows, self.calibration)
 
     def _piece_from(self, place: TablePlace, row: int, stop: int) -> Rows:
         for _ in range(_READ_ATTEMPTS):
