@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from pyxphi.analysis.arrays import NS_PER_S
 from pyxphi.analysis.findings.loss import Evidence, Loss, called_from
+from pyxphi.analysis.mpi.open_calls import OpenCalls
 from pyxphi.analysis.mpi.trace import function_names, why_untraced
 from pyxphi.analysis.notes import Code, Note, note
 from pyxphi.analysis.samples.stacks import IN_MPI, Place, Stacks
 from pyxphi.analysis.window import RankInWindow
 from pyxphi.log.contents import BATCH_ROWS
-from pyxphi.log.tables.mpi import MPI_CALLS, MPI_OPEN_CALLS, OWN_FUNCTION, Action
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_OPEN_CALLS
 from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS
 from pyxphi.log.tables.samples import HITS
 
@@ -68,30 +67,13 @@ def _standstill(rank: RankInWindow) -> _Standstill | None:
     region = (
         rank.log.paths.name[paths[rank.log.paths.depth[paths].argmax()]] if len(paths) else None
     )
-    if (call := _unfinished_call(rank)) is None:
+    calls = OpenCalls()
+    seen = rank.read(MPI_OPEN_CALLS.name, -_LAST_ROWS) if rank.log.has(MPI_OPEN_CALLS.name) else ()
+    calls.add(function_names(rank), seen, rank.read(MPI_CALLS.name, -BATCH_ROWS))
+    if (call := calls.at(rank.end_ns).get(0)) is None:
         return _Standstill(None, region, None, 0.0)
-    name, start_ns = call
-    time_s = int(rank.scope.overlap_ns(min(start_ns, rank.end_ns), rank.end_ns)) / NS_PER_S
-    name = "MPI_Finalize" if name == OWN_FUNCTION else name
-    return _Standstill(name, region, _site_since(rank, start_ns), time_s)
-
-
-def _unfinished_call(rank: RankInWindow) -> tuple[str, int] | None:
-    """Returns the first thread's last call and its start, unless that has ended.
-
-    Polls that found nothing count as one call, if they fill most of the time up to the end.
-    """
-    names, calls = function_names(rank), rank.read(MPI_CALLS.name, -BATCH_ROWS)
-    calls = calls[calls["thread"] == 0]
-    polls = calls[np.flatnonzero(calls["action"] != Action.POLL).max(initial=-1) + 1 :]
-    polling_ns = (polls["end_ns"] - polls["start_ns"]).sum()
-    if len(polls) and 2 * polling_ns > rank.end_ns - polls["start_ns"][0]:
-        return names[polls["function"][-1]], int(polls["start_ns"][0])
-    if not rank.log.has(MPI_OPEN_CALLS.name):
-        return None
-    seen = rank.read(MPI_OPEN_CALLS.name, -_LAST_ROWS)
-    seen = seen[(seen["thread"] == 0) & (seen["start_ns"] >= calls["end_ns"].max(initial=-(2**62)))]
-    return (names[seen["function"][-1]], int(seen["start_ns"][-1])) if len(seen) else None
+    time_s = int(rank.scope.overlap_ns(min(call.start_ns, rank.end_ns), rank.end_ns)) / NS_PER_S
+    return _Standstill(call.function, region, _site_since(rank, call.start_ns), time_s)
 
 
 def _site_since(rank: RankInWindow, start_ns: int) -> Place | None:
