@@ -22,6 +22,7 @@ from pyxphi.log.schema import Table
 _MOST_NAMED_FILES = 10
 _Result = TypeVar("_Result")
 Work: TypeAlias = Callable[[], object] | None
+Opener: TypeAlias = Callable[[Path, int], tuple[RankLog, Rows]]
 
 
 class Map(Protocol):
@@ -112,11 +113,20 @@ class RunLogs:
         return _assemble(self.folder, logs, self.size, [*self.problems, str(damage)], self.map)
 
 
-def open_run(folder: str | os.PathLike[str], map_: Map = map_here) -> RunLogs:
+def open_log(folder: Path, number: int) -> tuple[RankLog, Rows]:
+    """Returns a rank's log and its clock's offsets."""
+    log = open_rank(folder, number)
+    return log, clock_offsets(log)
+
+
+def open_run(
+    folder: str | os.PathLike[str], map_: Map = map_here, open_: Opener = open_log
+) -> RunLogs:
     """Opens every rank's log. Those that cannot be read are named in `problems`."""
     folder = Path(folder).absolute()
     present = present_ranks(folder)
-    opened = dict(zip(present, map_(partial(_open_or_say_why, folder), present), strict=True))
+    open_one = partial(_open_or_say_why, open_, folder)
+    opened = dict(zip(present, map_(open_one, present), strict=True))
     problems = [each for each in opened.values() if isinstance(each, str)]
     logs = {number: each for number, each in opened.items() if not isinstance(each, str)}
     for number, problem in _foreign_logs({number: log for number, (log, _) in logs.items()}):
@@ -158,10 +168,9 @@ def analyse_folder(
         raise InputError(f"in {os.fspath(folder)}, {error}") from None
 
 
-def _open_or_say_why(folder: Path, number: int) -> tuple[RankLog, Rows] | str:
+def _open_or_say_why(open_: Opener, folder: Path, number: int) -> tuple[RankLog, Rows] | str:
     try:
-        log = open_rank(folder, number)
-        return log, clock_offsets(log)
+        return open_(folder, number)
     except DamagedLogError as error:
         return str(error)
 

@@ -10,6 +10,7 @@ import numpy as np
 from pyxphi.analysis import _loops
 from pyxphi.analysis.arrays import NS_PER_S, Bools, Ints
 from pyxphi.analysis.logs import AlignedRank, RunLogs
+from pyxphi.analysis.mpi.setup import Setup
 from pyxphi.analysis.spans import Spans, merged, union
 from pyxphi.errors import InputError
 from pyxphi.log.contents import ROOT_PATH, CallPaths, reading
@@ -114,11 +115,12 @@ def run_in_window(logs: RunLogs, region: str | None) -> RunInWindow:
     return RunInWindow(logs, program, window, ranks)
 
 
-def whole_program(logs: RunLogs) -> Window:
+def whole_program(logs: RunLogs, setup: Setup | None = None) -> Window:
     """Returns the time from the first rank's start to the last one's end, less MPI's setup."""
+    setup = setup or logs.setup
     begin_ns = min(rank.begin_ns for rank in logs.ranks)
     end_ns = max(rank.end_ns for rank in logs.ranks)
-    bounds_ns = np.array([begin_ns, *(edge for span in logs.setup.spans for edge in span), end_ns])
+    bounds_ns = np.array([begin_ns, *(edge for span in setup.spans for edge in span), end_ns])
     starts_ns, ends_ns = bounds_ns[0::2], bounds_ns[1::2]
     kept = np.flatnonzero(ends_ns > starts_ns) if np.any(ends_ns > starts_ns) else [0]
     return Window(starts_ns[kept], ends_ns[kept])

@@ -34,6 +34,11 @@ class Choice:
         """The accelerators whose joules the containers hold too."""
         return _accelerators_in(self.containers, self.accelerators)
 
+    @property
+    def summed(self) -> Group:
+        """The sensors whose readings add up to the node's."""
+        return [each for each in (*self.host, *self.accelerators) if each not in self.contained]
+
     def counts(self, sensor: Description) -> bool:
         return sensor in self.host or sensor in self.accelerators
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pyxphi.cxx_names import demangled
+from pyxphi.log.contents import RankLog
 from pyxphi.log.journal_reader import JournalLog
 from pyxphi.log.tables import samples
 from pyxphi.log.tables.samples import (
@@ -21,7 +23,7 @@ from pyxphi.log.tables.samples import (
     decode_text,
     is_interpreter,
 )
-from pyxphi.profiler import symbols
+from pyxphi.profiler import elf, symbols
 
 
 def add_symbols(log: JournalLog) -> None:
@@ -50,6 +52,32 @@ def add_symbols(log: JournalLog) -> None:
     log.description.describe(GROUP, has_symbols=True)
 
 
+def function_names(log: RankLog, library: str, offsets: list[int]) -> dict[int, str]:
+    """Names functions of a running rank, if the file that is here is surely the one it loaded.
+
+    On another node, that holds only in the rank's working folder and on the run's file system.
+    """
+    if not library.startswith("/") or is_interpreter(library, log.attrs(GROUP)["interpreter"]):
+        return {}
+    try:
+        status = os.stat(library)
+        is_shared = status.st_dev == log.path.parent.stat().st_dev != os.stat("/").st_dev
+    except OSError:
+        return {}
+    folder = Path(log.attrs()["working_folder"])
+    is_shared |= folder != folder.parent and Path(library).is_relative_to(folder)
+    is_same_file = is_shared or log.attrs()["node"] == socket.gethostname()
+    if not is_same_file or status.st_ctime >= _latest_start_s(log):
+        return {}
+    places = elf.locate(os.fsencode(library), offsets)
+    return {offset: demangled(it.function) for offset, it in places.items() if it.function}
+
+
+def _latest_start_s(log: RankLog) -> int:
+    """Returns a wall time by which the program had started. The log has it in whole seconds."""
+    return calendar.timegm(time.strptime(log.attrs()["started"], "%Y-%m-%dT%H:%M:%SZ")) + 2
+
+
 def _numbers_by_text(
     log: JournalLog, tables: list[str], text_column: str, number_column: str, texts: bytes
 ) -> dict[bytes, list[int]]:
@@ -66,8 +94,7 @@ def _is_worth_reading(log: JournalLog, library: bytes) -> bool:
     """A killed run may be recovered long afterwards, when its program has been built anew."""
     if is_interpreter(decode_text(library), log.attrs(GROUP)["interpreter"]):
         return False
-    started_s = calendar.timegm(time.strptime(log.attrs()["started"], "%Y-%m-%dT%H:%M:%SZ"))
-    ended_s = started_s + 2 + (log.attrs()["end_ns"] - log.attrs()["begin_ns"]) / 1e9
+    ended_s = _latest_start_s(log) + (log.attrs()["end_ns"] - log.attrs()["begin_ns"]) / 1e9
     try:
         return library.startswith(b"/") and (
             "process_cpu_ns" in log.attrs(GROUP) or os.stat(library).st_ctime < ended_s

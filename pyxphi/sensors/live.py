@@ -93,10 +93,7 @@ class Meter:
         None where there is no such sensor, or where the sum would lack one.
         """
         observed, choice = self._measure(duration_s)
-        summed = [
-            each for each in (*choice.host, *choice.accelerators) if each not in choice.contained
-        ]
-        measured = [observed[each].mean_w or 0.0 for each in summed if each.source == "measured"]
+        measured = [observed[it].mean_w or 0.0 for it in choice.summed if it.source == "measured"]
         return sum(measured) if measured and not (choice.lacking or choice.unread_sockets) else None
 
     def read(self, duration_s: float) -> dict[Description, LiveReading]:

@@ -15,12 +15,12 @@ from pyxphi.analysis.logs import map_here
 from pyxphi.analysis.mpi.call_time import CallTime
 from pyxphi.analysis.mpi.replay import Replay, why_not_whole
 from pyxphi.analysis.mpi.setup import Setup, Startup
-from pyxphi.analysis.mpi.trace import MpiTrace, why_untraced
+from pyxphi.analysis.mpi.trace import MpiTrace, may_call_mpi, why_untraced
 from pyxphi.analysis.mpi.waits import Waits
 from pyxphi.analysis.pop.thread_time import ThreadTime, thread_time
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import RankInWindow, RunInWindow
-from pyxphi.log.tables.mpi import MPI_CALLS, MPI_GROUP, MPI_PAUSES, Action
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_PAUSES, Action
 from pyxphi.log.tables.regions import EVENTS, KINDS, NO_PATH
 
 _COMMUNICATION_KINDS = (KINDS.index("halo"), KINDS.index("reduce"))
@@ -77,9 +77,7 @@ def breakdown_of(run: RunInWindow, replay: Replay | Unavailable) -> Breakdown:
             ranks = list(map(_with_even_launch, ranks, run.ranks, logs.setup.startups))
     else:
         ranks = list(logs.map(_from_declared_regions, run.ranks))
-        # One Python process that was not traced is taken to be alone. A command may not be.
-        may_talk = logs.size > 1 or logs.ranks[0].log.attrs(MPI_GROUP).get("may_be_unseen")
-        if whole is None and may_talk and not _communicates(run.paths.kind).any():
+        if whole is None and may_call_mpi(logs) and not _communicates(run.paths.kind).any():
             reason = f"{untraced.reason}, and no region is of kind halo or reduce"
             whole = Unavailable(reason, untraced.remedy)
     unknown = _first([whole, *(time.useful_ns for time in ranks)])

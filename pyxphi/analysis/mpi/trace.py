@@ -61,6 +61,12 @@ def why_untraced(rank: AlignedRank) -> Unavailable | None:
     return None
 
 
+def may_call_mpi(logs: RunLogs) -> bool:
+    """Tells whether a run whose MPI calls were not traced may have made some."""
+    # One Python process that was not traced is taken to be alone. A command may not be.
+    return logs.size > 1 or bool(logs.ranks[0].log.attrs(MPI_GROUP).get("may_be_unseen"))
+
+
 def function_names(rank: AlignedRank) -> list[str]:
     """What the `function` column of this rank stands for."""
     return [str(name) for name in rank.log.attrs(MPI_GROUP).get("functions", ())]

@@ -25,7 +25,7 @@ _MOSTLY_KNOWN = 0.6
 
 
 @dataclass(frozen=True)
-class _Piece:
+class Piece:
     """A sensor's table in the file of one of its owners. Iterating over it reads its batches."""
 
     rank: AlignedRank
@@ -50,6 +50,34 @@ class _Piece:
         return self.rank.read(self.table, 0, BATCH_ROWS)
 
 
+@dataclass(frozen=True)
+class Integral:
+    """A sensor's readings over some time, before the fit has found its response."""
+
+    energy_j: float = 0.0
+    known_ns: int = 0  # the part of that time for which it has possible readings
+    length_ns: int = 0
+    has_readings: bool = False
+
+    def __add__(self, other: "Integral") -> "Integral":
+        return Integral(
+            self.energy_j + other.energy_j,
+            self.known_ns + other.known_ns,
+            self.length_ns + other.length_ns,
+            self.has_readings or other.has_readings,
+        )
+
+
+def integral_of(series: PowerSeries, time: Spans) -> Integral:
+    edges_ns = time.starts_ns, time.ends_ns
+    return Integral(
+        float(series.announced_curve.energy_j(*edges_ns).sum()),
+        int(series.known.overlap_ns(*edges_ns).sum()),
+        time.length_ns,
+        series.readings > 1,
+    )
+
+
 def series_by_node(logs: RunLogs) -> Iterator[list[PowerSeries]]:
     """Reads one node's sensors at a time. One that never gave a reading is there too."""
     program = whole_program(logs)
@@ -59,17 +87,20 @@ def series_by_node(logs: RunLogs) -> Iterator[list[PowerSeries]]:
 def node_series(ranks: Sequence[AlignedRank], program: Spans) -> list[PowerSeries]:
     """Reads every sensor of a node, once. The counted ones add up to the node's energy."""
     span_ns = int(program.starts_ns[0]), int(program.ends_ns[-1])
-    found = {pieces[0].description: pieces for pieces in _gather(ranks)}
-    series = {each: _series(pieces, ranks, span_ns) for each, pieces in found.items()}
-    mirrors = _mirrors([pieces[0] for pieces in found.values()])
+    span = Spans(program.starts_ns[:1], program.ends_ns[-1:])
+    found = {pieces[0].description: pieces for pieces in gather_pieces(ranks)}
+    series = {each: sensor_series(pieces, ranks, span_ns) for each, pieces in found.items()}
+    mirrors = mirrors_among([pieces[0] for pieces in found.values()])
     observed = {
-        description: _observation(each, found[description], span_ns, description in mirrors)
+        description: observation(
+            found[description], integral_of(each, span), description in mirrors
+        )
         for description, each in series.items()
         if each.sensor.ranks
     }
     choice = counted_sensors.choose(observed, (span_ns[1] - span_ns[0]) / 1e9)
     for description, each in series.items():
-        sensor = _judged(each.sensor, description, choice, description in mirrors)
+        sensor = judged(each.sensor, description, choice, description in mirrors)
         series[description] = replace(each, sensor=sensor)
     containers = [series[each] for each in choice.containers]
     rest = _rest(containers, [series[each] for each in choice.contained], span_ns)
@@ -81,23 +112,22 @@ def node_series(ranks: Sequence[AlignedRank], program: Spans) -> list[PowerSerie
     return [*shown, *rest]
 
 
-def _observation(
-    series: PowerSeries, pieces: list[_Piece], span_ns: tuple[int, int], is_mirror: bool
-) -> Observation:
-    description, known_s = series.sensor.description, series.known.overlap_ns(*span_ns) / 1e9
+def observation(pieces: list[Piece], integral: Integral, is_mirror: bool) -> Observation:
+    """Returns what the choice among a node's sensors needs to know of one."""
+    description, known_s = pieces[0].description, integral.known_ns / 1e9
     # Only a sensor that lacks much of the run is worth reading again for the cause.
-    lacks_much = known_s < _MOSTLY_KNOWN * (span_ns[1] - span_ns[0]) / 1e9
+    lacks_much = integral.known_ns < _MOSTLY_KNOWN * integral.length_ns
     is_suspect = lacks_much and description.source == "measured"
     return Observation(
-        float(known_s),
-        float(series.announced_curve.energy_j(*span_ns) / known_s) if known_s else None,
-        series.readings > 1,
+        known_s,
+        integral.energy_j / known_s if known_s else None,
+        integral.has_readings,
         impossible_w(description, chain.from_iterable(pieces)) if is_suspect else None,
         is_mirror,
     )
 
 
-def _judged(
+def judged(
     sensor: Sensor, description: Description, choice: counted_sensors.Choice, is_mirror: bool
 ) -> Sensor:
     """Returns the sensor with its place in the node's total."""
@@ -113,22 +143,23 @@ def _judged(
     )
 
 
-def _gather(ranks: Sequence[AlignedRank]) -> list[list[_Piece]]:
+def gather_pieces(ranks: Sequence[AlignedRank]) -> list[list[Piece]]:
     """Finds each sensor's tables, of which any that hold readings come first."""
-    found: dict[tuple[str, str, str], list[_Piece]] = {}
+    found: dict[tuple[str, str, str], list[Piece]] = {}
     for rank in ranks:
         for table in rank.log.tables("power/"):
             if "value_columns" in (attributes := rank.log.attrs(table)):
                 sensor = Description.from_attributes(attributes)
                 key = sensor.name, sensor.family, sensor.device or ""
-                found.setdefault(key, []).append(_Piece(rank, table, sensor))
+                found.setdefault(key, []).append(Piece(rank, table, sensor))
     # A journal lists tables as they came and HDF5 by name, yet both must give the same choice.
     return [sorted(found[key], key=operator.not_) for key in sorted(found)]
 
 
-def _series(
-    pieces: list[_Piece], ranks: Sequence[AlignedRank], span_ns: tuple[int, int]
+def sensor_series(
+    pieces: list[Piece], ranks: Sequence[AlignedRank], span_ns: tuple[int, int]
 ) -> PowerSeries:
+    """Reads one sensor's pieces. `ranks` are all of its node."""
     description = pieces[0].description
     own_parts = {part for rank in ranks for part in rank.log.attrs().get("power_device_parts", ())}
     is_shared = description.shared or not own_parts.issuperset(description.parts)
@@ -161,7 +192,8 @@ def _users(sensor: Description, ranks: Sequence[AlignedRank]) -> tuple[int, ...]
     return tuple(users or (number for number, own in devices.items() if own is None))
 
 
-def _mirrors(pieces: Sequence[_Piece]) -> list[Description]:
+def mirrors_among(pieces: Sequence[Piece]) -> list[Description]:
+    """Returns the sensors that prove to be second views of another one's counter."""
     by_name = {each.description.name: each for each in pieces}
     return [
         each.description
@@ -170,7 +202,7 @@ def _mirrors(pieces: Sequence[_Piece]) -> list[Description]:
     ]
 
 
-def _is_mirror(one: _Piece, other: _Piece) -> bool:
+def _is_mirror(one: Piece, other: Piece) -> bool:
     """Whether two tables show one counter: they agree at almost every reading, without drift."""
     column = one.description.value_columns[0]
     mine, theirs = (each.first_rows[each.first_rows["status"] == 0] for each in (one, other))

@@ -10,7 +10,8 @@ import numpy as np
 from pyxphi.analysis.arrays import Ints
 from pyxphi.analysis.mpi.trace import function_names
 from pyxphi.analysis.rank import AlignedRank
-from pyxphi.log.reader import Rows
+from pyxphi.log.reader import RankLog, Rows
+from pyxphi.log.schema import Table
 from pyxphi.log.tables import samples as tables
 from pyxphi.log.tables.mpi import OWN_FUNCTION
 from pyxphi.log.tables.samples import GROUP, HITS, decode_text, is_interpreter
@@ -47,6 +48,8 @@ class Frame(NamedTuple):
 
 Stack: TypeAlias = tuple[Frame, ...]  # the outermost first
 CallPath: TypeAlias = tuple[Place, ...]  # a stack's functions
+# Gives the function at each of some offsets in a library that a rank had loaded.
+FunctionNames: TypeAlias = Callable[[RankLog, str, list[int]], dict[int, str]]
 
 
 def path_of(stack: Stack) -> CallPath:
@@ -83,25 +86,45 @@ class Stacks:
         self._rank, attrs = rank, rank.log.attrs(GROUP)
         self._interpreter = attrs.get("interpreter", "")
         self._launchers = {f"{attrs.get('own_folder')}/{file}" for file in _LAUNCHERS}
-        self._mpi_calls = [
-            _OWN_MESSAGES if it == OWN_FUNCTION else it for it in function_names(rank)
-        ]
-        self._texts = b"".join(rows.tobytes() for rows in rank.batches(tables.TEXTS.name))
         self._symbols = {
             (of_library["library"], offset): (function, file, line)
             for of_library in rank.log.notes(tables.SYMBOL_NOTES)
             for offset, function, file, line in of_library["places"]
         }
+        self._texts = b""
         self._python: dict[int, Stack] = {}
-        for rows in rank.batches(tables.STACKS.name):
-            for stack, parent, file, function, line in rows.tolist():
-                place = Place("python", self._text(file), self._text(function), line)
-                self._python[stack] = self._pushed(place, self._python.get(parent, ()))
         self._native: dict[int, Stack] = {}
-        for rows in rank.batches(tables.CALLERS.name):
-            for offset, library, stack, parent in rows.tolist():
-                self._python[stack] = self._python.get(parent, ())
-                self._native[stack] = (*self._native.get(parent, ()), self._frame(library, offset))
+        self._read_rows: Counter[str] = Counter()
+        self.read_more()
+
+    def read_more(self) -> None:
+        """Takes in the stacks that a running rank has added since the last call."""
+        self._mpi_calls = [
+            _OWN_MESSAGES if it == OWN_FUNCTION else it for it in function_names(self._rank)
+        ]
+        self._texts += self._new_rows(tables.TEXTS).tobytes()
+        for stack, parent, file, function, line in self._new_rows(tables.STACKS).tolist():
+            place = Place("python", self._text(file), self._text(function), line)
+            self._python[stack] = self._pushed(place, self._python.get(parent, ()))
+        for offset, library, stack, parent in self._new_rows(tables.CALLERS).tolist():
+            self._python[stack] = self._python.get(parent, ())
+            self._native[stack] = (*self._native.get(parent, ()), self._frame(library, offset))
+
+    def name_functions(self, hits: Rows, names_in: FunctionNames) -> None:
+        """Looks up the native functions that some samples lie in, which a journal does not name."""
+        for library_id in np.unique(hits["library"]).tolist():
+            library = self._text(library_id)
+            offsets = np.unique(hits["offset"][hits["library"] == library_id]).tolist()
+            if unknown := [it for it in offsets if (library, it) not in self._symbols]:
+                names = names_in(self._rank.log, library, unknown)
+                self._symbols |= {(library, it): (names.get(it), "", 0) for it in unknown}
+
+    def _new_rows(self, table: Table) -> Rows:
+        if not self._rank.log.has(table.name):
+            return np.empty(0, table.fields)
+        rows = self._rank.read(table.name, self._read_rows[table.name])
+        self._read_rows[table.name] += len(rows)
+        return rows
 
     def of_hits(self, hits: Rows) -> tuple[list[Stack], Ints]:
         """Returns the stack of each distinct place, and the place of each sample."""
