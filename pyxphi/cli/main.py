@@ -13,6 +13,7 @@ from pyxphi.version import VERSION
 VERBS = {
     "record": ("record", "run any program under recording"),
     "report": ("report", "show where a run's time and energy went"),
+    "top": ("top", "watch a running job"),
     "compare": ("compare", "compare runs: their scaling, or two groups of repeats"),
     "footprint": ("footprint", "add up the kWh, core-hours, CO2 and cost of runs or a sweep"),
     "export": ("export", "write a run in another tool's format"),

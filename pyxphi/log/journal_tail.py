@@ -29,7 +29,6 @@ _IDENTIFYING_BYTES = 4096  # of the notes: they hold the rank, the job's token a
 _RING_MARGIN = 1 / 8
 # These are counted first, so that the tables that explain their rows reach at least as far.
 _LEADING_TABLES = (MPI_OPEN_CALLS.name, HITS.name)
-_NO_EVENTS = np.empty(0, EVENTS.fields)
 
 
 class ReplacedError(Exception):
@@ -51,7 +50,7 @@ class JournalTail(RankLog):
         self._rings_fd: int | None = None
         self._headers: dict[str, RingHeader] = {}
         self._row_bytes: dict[str, int] = {}
-        self._slots: list[journal_lanes.Slot] = []
+        self._lane_events = np.empty(0, EVENTS.fields)
         self._first_point = b""
         self._calibration: bytes | None = None
         self._paths = CallPaths(self._notes.description.paths)
@@ -107,17 +106,11 @@ class JournalTail(RankLog):
         """Returns the number of a table's oldest row that is quick to read."""
         return self._first_intact(name, self._headers[name]) if name in self._headers else 0
 
-    def take_lane_events(self, end_ns: int) -> Rows:
+    def lane_events(self, end_ns: int) -> Rows:
         """Returns the regions that the table of events lacks, with the open ones ending then."""
-        slots, self._slots, head = self._slots, [], self.length(EVENTS.name)
-        finished = journal_lanes.rows_outside_ring(slots, head, head)
-        raw = b"".join([finished.tobytes(), *(slot.open.tobytes() for slot in slots)])
-        if not raw:
-            return _NO_EVENTS
-        events = decode_rows(EVENTS, raw, self._calibration)
-        still_open = events[len(finished) :]
-        still_open["end_ns"] = np.maximum(still_open["start_ns"], end_ns)
-        still_open["flags"] |= EVENT_OPEN
+        events = self._lane_events.copy()
+        is_open = events["flags"] & EVENT_OPEN != 0
+        events["end_ns"][is_open] = np.maximum(events["start_ns"][is_open], end_ns)
         return events
 
     def _read(self, name: str, start: int, stop: int) -> Rows:
@@ -128,15 +121,25 @@ class JournalTail(RankLog):
     def _look(self, fd: int) -> None:
         (self.heartbeat_ns,) = HEARTBEAT.unpack(os.pread(fd, HEARTBEAT.size, 0))
         self._read_new_notes(fd)
-        places = self._notes.places
+        places, slots = self._notes.places, []
         for name in sorted(places, key=lambda name: name not in _LEADING_TABLES):
             self._headers[name] = _ring_header(fd, places[name].offset)
             if name == EVENTS.name:
-                self._slots = journal_lanes.read_slots(fd, self._notes.header)
+                slots = journal_lanes.read_slots(fd, self._notes.header)
         self._read_new_notes(fd)  # the rows may be on paths that were named meanwhile
         if self._notes.header["ticks_are_cycles"]:
             self._calibrate()
-        self._describe(self.heartbeat_ns, complete=self.is_closed)
+        self._lane_events = self._events_in(slots)
+        last_known_ns = int(self._lane_events["end_ns"].max(initial=self.heartbeat_ns))
+        self._describe(last_known_ns, complete=self.is_closed)
+
+    def _events_in(self, slots: list[journal_lanes.Slot]) -> Rows:
+        head = self.length(EVENTS.name)
+        finished = journal_lanes.rows_outside_ring(slots, head, head)
+        raw_rows = b"".join([finished.tobytes(), *(slot.open.tobytes() for slot in slots)])
+        events = decode_rows(EVENTS, raw_rows, self._calibration)
+        events["flags"][len(finished) :] |= EVENT_OPEN
+        return events
 
     def _read_new_notes(self, fd: int) -> None:
         offset, capacity = self._notes.header.get("notes_ring", (0, 0))

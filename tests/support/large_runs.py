@@ -199,7 +199,7 @@ def _add_as_the_recorder_does(writer, table, rows):
         table,
         len(rows),
         batches=[rest],
-        compressed_chunks=map(_compressed, chunks),
+        compressed_chunks=map(compressed_chunk, chunks),
         chunk_rows=chunk_rows,
     )
 
@@ -207,7 +207,7 @@ def _add_as_the_recorder_does(writer, table, rows):
 _LIBXPHI = ctypes.CDLL(lib.FOLDER / "libxphi.so")
 
 
-def _compressed(rows):
+def compressed_chunk(rows):
     planes = rows.view(np.uint8).reshape(len(rows), -1).T.tobytes()
     chunk = ctypes.create_string_buffer(2 * len(planes) + 32)
     size = _LIBXPHI.xphi_deflate(planes, ctypes.c_size_t(len(planes)), chunk)

@@ -11,7 +11,7 @@ from pyxphi.log.tables.mpi import OWN_FUNCTION, Action
 class OpenCall(NamedTuple):
     function: str
     start_ns: int
-    may_be_older: bool = False  # its first polls were not read
+    may_be_longer: bool = False  # than it seems, as when its first polls went unread
     may_have_ended: bool = False  # the row that would say so was not read
 
 
@@ -78,7 +78,7 @@ class OpenCalls:
 
     def _add_polls(self, names: list[str], thread: int, calls: Rows) -> None:
         earlier = self._polls.pop(thread, None)
-        may_be_older = self._known_threads is not None and thread not in self._known_threads
+        may_be_longer = self._known_threads is not None and thread not in self._known_threads
         if self._known_threads is not None:
             self._known_threads.add(thread)
         if calls["action"][-1] != Action.POLL:
@@ -86,7 +86,7 @@ class OpenCalls:
         polls = calls[np.flatnonzero(calls["action"] != Action.POLL).max(initial=-1) + 1 :]
         is_all = len(polls) == len(calls)
         name = names[polls["function"][-1]]
-        call = OpenCall(name, int(polls["start_ns"][0]), may_be_older and is_all)
+        call = OpenCall(name, int(polls["start_ns"][0]), may_be_longer and is_all)
         polling_ns = int((polls["end_ns"] - polls["start_ns"]).sum())
         if earlier and is_all:
             call, polling_ns = earlier.call._replace(function=name), polling_ns + earlier.polling_ns

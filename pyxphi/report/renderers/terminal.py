@@ -34,9 +34,14 @@ def print_document(document: Document) -> None:
 
 def write(text: str) -> None:
     """Writes at once and in whole lines, which a launcher's rank labels cannot split."""
-    encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    sys.stdout.write(printable(text))
     sys.stdout.flush()
+
+
+def printable(text: str) -> str:
+    """Spells out the characters that the output's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def text_of(document: Document) -> str:

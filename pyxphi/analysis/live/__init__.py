@@ -1,0 +1,1 @@
+"""A running job, followed at a cost that does not grow with its length."""
