@@ -9,7 +9,7 @@ from pyxphi.cli.progress import showing_progress
 from pyxphi.cli.screen import Screen, full_screen, is_interactive
 from pyxphi.errors import InputError, LogError
 from pyxphi.log.liveness import THREE_HEARTBEATS_S
-from pyxphi.profiler.annotation import function_names
+from pyxphi.profiler.annotation import running_function_names
 from pyxphi.report.blocks import Document
 from pyxphi.report.live import live_document
 from pyxphi.report.renderers import terminal
@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder = arguments.folder
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is not a folder; name the one that the job records into")
-    watch = JobWatch(folder, function_names)
+    watch = JobWatch(folder, running_function_names)
     if arguments.once or not is_interactive():
         job = _look_once(watch)
     else:

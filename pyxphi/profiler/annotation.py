@@ -52,7 +52,7 @@ def add_symbols(log: JournalLog) -> None:
     log.description.describe(GROUP, has_symbols=True)
 
 
-def function_names(log: RankLog, library: str, offsets: list[int]) -> dict[int, str]:
+def running_function_names(log: RankLog, library: str, offsets: list[int]) -> dict[int, str]:
     """Names functions of a running rank, if the file that is here is surely the one it loaded.
 
     On another node, that holds only in the rank's working folder and on the run's file system.

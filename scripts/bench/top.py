@@ -4,7 +4,7 @@
 
 The job is simulated: 10,000 regions and 6,000 MPI events on each rank, and four sensors on each
 node of 32 ranks. Its journals get two more seconds before each refresh. All times are CPU times,
-with imports done. It takes about three minutes and 800 MB in TMPDIR, and exits with 1 if a refresh
+with imports done. It takes about two minutes and 800 MB in TMPDIR, and exits with 1 if a refresh
 takes over a tenth of the report.
 """
 
@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
@@ -27,7 +28,7 @@ from pyxphi.analysis.live.places import State
 from pyxphi.report.live import live_document
 from pyxphi.report.renderers import terminal
 from tests.support.large_runs import Shape, write_large_run
-from tests.support.replay import Replay
+from tests.support.replay import Replay, refreshed
 
 REGIONS_PER_RANK, REFRESH_S, MOST_SHARE = 10_000, 2.0, 0.1
 
@@ -39,11 +40,9 @@ def cpu_time_s(work, *arguments):
 
 
 def refresh(watch):
-    watch.look()
-    for _ in watch.backlog():
-        pass
-    job = watch.job()
-    terminal.text_of(live_document(job))
+    job = refreshed(watch)
+    with mock.patch.object(terminal, "_screen", return_value=(80, 24)):
+        terminal.text_of(live_document(job))
     return job
 
 
