@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from pyxphi.cli.anonymity import anonymous
 from pyxphi.counters.survey import Check, Inventory, survey_counters, survey_sampling
 from pyxphi.devices.survey import survey_devices
-from pyxphi.experiment.controls.survey import cpu_facts, survey_frequency
+from pyxphi.experiment.controls.survey import cpu_facts, survey_controls
 from pyxphi.recording import provenance
 from pyxphi.recording.instruments.counting import requested_names
 from pyxphi.recording.job.clocks import trusts_cycle_counter
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         "Clock": lambda: [_clock(options)],
         "Sensors": lambda: survey_sensors(options),
         "Counters": lambda: survey_counters(named, options.counter_backend, options.sysfs),
-        "Frequency": lambda: survey_frequency(options.sysfs),
+        "Controls": lambda: survey_controls(options.sysfs),
         "Sampling": survey_sampling,
         "Devices": lambda: list(_devices(options)),
     }

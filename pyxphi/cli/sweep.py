@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from pyxphi.errors import InputError, PyxphiError, UnavailableError
-from pyxphi.experiment.controls.cpu_frequency import restore_abandoned
+from pyxphi.errors import InputError, PyxphiError
+from pyxphi.experiment.controls.originals import restore_abandoned
 from pyxphi.experiment.execution.processes import interruptible_once
 from pyxphi.experiment.folder import SweepFolder
 from pyxphi.experiment.plan.definition import LAUNCHERS, Plan
@@ -64,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.dry_run:
-        _restore_frequency()
+        _restore_settings()
     plan = _plan_with_flags(arguments)
     if arguments.dry_run:
         return _dry_run(plan, arguments)
@@ -84,12 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _restore_frequency() -> None:
-    try:
-        if restore_abandoned():
-            say("restored the CPU settings that a killed sweep had left")
-    except (UnavailableError, OSError) as error:
-        say(f"warning: {error}")
+def _restore_settings() -> None:
+    for message in restore_abandoned():
+        say(message)
 
 
 def _plan_with_flags(arguments: argparse.Namespace) -> Plan:
@@ -138,6 +135,8 @@ def _sweep(plan: Plan, folder: SweepFolder, arguments: argparse.Namespace) -> No
         raise
     except OSError as error:
         raise PyxphiError(f"the sweep stopped: {error}; the same command resumes it") from None
+    finally:
+        _restore_settings()  # in case the agent on this node was killed, or could not
 
 
 def _results(plan: Plan, folder: SweepFolder, arguments: argparse.Namespace) -> SweepResults:

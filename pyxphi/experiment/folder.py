@@ -38,7 +38,7 @@ _MAY_CHANGE = {
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self.trial_folder = self.path / "frequency-trial"
+        self.trial_folder = self.path / "frequency-trial"  # of any knob; the name is the format's
         self._executions = self.path / "executions"
 
     @contextlib.contextmanager

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from pyxphi.experiment.execution.launchers import choose_launcher, sbatch_words
-from pyxphi.experiment.execution.task import Outcome, execution_task
+from pyxphi.experiment.execution.task import execution_task
 from pyxphi.experiment.forecast import duration_range_s, run_time_s
 from pyxphi.experiment.plan.definition import Plan, Step
 from pyxphi.experiment.records import Execution, PlannedCommand, Preview
@@ -30,7 +30,7 @@ def preview(plan: Plan, schedule: Schedule, done: Sequence[Execution]) -> Previe
 
 
 def _command(plan: Plan, launcher: str, step: Step) -> PlannedCommand:
-    task = execution_task(plan, launcher, step, trial=Outcome(), done=())
+    task = execution_task(plan, launcher, step, tried=(), done=())
     job = shlex.join(sbatch_words(task, plan)) if launcher == "sbatch" else None
     return PlannedCommand(
         step.static, step.config, plan.own_variables(step.values), task.words, job

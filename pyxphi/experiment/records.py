@@ -41,6 +41,7 @@ class Design:
     max_slowdown_percent: float | None = None
     static: Grid = field(default_factory=dict)
     space: Grid = field(default_factory=dict)
+    controls: list[str] = field(default_factory=list)  # the keys of `space` that are knobs
     env: dict[str, str] = field(default_factory=dict)
     timing: Timing = Timing()
 
@@ -66,6 +67,7 @@ class Execution:
     energy_lacks: list[str] = field(default_factory=list)  # why the energy is too low
     absent_region: str | None = None  # the plan's region, if it failed for want of that
     node_names: list[str] = field(default_factory=list)
+    control_methods: dict[str, str] = field(default_factory=dict)  # how each knob was set
     frequency_method: str | None = None
     true_frequency_ghz: float | None = None  # what the hardware made of host_frequency_ghz
     start_epoch_s: float | None = None
@@ -131,7 +133,7 @@ class Best:
 
 class Code(Enum):
     MODELLED = auto()
-    MODELLED_WITHOUT_FREQUENCY = auto()
+    MODELLED_WITHOUT_KNOBS = auto()
     MIXED_SOURCES = auto()
     PARTIAL_ENERGY = auto()
     NO_ENERGY = auto()

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pyxphi.experiment.controls.frequency_steps import ghz
-from pyxphi.experiment.plan.definition import HOST_FREQUENCY, Plan, combinations, key, kilohertz
+from pyxphi.experiment.controls.frequency_steps import ghz, kilohertz
+from pyxphi.experiment.controls.knobs import HOST_FREQUENCY
+from pyxphi.experiment.plan.definition import Plan, combinations, key
 from pyxphi.experiment.records import Code, Execution, Notice, SweepResults
 from pyxphi.experiment.search.optima import Comparison, combined_source
 from pyxphi.experiment.search.schedule import by_static, schedule_for
@@ -38,8 +39,7 @@ def _notices(plan: Plan, executions: Sequence[Execution], remaining: int) -> Ite
     """Yields the notices, the gravest first."""
     sources, count = {each.source for each in executions} - {None}, len(executions)
     if "modelled" in sources:
-        varies_frequency = HOST_FREQUENCY in plan.parameters
-        yield Notice(Code.MODELLED_WITHOUT_FREQUENCY if varies_frequency else Code.MODELLED)
+        yield Notice(Code.MODELLED_WITHOUT_KNOBS if plan.knobs else Code.MODELLED)
     if len(sources) > 1:
         yield Notice(Code.MIXED_SOURCES)
     if partial := [each for each in executions if each.energy_lacks]:

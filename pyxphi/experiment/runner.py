@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from pyxphi.errors import InputError
+from pyxphi.experiment.controls.knobs import HOST_FREQUENCY, KNOBS
 from pyxphi.experiment.execution import preflight
 from pyxphi.experiment.execution.launchers import abandon, choose_launcher, launch
 from pyxphi.experiment.execution.measurement import measured
@@ -49,9 +50,12 @@ def run_sweep(
         return
     launcher = choose_launcher(plan)
     preflight.check_machine(plan, launcher)
-    if plan.frequencies_khz:
-        progress.say("Trying each host frequency.")
-    trial = preflight.frequency_trial(plan, launcher, folder)
+    for name in sorted((KNOBS.keys() & plan.parameters.keys()) - plan.knobs.keys()):
+        progress.say(f"The sweep does not set {name}, since it is not under [controls].")
+    tried = []
+    if plan.knobs:
+        progress.say(f"Trying each value of {', '.join(plan.knobs)}.")
+        tried = preflight.tried_settings(plan, launcher, folder)
     if done:
         progress.say(f"Resuming after {counted(len(done), 'finished execution')}.")
 
@@ -60,7 +64,7 @@ def run_sweep(
     for step in schedule.steps(done):
         progress.begin(len(done), total, step.values)
         place = folder.new_execution_folder(done[-1].number + 1 if done else 1)
-        task = execution_task(plan, launcher, step, trial, done)
+        task = execution_task(plan, launcher, step, tried, done)
         if warm_since_s:  # an execution that was cut short has also warmed the nodes
             task, warm_since_s = replace(task, previous_end_epoch_s=warm_since_s), None
         done.append(_execution_from(plan, task, launch(task, place, plan), place))
@@ -115,7 +119,7 @@ def _set_failures_aside(folder: SweepFolder, done: list[Execution]) -> list[Exec
 
 
 def _execution_from(plan: Plan, task: Task, outcome: Outcome, place: Path) -> Execution:
-    step = Step(**task.step)
+    step, frequency = Step(**task.step), outcome.held.get(HOST_FREQUENCY)
     execution = Execution(
         int(place.name),
         step.static,
@@ -125,8 +129,9 @@ def _execution_from(plan: Plan, task: Task, outcome: Outcome, place: Path) -> Ex
         outcome.reason,
         command=task.words,
         launcher=task.launcher,
-        frequency_method=outcome.frequency_method,
-        true_frequency_ghz=outcome.true_frequency_khz and outcome.true_frequency_khz / 1e6,
+        control_methods={name: held.method for name, held in outcome.held.items()},
+        frequency_method=frequency.method if frequency else outcome.frequency_method,
+        true_frequency_ghz=round(frequency.true_value, 6) if frequency else None,
         start_epoch_s=outcome.start_epoch_s,
         end_epoch_s=outcome.end_epoch_s,
         cooldown_s=outcome.cooldown_s,

@@ -1,4 +1,4 @@
-"""The calls of NVIDIA's management library that finding GPUs needs, behind one status check."""
+"""The calls of NVIDIA's management library that find and set GPUs, behind one status check."""
 
 import ctypes
 import functools
@@ -14,6 +14,7 @@ _NO_GPUS_FLAG = 1  # of nvmlInitWithFlags: start even if no GPU is found
 _FIELD = struct.Struct("IIqqii8s")  # nvmlFieldValue_t; the sixth member is its status
 _PROCESS = struct.Struct("IQ")  # nvmlProcessInfo_v1_t: an id, and its bytes of memory
 _MOST_PROCESSES, _NO_VALUE = 1024, 2**64 - 1
+_MOST_LISTED = 1024
 _VALUE_BYTES = {1: 4, 5: 4, 6: 2}  # of the types that do not fill a field's eight
 
 NOT_SUPPORTED, NO_PERMISSION, NO_DRIVER, NO_FUNCTION, NO_GPU = 3, 4, 9, 13, 28
@@ -29,6 +30,7 @@ _STATUS_TEXTS = {
     15: "the GPU is lost",
     18: "the driver and the library differ in version",
     21: "no data",
+    26: "the driver has deprecated it",
     27: "not ready",
 }
 
@@ -45,6 +47,17 @@ class Board:
 
 class NoLibraryError(UnavailableError):
     """NVML is not installed here, or was not mounted into the container."""
+
+
+class CallError(UnavailableError):
+    """A call that reads or changes a GPU's setting has failed."""
+
+    def __init__(self, function: str, board: Board, status: int) -> None:
+        super().__init__(
+            f"{function} fails on {board.uuid}: {status_text(status)}",
+            "see `nvidia-smi -q -d POWER,CLOCK` for what this GPU offers",
+        )
+        self.status = status
 
 
 class Nvml:
@@ -119,6 +132,25 @@ class Nvml:
             return None
         listed = _PROCESS.iter_unpack(rows.raw[: count.value * _PROCESS.size])
         return {process_id: None if size == _NO_VALUE else size for process_id, size in listed}
+
+    def read(self, function: str, board: Board, *arguments: int, count: int = 1) -> list[int]:
+        """Returns the unsigned numbers that a call gives through its last `count` arguments."""
+        numbers = [ctypes.c_uint64() for _ in range(count)]  # a narrower one fills the low bytes
+        self.call_on(function, board, *arguments, *map(ctypes.byref, numbers))
+        return [number.value for number in numbers]
+
+    def read_list(self, function: str, board: Board, *arguments: int) -> list[int]:
+        """Returns the numbers of a call whose last arguments are a count and an array."""
+        count, numbers = ctypes.c_uint(_MOST_LISTED), (ctypes.c_uint * _MOST_LISTED)()
+        self.call_on(function, board, *arguments, ctypes.byref(count), numbers)
+        if not count.value:
+            raise CallError(function, board, NOT_SUPPORTED)
+        return list(numbers[: count.value])
+
+    def call_on(self, function: str, board: Board, *arguments: object) -> None:
+        """Makes a call about a board, and raises CallError if it fails."""
+        if status := self._call(function, ctypes.c_void_p(board.handle), *arguments):
+            raise CallError(function, board, status)
 
     def address_of(self, function: str) -> int:
         return ctypes.cast(getattr(self._library, function), ctypes.c_void_p).value or 0

@@ -72,6 +72,6 @@ def test_the_json_has_what_a_bug_report_needs_and_names_nobody(tmp_path):
 def test_it_speaks_once_for_a_job():
     # Open MPI gives each rank a terminal, which would bring colours.
     lines = run(*mpirun(2), *PYXPHI, "doctor", env={"TERM": "dumb"}).stdout.splitlines()
-    titles = ["MPI", "Job", "Clock", "Sensors", "Counters", "Frequency", "Sampling", "Devices"]
+    titles = ["MPI", "Job", "Clock", "Sensors", "Counters", "Controls", "Sampling", "Devices"]
     assert [line for line in lines if line in titles] == titles
     assert any(line.startswith("yes   library") for line in lines)

@@ -23,7 +23,15 @@ from tests.support.launch import (
 from tests.support.needs import PROJECT_ROOT
 from tests.support.simulated_node import simulated_node
 from tests.support.slurm import need_namespaces
-from tests.support.sweeps import calls, is_alive, sweep_json, sweep_words, wait_for, write_plan
+from tests.support.sweeps import (
+    calls,
+    family_of,
+    is_alive,
+    sweep_json,
+    sweep_words,
+    wait_for,
+    write_plan,
+)
 
 # It logs its arguments and the frequency that it found, then does as its first argument says.
 PROGRAM = """
@@ -163,15 +171,6 @@ def test_a_timed_out_execution_can_be_retried(tmp_path, program):
     (tmp_path / "go-on").touch()
     plan = write_plan(tmp_path, program, space={"what": ["hang"]})
     assert [each["status"] for each in sweep_json(plan, "--retry-failed")["runs"]] == ["ok"]
-
-
-def family_of(process_id):
-    """A process and its descendants."""
-    with open(f"/proc/{process_id}/task/{process_id}/children") as children:
-        return [
-            process_id,
-            *(pid for word in children.read().split() for pid in family_of(int(word))),
-        ]
 
 
 @pytest.mark.parametrize("ending", ["Ctrl-C", "kill", "kill all"])

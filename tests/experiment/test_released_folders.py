@@ -60,6 +60,19 @@ def test_an_execution_that_finished_unobserved_is_read_from_its_logs(capsys):
     assert_holds(now, {name: then[name] for name in ("start_epoch_s", "time_s", "energy_j")})
 
 
+@pytest.mark.parametrize("is_fixed", [True, False])
+def test_an_unobserved_execution_keeps_what_became_of_its_frequency(capsys, is_fixed):
+    folder = Path("finished/executions/00006")
+    nodes = read_json(folder / "result.json")["node_names"] if is_fixed else ["another"]
+    (folder / "result.json").unlink()
+    write_json(folder / "task.json", read_json(folder / "task.json") | {"frequency_khz": 1_600_000})
+    held = {"frequency_method": "cpufreq", "fixed_nodes": nodes}
+    write_json(folder / "outcome.json", read_json(folder / "outcome.json") | held)
+    now = swept(capsys, "plan.toml", "-o", "finished")["runs"][-1]
+    assert (now["frequency_method"], now["status"] == "ok") == ("cpufreq", is_fixed)
+    assert is_fixed or "where the frequency was not set" in now["reason"]
+
+
 def test_an_interrupted_sweep_resumes(capsys):
     then = read_json(Path("interrupted/executions/00001/result.json"))
     kept, new = swept(capsys, "short-plan.toml", "-o", "interrupted")["runs"]

@@ -12,8 +12,10 @@
  * STAND_IN_MEMORY_W the power of a GPU's memory, of which there is only an average
  * STAND_IN_USERS    how many other processes compute on each GPU, beside the caller
  * STAND_IN_WORK     a file of kernels from ../devices/libcuda_standin.c, which add to the power
+ * STAND_IN_STATE    a folder with the settings that all processes share; see `stored`
  * CUDA counts the GPUs in reverse, and heeds indices in CUDA_VISIBLE_DEVICES. */
 #define _GNU_SOURCE
+#include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +24,9 @@
 #include <unistd.h>
 
 enum { MIG_HANDLE = 1000 };
+enum { BAD_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, TOO_SMALL = 7 };
+enum { LOWEST_MW = 100000, HIGHEST_MW = 400000 };
+enum { MEMORY_MHZ = 1593, LOWEST_MHZ = 210, STEP_MHZ = 15, HIGHEST_MHZ = 1410 };
 
 static double setting(const char *name, double otherwise) {
     return getenv(name) ? atof(getenv(name)) : otherwise;
@@ -38,6 +43,32 @@ static int list(const char *name, double *numbers) {
 }
 
 static int gpu_of(void *handle) { return (int)(intptr_t)handle - 1; }
+
+/* A GPU's setting is the number in STAND_IN_STATE/GPU/NAME. ../support/simulated_gpus.py has the
+ * names. Without the folder, a setting is 0 and cannot be changed. */
+static char *path_of(void *handle, const char *name, char *path) {
+    const char *folder = getenv("STAND_IN_STATE");
+    snprintf(path, PATH_MAX, "%s/%d/%s", folder ? folder : "/dev/null", gpu_of(handle), name);
+    return path;
+}
+
+static unsigned stored(void *handle, const char *name) {
+    char path[PATH_MAX];
+    unsigned value = 0;
+    FILE *file = fopen(path_of(handle, name, path), "r");
+    if (file && fscanf(file, "%u", &value) != 1) abort();
+    if (file) fclose(file);
+    return value;
+}
+
+static int store(void *handle, const char *name, unsigned value) {
+    char draft[PATH_MAX], path[PATH_MAX];
+    FILE *file = stored(handle, "is_denied") ? NULL : fopen(path_of(handle, ".draft", draft), "w");
+    if (!file) return NO_PERMISSION;
+    fprintf(file, "%u\n", value);
+    fclose(file);
+    return rename(draft, path_of(handle, name, path));
+}
 
 static double watts(void *handle) {
     double all[16];
@@ -162,10 +193,89 @@ typedef struct {
 
 int nvmlDeviceGetComputeRunningProcesses(void *handle, unsigned *count, process *processes) {
     unsigned room = *count;
-    *count = 1 + setting("STAND_IN_USERS", 0);
+    *count = stored(handle, "is_idle") ? 0 : 1 + setting("STAND_IN_USERS", 0);
     if (room < *count) return 7;
     for (unsigned i = 0; i < *count; i++) processes[i] = (process){i ? 5000000 + i : getpid(), 1e9};
     return !handle;
+}
+
+int nvmlDeviceGetPowerManagementLimitConstraints(void *handle, unsigned *low, unsigned *high) {
+    *low = LOWEST_MW;
+    *high = HIGHEST_MW;
+    return !handle;
+}
+
+int nvmlDeviceGetPowerManagementLimit(void *handle, unsigned *milliwatts) {
+    *milliwatts = stored(handle, "limit_mw");
+    return *milliwatts ? 0 : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetEnforcedPowerLimit(void *handle, unsigned *milliwatts) {
+    unsigned outside = stored(handle, "outside_limit_mw"), own = stored(handle, "limit_mw");
+    *milliwatts = outside && outside < own ? outside : own;
+    return own ? 0 : NOT_SUPPORTED;
+}
+
+int nvmlDeviceSetPowerManagementLimit(void *handle, unsigned milliwatts) {
+    if (milliwatts < LOWEST_MW || milliwatts > HIGHEST_MW) return BAD_ARGUMENT;
+    return store(handle, "limit_mw", milliwatts);
+}
+
+int nvmlDeviceGetSupportedMemoryClocks(void *handle, unsigned *count, unsigned *mhz) {
+    if (*count < 1) return TOO_SMALL;
+    *count = 1;
+    *mhz = MEMORY_MHZ;
+    return !handle;
+}
+
+int nvmlDeviceGetSupportedGraphicsClocks(void *handle, unsigned memory_mhz, unsigned *count,
+                                         unsigned *mhz) {
+    unsigned room = *count;
+    *count = 1 + (HIGHEST_MHZ - LOWEST_MHZ) / STEP_MHZ;
+    if (room < *count) return TOO_SMALL;
+    for (unsigned i = 0; i < *count; i++) mhz[i] = HIGHEST_MHZ - i * STEP_MHZ;
+    return handle && memory_mhz == MEMORY_MHZ ? 0 : BAD_ARGUMENT;
+}
+
+int nvmlDeviceGetApplicationsClock(void *handle, int type, unsigned *mhz) {
+    *mhz = type == 2 ? MEMORY_MHZ : stored(handle, "application_mhz");
+    return stored(handle, "application_mhz") ? 0 : NOT_SUPPORTED;
+}
+
+int nvmlDeviceSetApplicationsClocks(void *handle, unsigned memory_mhz, unsigned mhz) {
+    if (!stored(handle, "application_mhz")) return NOT_SUPPORTED;
+    if (memory_mhz != MEMORY_MHZ || mhz % STEP_MHZ) return BAD_ARGUMENT;
+    return store(handle, "application_mhz", mhz);
+}
+
+int nvmlDeviceResetApplicationsClocks(void *handle) {
+    return nvmlDeviceSetApplicationsClocks(handle, MEMORY_MHZ, HIGHEST_MHZ);
+}
+
+/* A clock that the GPU does not support is rounded without a word. */
+int nvmlDeviceSetGpuLockedClocks(void *handle, unsigned low_mhz, unsigned high_mhz) {
+    if (low_mhz > high_mhz) return BAD_ARGUMENT;
+    return store(handle, "locked_mhz", high_mhz - high_mhz % STEP_MHZ);
+}
+
+int nvmlDeviceResetGpuLockedClocks(void *handle) { return store(handle, "locked_mhz", 0); }
+
+static int is_resting(void *handle) {
+    return stored(handle, "is_idle") && !stored(handle, "locked_mhz");
+}
+
+int nvmlDeviceGetClockInfo(void *handle, int type, unsigned *mhz) {
+    *mhz = is_resting(handle) ? LOWEST_MHZ : stored(handle, "throttled_mhz");
+    if (!*mhz) *mhz = stored(handle, "locked_mhz");
+    if (!*mhz) *mhz = stored(handle, "application_mhz");
+    if (!*mhz) *mhz = HIGHEST_MHZ;
+    return type ? NOT_SUPPORTED : 0;
+}
+
+/* Bit 0 is idleness, and bit 2 the power cap. */
+int nvmlDeviceGetCurrentClocksThrottleReasons(void *handle, unsigned long long *reasons) {
+    *reasons = is_resting(handle) | !!stored(handle, "throttled_mhz") << 2;
+    return 0;
 }
 
 static int cuda_count = -1, cuda_gpus[16];

@@ -65,6 +65,12 @@ def wait_for(condition, process=None):
     return found
 
 
+def family_of(process_id):
+    """A process and its descendants."""
+    children = Path(f"/proc/{process_id}/task/{process_id}/children").read_text().split()
+    return [process_id, *(pid for word in children for pid in family_of(int(word)))]
+
+
 def is_alive(process_id):
     try:
         return Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()[0] != "Z"

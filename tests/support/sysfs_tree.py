@@ -37,6 +37,17 @@ def rapl_zone(root, zone, name, energy_uj=0, range_uj=PACKAGE_RANGE_UJ):
     return write(folder / "energy_uj", energy_uj)
 
 
+def rapl_limits(root, zone, name, enabled=1):
+    """A package rated at 150 W, with a short-term limit above that. Returns its folder."""
+    folder = rapl_zone(root, zone, name).parent
+    write(folder / "enabled", enabled)
+    for number, (term, watts) in enumerate({"long_term": 150, "short_term": 180}.items()):
+        write(folder / f"constraint_{number}_name", term)
+        for file in ("power_limit_uw", "max_power_uw"):
+            write(folder / f"constraint_{number}_{file}", watts * 10**6)
+    return folder
+
+
 def hwmon_chip(root, number, name, files, address=None, in_device=False):
     """Returns the folder with the files. `address` puts the chip on the PCI bus."""
     entry = Path(root, "class/hwmon", f"hwmon{number}")

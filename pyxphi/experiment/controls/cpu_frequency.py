@@ -1,83 +1,72 @@
-"""Holds one node at a frequency, and puts back what it had.
+"""`host_frequency_ghz`: the frequency of all CPUs, through cpufreq or Slurm's --cpu-freq."""
 
-The old settings are on disk before anything changes. They belong to the node, not to a sweep's
-folder: a later sweep into another folder must not take a killed sweep's settings for the
-original ones.
-"""
-
-import contextlib
-import glob
-import hashlib
 import os
-import socket
-from collections.abc import Iterator
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
-from pyxphi.experiment.controls.sysfs_policies import Cpufreq
-from pyxphi.experiment.storage import read_json, try_lock, write_json
+from pyxphi.experiment.controls.control import Control, Offer, SlurmControl
+from pyxphi.experiment.controls.frequency_steps import kilohertz
+from pyxphi.experiment.controls.sysfs_policies import Cpufreq, Saved
+from pyxphi.sensors.sysfs import text_of
 
-# A killed sweep's agent may still be restoring when the next sweep starts.
-_LOCK_TIMEOUT_S = 10
-
-
-@contextlib.contextmanager
-def fixed_frequency(sysfs: Path, khz: int) -> Iterator[Cpufreq]:
-    cpufreq = Cpufreq(sysfs)
-    digest = hashlib.sha256(os.fsencode(sysfs.resolve())).hexdigest()[:8]
-    record = _records_folder() / f"{socket.gethostname()}@{digest}.json"
-    with contextlib.ExitStack() as undo:
-        try:
-            record.parent.mkdir(parents=True, exist_ok=True)
-            lock = undo.enter_context(record.with_suffix(".lock").open("a"))
-            if not try_lock(lock, _LOCK_TIMEOUT_S):
-                raise UnavailableError("another sweep holds this node's frequency", "wait for it")
-            _restore(record)
-            write_json(record, {"boot": _boot_id(), "sysfs": str(sysfs), "saved": cpufreq.save()})
-        except OSError as error:
-            raise UnavailableError(
-                f"cannot save the present settings in {record.parent}: {error.strerror}",
-                "set XDG_STATE_HOME to a folder that every node can write",
-            ) from None
-        undo.callback(_restore, record)
-        cpufreq.fix(khz)
-        cpufreq.wait_until_fixed(khz)
-        yield cpufreq
+_LIMIT_FILES = ("scaling_min_freq", "scaling_max_freq")
+_MOST_CPUS = 8192
 
 
-def restore_abandoned() -> bool:
-    """Undoes what a killed sweep left on this node. Returns whether there was anything."""
-    restored = False
-    for record in _records_folder().glob(f"{glob.escape(socket.gethostname())}@*.json"):
-        with record.with_suffix(".lock").open("a") as lock:
-            if try_lock(lock):
-                restored |= _restore(record)
-    return restored
+def find(sysfs: Path) -> list[Control]:
+    return [CpuFrequency(sysfs)]
 
 
-def _restore(record: Path) -> bool:
-    """Restores saved settings. If that fails the record stays, so the next start tries again."""
-    if not record.exists():
-        return False
-    content = read_json(record)
-    sysfs = Path(content["sysfs"])
-    still_applies = content["boot"] == _boot_id() and sysfs.exists()
-    if still_applies:
-        try:
-            Cpufreq(sysfs).restore(content["saved"])
-        except UnavailableError as error:
-            raise UnavailableError(
-                f"the CPU's settings were not restored: {error.reason}",
-                f"they are saved in {record}, and the next sweep tries again",
-            ) from None
-    record.unlink()
-    return still_applies
+def find_for_slurm(sysfs: Path) -> list[SlurmControl]:
+    return [_SlurmFrequency(sysfs)]
 
 
-def _records_folder() -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(state, "pyxphi", "cpufreq")
+class CpuFrequency:
+    """All the CPUs are one device, since they share the switch for turbo."""
+
+    method = "cpufreq"
+    device = "CPUs"
+
+    def __init__(self, sysfs: Path, address: str = "") -> None:
+        self.address = address
+        self._cpufreq = Cpufreq(sysfs)
+
+    def probe(self) -> Offer:
+        steps = self._cpufreq.steps()
+        offers = dict.fromkeys(
+            f"{text_of(policy / 'scaling_driver') or 'cpufreq'}, in GHz: {own}"
+            for policy, own in steps.items()
+        )
+        denial = UnavailableError(
+            "the cpufreq files cannot be written",
+            "ask for write access to cpufreq/policy*/scaling_* in /sys/devices/system/cpu",
+        )
+        may = all(os.access(policy / name, os.W_OK) for policy in steps for name in _LIMIT_FILES)
+        return Offer("; ".join(offers), None if may else denial)
+
+    def save(self) -> Saved:
+        return self._cpufreq.save()
+
+    def apply(self, value: float) -> None:
+        self._cpufreq.fix(kilohertz(value))
+
+    def verify(self, value: float) -> float:
+        return self._cpufreq.check(kilohertz(value)) / 1e6
+
+    def restore(self, saved: Saved) -> None:
+        self._cpufreq.restore(saved)
 
 
-def _boot_id() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+class _SlurmFrequency:
+    device = "CPUs"
+
+    def __init__(self, sysfs: Path) -> None:
+        # The kernel cuts the widest affinity down to the job's cpuset.
+        os.sched_setaffinity(0, range(_MOST_CPUS))
+        self._cpufreq = Cpufreq(sysfs, cpus=os.sched_getaffinity(0))
+
+    def request_for(self, value: float) -> int:
+        return self._cpufreq.slurm_limit_for(kilohertz(value))
+
+    def verify(self, value: float) -> float:
+        return self._cpufreq.check(kilohertz(value), by_slurm=True) / 1e6

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from pyxphi.errors import UnavailableError
 
@@ -151,6 +152,10 @@ class EvenSteps:
 
 
 Steps = TableSteps | EvenSteps
+
+
+def kilohertz(ghz: Any) -> int:
+    return round(float(ghz) * 1e6)
 
 
 def ghz(khz: int) -> str:

@@ -1,6 +1,5 @@
-"""What `pyxphi doctor` shows of the CPU and its frequency. Nothing is changed to find it out."""
+"""What `pyxphi doctor` shows of the CPU and the knobs. Nothing is changed to find it out."""
 
-import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 from pyxphi.counters.survey import Check, counter_facts
 from pyxphi.errors import UnavailableError
 from pyxphi.experiment.controls.frequency_steps import Steps, TableSteps
+from pyxphi.experiment.controls.knobs import KNOBS, Knob
 from pyxphi.experiment.controls.sysfs_files import read_number
 from pyxphi.experiment.controls.sysfs_policies import Cpufreq
 from pyxphi.sensors.sysfs import text_of
-
-_LIMIT_FILES = ("scaling_min_freq", "scaling_max_freq")
 
 
 def cpu_facts(sysfs: Path) -> dict[str, Any]:
@@ -30,23 +28,23 @@ def cpu_facts(sysfs: Path) -> dict[str, Any]:
     return counter_facts(sysfs) | {"cpufreq": list(kinds.values())}
 
 
-def survey_frequency(sysfs: Path) -> list[Check]:
-    """Says which values of `host_frequency_ghz` a sweep can fix here, and by which means."""
+def survey_controls(sysfs: Path) -> list[Check]:
+    """Says which values of each knob a sweep can set here, or what to ask for."""
+    return [_check(name, knob, sysfs) for name, knob in KNOBS.items()]
+
+
+def _check(name: str, knob: Knob, sysfs: Path) -> Check:
     try:
-        steps = Cpufreq(sysfs).steps()
+        offers = [(control.method, control.probe()) for control in knob.find(sysfs)]
     except UnavailableError as error:
-        reason = error.reason.replace(str(sysfs / "devices"), "/sys/devices")  # names no user
-        return [Check("frequencies", reason=reason, remedy=error.remedy)]
-    offers = dict.fromkeys(
-        f"{text_of(policy / 'scaling_driver') or 'cpufreq'}, in GHz: {own}"
-        for policy, own in steps.items()
-    )
-    checks = [Check("frequencies", "; ".join(offers))]
-    if all(os.access(policy / name, os.W_OK) for policy in steps for name in _LIMIT_FILES):
-        return [*checks, Check("control", "through the cpufreq files")]
-    reason = "the cpufreq files cannot be written, so only Slurm's --cpu-freq can fix a frequency"
-    remedy = "sweep through Slurm, or ask for write access to cpufreq/policy*/scaling_* in /sys"
-    return [*checks, Check("control", reason=reason, remedy=remedy)]
+        reason = error.reason.replace(f"{sysfs}/", "/sys/")  # names no user
+        return Check(name, reason=reason, remedy=error.remedy)
+    found = "; ".join(dict.fromkeys(f"{it.values}, through {method}" for method, it in offers))
+    denial = next((offer.denial for _, offer in offers if offer.denial), None)
+    if denial is None:
+        return Check(name, found)
+    other_way = f"; or sweep through Slurm, which has {knob.slurm.flag}" if knob.slurm else ""
+    return Check(name, found, denial.reason, denial.remedy + other_way)
 
 
 def _policy_facts(policy: Path, steps: Steps) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from pathlib import Path
 from pyxphi.errors import UnavailableError
 from pyxphi.sensors.sysfs import text_of
 
+_CPUFREQ_REMEDY = "ask an administrator for write access to it, or run through Slurm"
+
 
 def read_numbers(path: Path) -> list[int]:
     return [int(word) for word in text_of(path).split() if word.isdecimal()]
@@ -23,14 +25,12 @@ def read_khz(path: Path) -> int:
     return khz
 
 
-def write(path: Path, content: str) -> None:
+def write(path: Path, content: str, remedy: str = _CPUFREQ_REMEDY) -> None:
     """Writes a setting if it differs, so a refused change can be undone without write access."""
     if text_of(path) == content:
         return
     try:
         path.write_text(content + "\n")
     except OSError as error:
-        raise UnavailableError(
-            f"cannot write {content} to {path}: {error.strerror}",
-            "ask an administrator for write access to it, or run through Slurm",
-        ) from None
+        reason = f"cannot write {content} to {path}: {error.strerror}"
+        raise UnavailableError(reason, remedy) from None

@@ -2,7 +2,6 @@
 
 import contextlib
 import statistics
-import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,9 +11,6 @@ from pyxphi.experiment.controls.frequency_steps import TOLERANCE_KHZ, Steps, ghz
 from pyxphi.experiment.controls.sysfs_files import read_khz, read_numbers, write
 from pyxphi.sensors.sysfs import text_of
 
-# The kernel applies a limit from a work queue, after the write has returned.
-_SETTLE_S = 0.1
-_SETTLE_TRIES = 10
 _TURBO_OFF = {"cpufreq/boost": "0", "intel_pstate/no_turbo": "1"}
 _POLICY_FILES = ("scaling_governor", "scaling_min_freq", "scaling_max_freq", "scaling_setspeed")
 _SLURM_REMEDY = (
@@ -71,14 +67,6 @@ class Cpufreq:
         """
         steps = self.steps()
         return min(steps[policy].slurm_limit_for(khz, _limits_of(policy)) for policy in steps)
-
-    def wait_until_fixed(self, khz: int, by_slurm: bool = False) -> None:
-        for _ in range(_SETTLE_TRIES):
-            time.sleep(_SETTLE_S)
-            with contextlib.suppress(UnavailableError):
-                self.check(khz, by_slurm)
-                return
-        self.check(khz, by_slurm)
 
     def check(self, khz: int, by_slurm: bool = False) -> int:
         """Returns the CPUs' mean true frequency. Raises unless each is fixed at or near `khz`."""

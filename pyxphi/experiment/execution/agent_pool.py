@@ -4,16 +4,18 @@ import contextlib
 import json
 import os
 import queue
+import statistics
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from pyxphi.errors import UnavailableError
+from pyxphi.experiment.controls.knobs import GPU_VARIABLES, Setting
 from pyxphi.experiment.execution import node_agent
 from pyxphi.experiment.execution.placement import AgentCommand, Placement
 from pyxphi.experiment.execution.processes import module_command
-from pyxphi.experiment.execution.task import Task
+from pyxphi.experiment.execution.task import Held, Task
 
 _REPLY_TIMEOUT_S = 300  # Python can take minutes to start from a busy shared disk
 _EXIT_TIMEOUT_S = 30
@@ -25,10 +27,11 @@ class Agents:
         self._node_count = 0
         self._replies: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
 
-    def start(self, command: AgentCommand) -> None:
+    def start(self, command: AgentCommand, environment: Mapping[str, str]) -> None:
         try:
             process = subprocess.Popen(
                 command.words,
+                env=environment,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -50,6 +53,15 @@ class Agents:
                 process.stdin.write(request)
         replies = [self._next_reply() for _ in range(self._node_count)]
         return {reply["node"]: reply["value"] for reply in replies}
+
+    def hold(self, setting: Setting) -> Held:
+        """Has every node make a setting, and keep it until it is asked to release all."""
+        by_node = self.ask("hold", setting=setting)
+        return Held(
+            " and ".join(sorted({method for it in by_node.values() for method in it["methods"]})),
+            statistics.fmean(it["true_value"] for it in by_node.values()),
+            {node: it["devices"] for node, it in by_node.items()},
+        )
 
     def close(self) -> None:
         for process in self._processes:
@@ -86,11 +98,16 @@ class Agents:
 
 
 @contextlib.contextmanager
-def agents_on(placement: Placement, task: Task, slurm_khz: int | None = None) -> Iterator[Agents]:
+def agents_on(
+    placement: Placement, task: Task, settings: Sequence[Setting] = ()
+) -> Iterator[Agents]:
+    """Starts agents that see the command's GPUs. Slurm makes those of `settings` that are its."""
     variables = os.environ | task.variables
     options = {name: text for name, text in variables.items() if name.startswith("PYXPHI_")}
+    environment = os.environ | {name: variables[name] for name in variables.keys() & GPU_VARIABLES}
+    agent = module_command(node_agent.__name__)
     with contextlib.closing(Agents()) as agents:
-        for command in placement.agent_commands(module_command(node_agent.__name__), slurm_khz):
-            agents.start(command)
+        for command in placement.agent_commands(agent, environment, settings):
+            agents.start(command, environment)
         agents.ask("begin", variables=options, token=task.token)
         yield agents

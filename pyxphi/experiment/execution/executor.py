@@ -9,7 +9,6 @@ and so that it still cleans up when the sweep is killed.
 import contextlib
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import time
@@ -19,9 +18,9 @@ from pyxphi.errors import UnavailableError
 from pyxphi.experiment.execution import processes
 from pyxphi.experiment.execution.agent_pool import agents_on
 from pyxphi.experiment.execution.cooldown import cool_down
-from pyxphi.experiment.execution.frequency_trial import try_frequencies
 from pyxphi.experiment.execution.placement import Placement, placement_for
 from pyxphi.experiment.execution.task import OUTPUT_FILE, RUN_FOLDER, Outcome, Task
+from pyxphi.experiment.execution.trial import try_settings
 from pyxphi.recording.options import variable_name
 
 # A program that names a folder or idle windows of its own must still follow the protocol.
@@ -29,11 +28,11 @@ _FORCED_OPTIONS = ("output", "idle_before_s", "idle_after_s")
 
 
 def _run_task(task: Task, folder: Path) -> Outcome:
-    outcome = Outcome(frequency_method=task.frequency_method)
+    outcome = Outcome()
     try:
         placement = placement_for(task)
-        if task.trial_frequencies_khz:
-            outcome = try_frequencies(task, placement)
+        if task.is_trial:
+            outcome.settings = try_settings(task, placement)
         else:
             _execute(task, placement, folder, outcome)
     except UnavailableError as error:
@@ -48,14 +47,13 @@ def _execute(task: Task, placement: Placement, folder: Path, outcome: Outcome) -
         # Agents of its own: they are gone, with their sensors, before anything is measured.
         with agents_on(placement, task) as agents:
             cool_down(task, lambda seconds: agents.ask("power", seconds=seconds), outcome)
-    if task.frequency_khz is None and not placement.has_other_nodes:
+    if not task.settings and not placement.has_other_nodes:
         _run_command(task, placement, folder, outcome)
         return
-    with agents_on(placement, task, task.slurm_limit_khz) as agents:
-        if task.frequency_khz:
-            held = agents.ask("hold", khz=task.frequency_khz, method=task.frequency_method)
-            outcome.fixed_nodes = sorted(held)
-            outcome.true_frequency_khz = round(statistics.fmean(held.values()))
+    with agents_on(placement, task, task.settings) as agents:
+        for setting in task.settings:
+            outcome.held[setting.name] = held = agents.hold(setting)
+            outcome.fixed_nodes = sorted(held.devices)
         _run_command(task, placement, folder, outcome)
         agents.ask("release")
 

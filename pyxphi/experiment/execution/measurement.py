@@ -1,20 +1,29 @@
 """Reads an execution's time and energy from its logs, unless they would mislead."""
 
+import itertools
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pyxphi.analysis.energy.totals import Totals
+from pyxphi.analysis.energy.totals import SensorTotal, Totals
 from pyxphi.analysis.logs import RunLogs, open_run
 from pyxphi.analysis.results import Results
 from pyxphi.analysis.window import AbsentRegionError
 from pyxphi.errors import InputError, PyxphiError
-from pyxphi.experiment.execution.task import Outcome, Task
+from pyxphi.experiment.controls.knobs import Setting
+from pyxphi.experiment.execution.task import Held, Outcome, Task
 from pyxphi.experiment.records import Execution
 from pyxphi.log.folder import ranks_in
+from pyxphi.log.tables.power import INCLUDES_ACCELERATORS
 from pyxphi.log.tables.regions import EVENTS
 from pyxphi.report.sentences import sentences
 from pyxphi.report.wording import explanation
+from pyxphi.sensors.sysfs import PCI_ADDRESS
+
+# A cap that works lets the mean pass it a little, since it takes a moment to slow a device.
+_MOST_CAP_FACTOR = 1.1
+_GPU = re.compile(rf"GPU-.+|{PCI_ADDRESS}")  # a user's own sensor may name any device
 
 
 def measured(
@@ -31,7 +40,10 @@ def measured(
         results = Results(logs, region)
         if not (time_s := results.run.window.length_s):
             raise InputError("the time to compare has no length")
-        energy = _energy(results.energy_totals, time_s)
+        for setting, sensor in itertools.product(task.settings, results.energy_totals.sensors):
+            if held := outcome.held.get(setting.name):
+                _check_setting(setting, held, sensor)
+        energy = _energy(results.energy_totals, time_s, task.settings)
     except PyxphiError as error:
         absent_region = region if isinstance(error, AbsentRegionError) else None
         return replace(execution, status="failed", reason=str(error), absent_region=absent_region)
@@ -51,17 +63,39 @@ def _check_labels(logs: RunLogs, nodes: list[str], task: Task, outcome: Outcome)
             f"nodes is {task.nodes}, but its ranks ran on {len(nodes)}; tell the launcher how "
             "many ranks go on each node"
         )
-    if task.frequency_khz and (others := sorted(set(nodes) - set(outcome.fixed_nodes))):
+    if task.settings and (others := sorted(set(nodes) - set(outcome.fixed_nodes))):
         raise InputError(
-            f"it ran on {', '.join(others)}, where the frequency was not set; list every node "
-            "under hosts, or use Slurm"
+            f"it ran on {', '.join(others)}, where the {task.settings[0].knob.noun} was not set; "
+            "list every node under hosts, or use Slurm"
         )
 
 
-def _energy(totals: Totals, time_s: float) -> dict[str, Any]:
+def _check_setting(setting: Setting, held: Held, sensor: SensorTotal) -> None:
+    """Raises if a sensor shows that its device was not set, or did not keep to its cap."""
+    knob, device = setting.knob, sensor.device or sensor.name.removeprefix("perf-")
+    if device not in held.devices.get(sensor.node, ()):
+        if knob.scope == "accelerator" and _GPU.fullmatch(device):
+            raise InputError(
+                f"it had the GPU {device} on {sensor.node}, whose {setting.name} was not set; "
+                "choose its GPUs in [env], or under Slurm with --gpus-per-node"
+            )
+    elif knob.unit == "W" and sensor.counted and sensor.covers in ("cpu", "accelerator"):
+        mean_w = sensor.mean_w.value
+        if mean_w and mean_w > _MOST_CAP_FACTOR * setting.value and not sensor.below_resolution:
+            raise InputError(
+                f"{device} on {sensor.node} drew {mean_w:.0f} W under a cap of {setting.value:g} "
+                "W; choose a cap that it can keep, or compare a longer time"
+            )
+
+
+def _energy(totals: Totals, time_s: float, settings: list[Setting]) -> dict[str, Any]:
     if not (energy_j := totals.comparable_j(time_s)):
         return {"reason": explanation(energy_j)}
     counted = [sensor for sensor in totals.sensors if sensor.counted]
+    if not any(it.covers in ("accelerator", *INCLUDES_ACCELERATORS) for it in counted):
+        for setting in settings:
+            if setting.knob.scope == "accelerator":
+                return {"reason": f"no sensor measured the GPUs, on which {setting.name} acts"}
     return {
         "energy_j": energy_j.value,
         "host_j": totals.host_j.value,

@@ -5,10 +5,12 @@ import re
 import shlex
 import socket
 import subprocess
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pyxphi.errors import UnavailableError
+from pyxphi.experiment.controls.knobs import GPU_VARIABLES, Setting
 from pyxphi.experiment.execution.processes import MARKER
 from pyxphi.experiment.execution.task import Task
 
@@ -17,7 +19,7 @@ _HOST_FILE_VARIABLES = (
     "OMPI_MCA_orte_default_hostfile",
     "PRTE_MCA_prte_default_hostfile",
 )
-_AGENT_VARIABLES = ("PYTHONPATH", "LD_LIBRARY_PATH", "XDG_STATE_HOME")
+_AGENT_VARIABLES = ("PYTHONPATH", "LD_LIBRARY_PATH", "XDG_STATE_HOME", *GPU_VARIABLES)
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,15 @@ class AgentCommand:
 class HostPlacement:
     """This machine, or the first of the plan's hosts."""
 
-    frequency_methods: tuple[str, ...] = ("cpufreq",)
-
     def __init__(self, task: Task) -> None:
         self._hosts = task.hosts[: task.nodes]
         self._remote_shell = task.remote_shell
         self.has_other_nodes = not all(map(_is_this_node, self._hosts))
 
-    def agent_commands(self, agent: list[str], slurm_khz: int | None) -> list[AgentCommand]:
-        passed = [f"{name}={os.environ[name]}" for name in _AGENT_VARIABLES if name in os.environ]
+    def agent_commands(
+        self, agent: list[str], environment: Mapping[str, str], settings: Sequence[Setting]
+    ) -> list[AgentCommand]:
+        passed = [f"{name}={environment[name]}" for name in _AGENT_VARIABLES if name in environment]
         remote = shlex.join(["env", *passed, *agent])
         return [
             AgentCommand(agent if _is_this_node(host) else [*self._remote_shell, host, remote])
@@ -62,8 +64,6 @@ class HostPlacement:
 class SlurmPlacement:
     """The first nodes of the allocation that this process is in."""
 
-    frequency_methods: tuple[str, ...] = ("slurm", "cpufreq")
-
     def __init__(self, task: Task) -> None:
         self._allocated = allocated_nodes()
         self._nodes = self._allocated[: task.nodes]
@@ -71,15 +71,15 @@ class SlurmPlacement:
         here = os.environ.get("SLURMD_NODENAME")
         self.has_other_nodes = not all(name == here or _is_this_node(name) for name in self._nodes)
 
-    def agent_commands(self, agent: list[str], slurm_khz: int | None) -> list[AgentCommand]:
-        """Returns one step for all nodes. Slurm keeps a step's frequency while the step lives."""
+    def agent_commands(
+        self, agent: list[str], environment: Mapping[str, str], settings: Sequence[Setting]
+    ) -> list[AgentCommand]:
+        """Returns one step for all nodes. Slurm keeps a step's settings while the step lives."""
         flags = ["--overlap", "--whole", "--mpi=none", "--export=ALL", "--job-name=pyxphi-agent"]
-        if slurm_khz:
-            # A range, because limits also work under intel_pstate, and because they outlast the
-            # governor that a site's CpuFreqDef gives to the command's own steps.
-            flags.append(f"--cpu-freq={slurm_khz}-{slurm_khz}:Performance")
+        if requests := [f"{it.slurm.flag}={it.slurm_argument}" for it in settings if it.slurm]:
+            flags += requests
             # Slurm sets only the CPUs that the step's tasks are bound to.
-            cpus = _per_node(os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))[: len(self._nodes)]
+            cpus = _per_node(environment.get("SLURM_JOB_CPUS_PER_NODE", ""))[: len(self._nodes)]
             flags.append(f"--cpus-per-task={min(cpus, key=int, default=1)}")
         return [AgentCommand([*self._once_per_node(), *flags, *agent], len(self._nodes))]
 
@@ -88,8 +88,11 @@ class SlurmPlacement:
     ) -> list[str]:
         if len(self._nodes) < len(self._allocated):
             self._narrow(environment)
-        if task.frequency_khz:
-            environment.pop("SLURM_CPU_FREQ_REQ", None)  # the job's own --cpu-freq
+        for setting in task.settings:
+            if option := setting.knob.slurm:
+                environment.pop(option.variable, None)  # the job's own request
+                if setting.slurm and option.on_every_step:
+                    environment[option.variable] = setting.slurm_argument
         program = Path(words[0]).name
         if program == "srun":
             return [words[0], *(self._srun_flags if task.nodes else []), *words[1:]]

@@ -4,9 +4,10 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pyxphi.experiment.plan.definition import HOST_FREQUENCY, NODES, Plan, Step, kilohertz
+from pyxphi.experiment.controls.knobs import HOST_FREQUENCY, Setting
+from pyxphi.experiment.plan.definition import NODES, Plan, Step
 from pyxphi.experiment.records import Execution, Values
 from pyxphi.experiment.storage import read_record, write_json
 
@@ -25,14 +26,12 @@ class Task:
     hosts: list[str] = field(default_factory=list)
     remote_shell: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
-    # With these, nothing runs: the executor finds a method that can fix them all.
-    trial_frequencies_khz: list[int] = field(default_factory=list)
+    settings: list[Setting] = field(default_factory=list)
+    is_trial: bool = False  # nothing runs: the executor finds a way to make each setting in turn
     step: dict[str, Any] = field(default_factory=dict)  # the fields of a Step
     words: list[str] = field(default_factory=list)
     timeout_s: float | None = None
-    frequency_khz: int | None = None
-    frequency_method: str | None = None  # "slurm" or "cpufreq"
-    slurm_limit_khz: int | None = None  # the value for --cpu-freq that gives that frequency
+    frequency_khz: int | None = None  # only the first release wrote it, in place of `settings`
     cooldown_s: float = 0.0
     cooldown_margin_percent: float = 0.0
     previous_end_epoch_s: float | None = None
@@ -44,22 +43,37 @@ class Task:
 
     @classmethod
     def read(cls, folder: Path) -> "Task":
-        return read_record(cls, folder / TASK_FILE, f"remove {folder}")
+        task = read_record(cls, folder / TASK_FILE, f"remove {folder}")
+        if task.frequency_khz:
+            return replace(task, settings=[Setting(HOST_FREQUENCY, task.frequency_khz / 1e6)])
+        return replace(task, settings=[Setting(*each) for each in task.settings])
+
+
+class Held(NamedTuple):
+    """What became of a setting on all the nodes. In JSON it is a list."""
+
+    method: str
+    true_value: float  # the mean
+    devices: dict[str, list[str]]  # by node
 
 
 @dataclass
 class Outcome:
     status: str = "ok"  # "ok", "failed" or "timeout"
     reason: str | None = None
-    frequency_method: str | None = None
-    slurm_limits_khz: list[int] = field(default_factory=list)  # one for each trial frequency
-    true_frequency_khz: int | None = None
-    fixed_nodes: list[str] = field(default_factory=list)
+    settings: list[Setting] = field(default_factory=list)  # as a trial has found them to work
+    held: dict[str, Held] = field(default_factory=dict)  # by knob
+    fixed_nodes: list[str] = field(default_factory=list)  # where they were held
+    frequency_method: str | None = None  # only the first release wrote it, in place of `held`
     cooldown_s: float = 0.0
     cooldown_end: str | None = None  # "baseline", "limit" or "no sensor"
     baselines_w: dict[str, float] = field(default_factory=dict)
     start_epoch_s: float | None = None
     end_epoch_s: float | None = None
+
+    def __post_init__(self) -> None:
+        self.settings = [Setting(*each) for each in self.settings]
+        self.held = {name: Held(*each) for name, each in self.held.items()}
 
     def write(self, folder: Path) -> None:
         write_json(folder / OUTCOME_FILE, asdict(self))
@@ -70,31 +84,27 @@ class Outcome:
         return read_record(cls, path, f"remove {folder}") if path.exists() else None
 
 
-def trial_task(plan: Plan, launcher: str) -> Task:
-    values = {name: levels[0] for name, levels in plan.parameters.items()}
+def trial_task(plan: Plan, launcher: str, values: Values) -> Task:
     if plan.most_nodes:
-        values[NODES] = plan.most_nodes
+        values = values | {NODES: plan.most_nodes}
     return replace(
         _placed(plan, launcher, values),
-        trial_frequencies_khz=plan.frequencies_khz,
+        settings=[Setting(name, level) for name, levels in plan.knobs.items() for level in levels],
+        is_trial=True,
         timeout_s=plan.timing.timeout_s and _TRIAL_TIMEOUT_S,
     )
 
 
 def execution_task(
-    plan: Plan, launcher: str, step: Step, trial: Outcome, done: Sequence[Execution]
+    plan: Plan, launcher: str, step: Step, tried: Sequence[Setting], done: Sequence[Execution]
 ) -> Task:
     timing, values = plan.timing, step.values
-    khz = kilohertz(values[HOST_FREQUENCY]) if HOST_FREQUENCY in values else None
-    slurm_limits_khz = dict(zip(plan.frequencies_khz, trial.slurm_limits_khz, strict=False))
     return replace(
         _placed(plan, launcher, values),
         step=asdict(step),
         words=plan.words(values),
         timeout_s=timing.timeout_s and timing.timeout_s + timing.idle_s,
-        frequency_khz=khz,
-        frequency_method=trial.frequency_method,
-        slurm_limit_khz=slurm_limits_khz.get(khz) if khz else None,
+        settings=[each for each in tried if values[each.name] == each.value],
         cooldown_s=timing.cooldown_s,
         cooldown_margin_percent=timing.cooldown_margin_percent,
         previous_end_epoch_s=max(filter(None, (each.end_epoch_s for each in done)), default=None),

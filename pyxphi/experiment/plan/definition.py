@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pyxphi.experiment.controls.knobs import HOST_FREQUENCY, KNOBS
 from pyxphi.experiment.plan.placeholders import fill, fill_words
 from pyxphi.experiment.records import Design, Grid, Level, Values
 from pyxphi.recording.options import variable_name
 
 NODES = "nodes"
-HOST_FREQUENCY = "host_frequency_ghz"
 LAUNCHERS = ("auto", "local", "slurm")
 
 
@@ -34,8 +34,10 @@ class Plan(Design):
         return max(counts, default=None)
 
     @property
-    def frequencies_khz(self) -> list[int]:
-        return [kilohertz(ghz) for ghz in self.parameters.get(HOST_FREQUENCY, [])]
+    def knobs(self) -> dict[str, list[Any]]:
+        """The parameters that the sweep sets. Only the frequency is one outside [controls] too."""
+        names = {*self.controls, HOST_FREQUENCY} & self.parameters.keys()
+        return {name: self.parameters[name] for name in KNOBS if name in names}
 
     def words(self, values: Values) -> list[str]:
         return fill_words(self.command, values)
@@ -61,10 +63,6 @@ class Step:
     @property
     def values(self) -> Values:
         return self.static | self.config
-
-
-def kilohertz(ghz: Any) -> int:
-    return round(float(ghz) * 1e6)
 
 
 def size(grid: Grid) -> int:

@@ -1,7 +1,9 @@
 """Reads a plan. A fault is reported with its key and remedy before anything runs."""
 
 import difflib
+import itertools
 import json
+import math
 import re
 import reprlib
 import tomllib
@@ -10,15 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from pyxphi.errors import InputError
+from pyxphi.experiment.controls.knobs import HOST_FREQUENCY
 from pyxphi.experiment.plan import validators
-from pyxphi.experiment.plan.definition import (
-    HOST_FREQUENCY,
-    LAUNCHERS,
-    NODES,
-    Plan,
-    combinations,
-    size,
-)
+from pyxphi.experiment.plan.definition import LAUNCHERS, NODES, Plan, combinations, size
 from pyxphi.experiment.plan.placeholders import (
     fill,
     is_name,
@@ -56,8 +52,15 @@ _TIMING = {
     "timeout_s": validators.number(0.001, 30 * _DAY_S),
     "expected_run_s": validators.number(0, 30 * _DAY_S),
 }
-_TABLES = ("static", "space", "env", "timing")
-_ACTED_ON = {NODES: validators.whole_number(1, 100_000), HOST_FREQUENCY: validators.number(0.1, 10)}
+# Caps are whole watts, since amdgpu drops a fraction, and RAPL rounds it.
+_CONTROLS = {
+    HOST_FREQUENCY: validators.number(0.1, 10),
+    "host_power_cap_w": validators.whole_number(1, 4000),
+    "gpu_power_cap_w": validators.whole_number(1, 4000),
+    "gpu_clock_mhz": validators.whole_number(10, 10_000),
+}
+_TABLES = ("static", "space", "controls", "env", "timing")
+_ACTED_ON = {NODES: validators.whole_number(1, 100_000), HOST_FREQUENCY: _CONTROLS[HOST_FREQUENCY]}
 _SET_BY_THE_SWEEP = {
     variable_name("output"): "each execution gets a folder under the sweep's -o",
     variable_name("idle_before_s"): "set idle_before_s in [timing]",
@@ -79,7 +82,9 @@ def parse_plan(document: Mapping[str, Any]) -> Plan:
     _refuse_unknown_keys(document, [*SETTINGS, *_TABLES], table="")
     tables = {name: checked(name, document.get(name, {}), _table) for name in _TABLES}
     _refuse_unknown_keys(tables["timing"], _TIMING, table="timing")
-    static, space = _grid("static", tables["static"]), _grid("space", tables["space"])
+    _refuse_unknown_keys(tables["controls"], _CONTROLS, table="controls")
+    grids = {name: _grid(name, tables[name]) for name in ("static", "space", "controls")}
+    _check_parameters(grids)
     if "command" not in document:
         raise InputError('command is missing; add command = "..." above the first table')
     timing = {
@@ -91,12 +96,12 @@ def parse_plan(document: Mapping[str, Any]) -> Plan:
             name: checked(name, document[name], SETTINGS[name])
             for name in SETTINGS & document.keys()
         },
-        static=static,
-        space=space,
+        static=grids["static"],
+        space=grids["space"] | grids["controls"],
+        controls=list(grids["controls"]),
         env=_variables(tables["env"]),
         timing=Timing(**timing),
     )
-    _check_parameters(plan)
     _check_placeholders(plan)
     _check_recording_options(plan)
     return plan
@@ -138,7 +143,8 @@ def _table(value: Any) -> dict[str, Any]:
 def _refuse_unknown_keys(given: Iterable[str], known: Iterable[str], table: str) -> None:
     for name in given:
         if name not in known:
-            remedy = _right_place(name) or _nearest(name, known) or f"use {', '.join(known)}"
+            place = "move it into [controls]" if name in _CONTROLS else _right_place(name)
+            remedy = place or _nearest(name, known) or f"use {', '.join(known)}"
             raise InputError(f"there is no key {f'{table}.{name}'.lstrip('.')!r}; {remedy}")
 
 
@@ -156,7 +162,7 @@ def _nearest(name: str, known: Iterable[str]) -> str:
 
 
 def _grid(table: str, given: Mapping[str, Any]) -> Grid:
-    grid = {}
+    grid, checks = {}, _CONTROLS if table == "controls" else _ACTED_ON
     for name, value in given.items():
         key = f"{table}.{name}"
         if not is_name(name):
@@ -164,8 +170,8 @@ def _grid(table: str, given: Mapping[str, Any]) -> Grid:
         if name in ("command", "system"):
             raise InputError(f"{key} cannot be a parameter; {_right_place(name)}")
         grid[name] = checked(key, value, validators.levels)
-        for level in grid[name] if name in _ACTED_ON else ():
-            checked(key, level, _ACTED_ON[name])
+        for level in grid[name] if name in checks else ():
+            checked(key, level, checks[name])
     return grid
 
 
@@ -180,20 +186,21 @@ def _variables(given: Mapping[str, Any]) -> dict[str, str]:
     return {name: checked(f"env.{name}", given[name], validators.scalar_text) for name in given}
 
 
-def _check_parameters(plan: Plan) -> None:
-    for name in sorted(plan.static.keys() & plan.space.keys()):
-        raise InputError(f"{name} is in both [static] and [space]; keep it in one")
-    if (count := size(plan.parameters)) > MAX_CONFIGURATIONS:
+def _check_parameters(grids: Mapping[str, Grid]) -> None:
+    for first, second in itertools.combinations(grids, 2):
+        for name in sorted(grids[first].keys() & grids[second].keys()):
+            raise InputError(f"{name} is in both [{first}] and [{second}]; keep it in one")
+    if (count := math.prod(map(size, grids.values()))) > MAX_CONFIGURATIONS:
         shown = f"{count:,}" if count < 10**30 else "over 10^30"
         raise InputError(
-            f"[static] and [space] make {shown} configurations and the limit is "
+            f"the parameters make {shown} configurations and the limit is "
             f"{MAX_CONFIGURATIONS:,}; list fewer values"
         )
 
 
 def _check_placeholders(plan: Plan) -> None:
     parameters = plan.parameters
-    used = set(_ACTED_ON)
+    used = {NODES, *plan.knobs}
     texts = [("command", word) for word in plan.command]
     for key, text in texts + [(f"env.{name}", text) for name, text in plan.env.items()]:
         for factors in placeholders_in(text):
@@ -206,6 +213,8 @@ def _check_placeholders(plan: Plan) -> None:
         if name not in used and not is_label:
             key = f"{'static' if name in plan.static else 'space'}.{name}"
             remedy = _right_place(name) or f"put {{{name}}} in the command or in [env]"
+            if name in _CONTROLS:
+                remedy = f"move it into [controls], or {remedy}"
             raise InputError(f"{key} would change nothing; {remedy}")
 
 

@@ -2,9 +2,10 @@
 
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pyxphi.experiment.controls.knobs import HOST_FREQUENCY
 from pyxphi.experiment.presentation import phrases
 from pyxphi.experiment.presentation.charts import pictures
 from pyxphi.experiment.presentation.phrases import (
@@ -14,7 +15,14 @@ from pyxphi.experiment.presentation.phrases import (
     settings_text,
     true_frequency_text,
 )
-from pyxphi.experiment.records import OBJECTIVES, Best, Configuration, Level, SweepResults
+from pyxphi.experiment.records import (
+    OBJECTIVES,
+    Best,
+    Configuration,
+    Execution,
+    Level,
+    SweepResults,
+)
 from pyxphi.report import blocks
 from pyxphi.report.blocks import Block, Card, Chapter, Document, Text
 from pyxphi.report.tables import Column, Entry, Remarked, Table, counts
@@ -143,9 +151,16 @@ def _failures(results: SweepResults, is_whole: bool) -> Iterator[Block]:
         yield Text(f"All {len(results.failures):,} are in executions.csv.", "note")
 
 
+def _controls_text(runs: Sequence[Execution]) -> str:
+    pairs = {pair for run in runs for pair in run.control_methods.items()}
+    # The first release had only the frequency.
+    pairs |= {(HOST_FREQUENCY, run.frequency_method) for run in runs if run.frequency_method}
+    methods = ", ".join(f"{name} through {method}" for name, method in sorted(pairs))
+    return f"{methods}; set and read back" if methods else "none set"
+
+
 def _method(results: SweepResults) -> list[Block]:
     plan, timing, runs = results.plan, results.plan.timing, results.runs
-    methods = " and ".join(sorted({run.frequency_method for run in runs if run.frequency_method}))
     cooldown = f"up to {timing.cooldown_s:g} s" if timing.cooldown_s else "none"
     if rests := [run for run in runs if run.cooldown_end]:
         early = sum(run.cooldown_end == "baseline" for run in rests)
@@ -155,7 +170,7 @@ def _method(results: SweepResults) -> list[Block]:
     facts = {
         "variables": settings_text(dict(plan.env)) or "none",
         "launcher": ", ".join(dict.fromkeys(run.launcher for run in runs)) or "none yet",
-        "host frequency": f"set through {methods}, and read back" if methods else "not set",
+        "controls": _controls_text(runs),
         "idle windows": f"{timing.idle_before_s:g} s before and {timing.idle_after_s:g} s after",
         "cool-down": cooldown,
         "order": "chosen by models of time and power" if results.search == "model" else rounds,

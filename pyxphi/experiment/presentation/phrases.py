@@ -13,7 +13,7 @@ _MODELLED = "The energy optima rest on modelled power, estimated from CPU time a
 _SEE_DOCTOR = "`pyxphi doctor` says how to get a sensor."
 _NOTICES = {
     Code.MODELLED: f"{_MODELLED} {_SEE_DOCTOR}",
-    Code.MODELLED_WITHOUT_FREQUENCY: f"{_MODELLED} The model knows nothing of frequency. "
+    Code.MODELLED_WITHOUT_KNOBS: f"{_MODELLED} The model knows nothing of frequency or power caps. "
     + _SEE_DOCTOR,
     Code.MIXED_SOURCES: "Some executions' energy is measured and others' modelled, and the two do "
     "not compare; see source in executions.csv.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pyxphi.experiment.plan.definition import HOST_FREQUENCY
+from pyxphi.experiment.controls.knobs import HOST_FREQUENCY
 from pyxphi.experiment.records import Execution, Level, Values
 
 

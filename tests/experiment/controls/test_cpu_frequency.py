@@ -1,14 +1,19 @@
+import contextlib
+
 import pytest
 
 from pyxphi.errors import UnavailableError
-from pyxphi.experiment.controls.cpu_frequency import fixed_frequency, restore_abandoned
+from pyxphi.experiment.controls.holding import holding
+from pyxphi.experiment.controls.knobs import Setting
+from pyxphi.experiment.controls.originals import restore_abandoned
 from pyxphi.experiment.controls.sysfs_policies import Cpufreq
 from tests.support.cpufreq_tree import add_cpufreq, cpu_folder, settings
 
 
-@pytest.fixture(autouse=True)
-def own_state(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+@contextlib.contextmanager
+def fixed_frequency(sysfs, khz):
+    with holding(Setting("host_frequency_ghz", khz / 1e6), sysfs):
+        yield Cpufreq(sysfs)
 
 
 @pytest.mark.parametrize(

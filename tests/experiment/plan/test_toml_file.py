@@ -96,6 +96,14 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, message):
         ('command = "a {x*2}"\n[space]\nx = ["b"]', "multiplies x"),
         ('command = "a"\n[static]\nnodes = [0]', "static.nodes cannot be 0"),
         ('command = "a"\n[space]\nhost_frequency_ghz = [2400]', "2400: use a number from 0.1"),
+        ('command = "a"\n[controls]\ngpu_power_cap = 1', "did you mean gpu_power_cap_w?"),
+        ('command = "a"\n[controls]\nthreads = 1', "'controls.threads'; use host_frequency_ghz,"),
+        ('command = "a"\n[controls]\ngpu_power_cap_w = [99.5]', "99.5: use a whole number from 1"),
+        ('command = "a"\n[controls]\ngpu_clock_mhz = "900"', "gpu_clock_mhz cannot be '900'"),
+        ('command = "a"\n[controls]\nhost_power_cap_w = 0', "host_power_cap_w cannot be 0"),
+        ('command = "a"\ngpu_clock_mhz = 900', "no key 'gpu_clock_mhz'; move it into [controls]"),
+        ('command = "a"\n[space]\ngpu_clock_mhz = [9]', "change nothing; move it into [controls]"),
+        ('command = "a"\nstatic.gpu_clock_mhz = 90\ncontrols.gpu_clock_mhz = 90', "is in both"),
         ('command = "a | tee log"', "no shell runs it, so | would be an argument"),
         ('command = "a >log"', "no shell runs it, so >log would be an argument"),
         ('command = "X=1 a"', "move X=1 into the [env] table"),
@@ -108,6 +116,20 @@ def test_an_unreadable_file_names_the_cause(tmp_path, content, message):
 def test_a_fault_gets_its_key_and_remedy(text, message):
     with pytest.raises(InputError, match=re.escape(message)):
         parsed(text)
+
+
+def test_a_knob_is_a_searched_parameter_that_may_fill_a_placeholder():
+    controls = {"gpu_power_cap_w": [150, 250], "host_frequency_ghz": 1.6}
+    plan = parse_plan({"command": "a {gpu_power_cap_w}", "controls": controls})
+    assert plan.knobs == plan.space == {"gpu_power_cap_w": [150, 250], "host_frequency_ghz": [1.6]}
+    assert plan.words({"gpu_power_cap_w": 150}) == ["a", "150"]
+
+
+def test_outside_controls_only_the_frequency_is_set():
+    static = {"host_frequency_ghz": [1.2, 1.6], "host_power_cap_w": "a label"}
+    space = {"gpu_power_cap_w": ["low", 99.5]}
+    plan = parse_plan({"command": "a {gpu_power_cap_w}", "static": static, "space": space})
+    assert plan.knobs == {"host_frequency_ghz": [1.2, 1.6]}
 
 
 def test_a_quoted_operator_is_an_argument():
@@ -147,7 +169,8 @@ def test_any_value_stays_one_unchanged_argument(text):
 
 
 SCALARS = st.sampled_from(["a {x}", "{x*x}", "{"]) | AWKWARD_TEXTS | st.integers() | st.floats()
-KEYS = st.sampled_from([*SETTINGS, "static", "space", "env", "timing", "x", "nodes", "timeout_s"])
+TABLES = ("static", "space", "controls", "env", "timing")
+KEYS = st.sampled_from([*SETTINGS, *TABLES, "x", "nodes", "timeout_s", "gpu_clock_mhz"])
 VALUES = st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(KEYS, v), max_leaves=5)
 
 
