@@ -78,7 +78,7 @@ def _run_command(task: Task, placement: Placement, folder: Path, outcome: Outcom
     except OSError as error:
         raise UnavailableError(f"cannot run {words[0]}: {error.strerror}") from None
     try:
-        if status := process.wait(task.timeout_s):
+        if status := processes.wait_interruptibly(process, task.timeout_s):
             outcome.status, outcome.reason = "failed", _describe_exit(status)
     except subprocess.TimeoutExpired:
         outcome.status = "timeout"

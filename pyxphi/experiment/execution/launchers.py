@@ -10,7 +10,7 @@ from pathlib import Path
 from pyxphi.errors import InputError, UnavailableError
 from pyxphi.experiment.execution import executor
 from pyxphi.experiment.execution.placement import in_allocation, slurm_output
-from pyxphi.experiment.execution.processes import end_marked, module_command
+from pyxphi.experiment.execution.processes import end_marked, module_command, wait_interruptibly
 from pyxphi.experiment.execution.task import LAUNCHER_OUTPUT_FILE, Outcome, Task
 from pyxphi.experiment.plan.definition import Plan
 from pyxphi.experiment.storage import last_lines
@@ -81,7 +81,7 @@ def _run_here(task: Task, folder: Path) -> None:
             start_new_session=True,
         )
     try:
-        process.wait()
+        wait_interruptibly(process)
     finally:
         process.terminate()
         if process.wait():

@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import signal
+import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -58,6 +60,15 @@ def interruptible_once() -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def wait_interruptibly(process: subprocess.Popen[bytes], timeout_s: float | None = None) -> int:
+    """Returns a child's exit status. A timeout makes the wait poll, so that it misses no signal.
+
+    Any thread may take a signal that came while this process was suspended, as after Ctrl-Z and
+    `kill`. That does not wake a blocked main thread, which alone runs Python's handlers.
+    """
+    return process.wait(timeout_s or math.inf)
 
 
 def end_descendants() -> None:
