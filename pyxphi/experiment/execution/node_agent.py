@@ -58,8 +58,9 @@ class _Agent:
         self.watch()
         self._holds.clear()
         self._holding.close()
-        if self._violation:
-            raise self._violation
+        violation, self._violation = self._violation, None
+        if violation:
+            raise violation
 
     def watch(self) -> None:
         try:

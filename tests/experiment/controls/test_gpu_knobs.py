@@ -9,7 +9,7 @@ from pyxphi.experiment.controls.knobs import Setting
 from pyxphi.experiment.execution.agent_pool import agents_on
 from pyxphi.experiment.execution.placement import HostPlacement
 from pyxphi.experiment.execution.task import Task
-from tests.support.simulated_gpus import uuid_of
+from tests.support.simulated_gpus import ORIGINAL, uuid_of
 from tests.support.sysfs_tree import amd_gpu
 
 CAP, CLOCK = Setting("gpu_power_cap_w", 200), Setting("gpu_clock_mhz", 900)
@@ -77,30 +77,20 @@ def test_a_refusal_on_the_last_gpu_undoes_every_knob_on_the_others(agent, gpus, 
         assert gpus.each("limit_mw")[0] == 200_000
 
 
-@pytest.mark.parametrize(
-    ("setting", "change", "message"),
-    [
-        (CAP, {"limit_mw": 300_000}, "is limited to 300 W, not 200 W"),
-        (CAP, {"outside_limit_mw": 150_000}, "is limited to 150 W, not 200 W"),
-        (CLOCK, {"application_mhz": 1410}, "reads back 1410 MHz instead of 900 MHz"),
-        (CLOCK, {"locked_mhz": 600}, "runs at 600 MHz instead of 900 MHz"),
-    ],
-)
-def test_a_setting_that_is_overridden_did_not_hold(agent, gpus, setting, change, message):
+def test_a_setting_that_is_overridden_did_not_hold(agent, gpus):
+    by_slurm = Setting("gpu_clock_mhz", 1305, slurm_request=1305)  # while a process computes
     with agent() as agents:
-        agents.hold(setting)
-        gpus.set(1, **change)
-        assert f"did not hold: {uuid_of(1)} {message}" in refusal(agents.ask, "release")
-        gpus.set(1, locked_mhz=0)
-
-
-def test_slurms_clock_must_hold_while_a_process_computes(agent, gpus):
-    by_slurm = Setting("gpu_clock_mhz", 1305, slurm_request=1305)
-    with agent() as agents:
-        agents.hold(by_slurm)
-        gpus.set(1, application_mhz=1410)
-        assert "reads back 1410 MHz" in refusal(agents.ask, "release")
-        gpus.set(1, application_mhz=1305)
+        for setting, change, message in [
+            (CAP, {"limit_mw": 300_000}, "is limited to 300 W, not 200 W"),
+            (CAP, {"outside_limit_mw": 150_000}, "is limited to 150 W, not 200 W"),
+            (CLOCK, {"application_mhz": 1410}, "reads back 1410 MHz instead of 900 MHz"),
+            (CLOCK, {"locked_mhz": 600}, "runs at 600 MHz instead of 900 MHz"),
+            (by_slurm, {"application_mhz": 1410}, "reads back 1410 MHz instead of 1305 MHz"),
+        ]:
+            agents.hold(setting)
+            gpus.set(1, **change)
+            assert f"did not hold: {uuid_of(1)} {message}" in refusal(agents.ask, "release")
+            gpus.set(1, outside_limit_mw=0, **ORIGINAL)
 
 
 def test_a_part_of_a_gpu_is_refused(agent):

@@ -1,12 +1,22 @@
+import os
+
 import pytest
 
 from pyxphi.errors import UnavailableError
 from pyxphi.experiment.controls.holding import holding
 from pyxphi.experiment.controls.knobs import Setting
+from tests.support.launch import PYTHON, run
+from tests.support.needs import need_program
 from tests.support.sysfs_tree import rapl_limits, rapl_zone, write
 
 CAP = Setting("host_power_cap_w", 90)
 FILES = ("constraint_0_power_limit_uw", "constraint_1_power_limit_uw", "enabled")
+HOLD = """
+import pathlib, sys
+from pyxphi.experiment.controls.holding import Setting, holding
+with holding(Setting("host_power_cap_w", 90), pathlib.Path(sys.argv[1])):
+    pass
+"""
 
 
 def contents(zones):
@@ -47,6 +57,16 @@ def test_a_cap_above_one_packages_rating_is_refused_and_the_others_restored(tmp_
     refusal = "package-1 does not offer 90 W; choose 1 to 85 W"
     with pytest.raises(UnavailableError, match=refusal), holding(CAP, tmp_path):
         pass
+    assert contents(zones) == before
+
+
+def test_without_permission_for_one_limit_the_others_are_restored(tmp_path, zones):
+    before = contents(zones)
+    (zones[1] / FILES[1]).chmod(0o444)
+    no_override = ("--bounding-set=-dac_override", "--inh-caps=-dac_override")
+    as_a_user = () if os.geteuid() else (need_program("setpriv", "util-linux"), *no_override)
+    refusal = run(*as_a_user, PYTHON, "-c", HOLD, tmp_path, status=1).stderr
+    assert "Permission denied; ask an administrator for write access to constraint_*" in refusal
     assert contents(zones) == before
 
 
