@@ -36,7 +36,7 @@ def tried_settings(plan: Plan, launcher: str, folder: SweepFolder) -> list[Setti
     gpu_lists = [plan.env.get(name, "") for name in GPU_VARIABLES] if sets_gpus else []
     for values in _variants(plan, gpu_lists):
         shutil.rmtree(folder.trial_folder, ignore_errors=True)
-        folder.trial_folder.mkdir()
+        folder.trial_folder.mkdir(exist_ok=True)  # on NFS, the last job's open files may keep it
         outcome = launch(trial_task(plan, launcher, values), folder.trial_folder, plan)
         if outcome.status != "ok":
             raise InputError(f"{outcome.reason}; or take it out of the plan")
