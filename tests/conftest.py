@@ -49,3 +49,9 @@ def no_options_from_the_shell(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("PYXPHI_", "PAPI_EVENTS", "OFFLOAD_REPORT")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def no_saved_settings_of_the_user(monkeypatch, tmp_path_factory):
+    """A sweep would restore those that a killed one had left, and so change a real device."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))

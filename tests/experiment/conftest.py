@@ -7,7 +7,7 @@ from tests.support.simulated_gpus import Gpus
 
 @pytest.fixture(autouse=True)
 def own_state(tmp_path, monkeypatch):
-    """Keeps a test from the user's saved settings, which it would restore to real devices."""
+    """Keeps one test's saved settings from the next."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
