@@ -129,7 +129,7 @@ GPU = {"name": "gpu", "scope": "accelerator", "device": "GPU-1"}
 UNFIT = {
     "cut short": lambda it: write_repeat(it, PROGRAM, root={"complete": False}),
     "program failed": lambda it: write_repeat(it, PROGRAM, root={"failure": "exit with 3"}),
-    "ranks number 1 and 2": lambda it: write_repeat(it, PROGRAM, size=2),
+    "are 1 on 1 and 2 on 1": lambda it: write_repeat(it, PROGRAM, size=2),
     "has measured power of CPU packages and accel": lambda it: write_repeat(it, PROGRAM, ({}, GPU)),
     "has modelled power": lambda it: write_rank(it, end_s=10, **modelled_power(100, 10)),
     "has no power": lambda it: write_repeat(it, PROGRAM, ()),
@@ -146,6 +146,14 @@ def test_an_unfit_run_is_refused_by_name(baseline, tmp_path, capfd, reason):
     assert (printed.out, reason in printed.err, str(odd) in printed.err) == ("", True, True)
     if "--time-only" in printed.err:
         assert main(words(baseline[:1], [*baseline[1:], odd], "--time-only")) == 0
+
+
+def test_only_a_job_of_another_size_may_have_more_sensors(baseline, tmp_path):
+    sockets = ({}, {"name": "package-1"})
+    with pytest.raises(pyxphi.InputError, match=r"sensors differ: \S+ has 1, and \S+ has 2;"):
+        pyxphi.compare(baseline, write_repeat(tmp_path / "same", PROGRAM, sockets))
+    larger = pyxphi.compare(baseline, write_repeat(tmp_path / "larger", PROGRAM, sockets, size=2))
+    assert larger.summary()["total"]["energy_j"]["change_percent"] == pytest.approx(100, abs=0.1)
 
 
 def test_a_copy_is_no_repeat(baseline, tmp_path):

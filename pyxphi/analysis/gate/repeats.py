@@ -51,6 +51,10 @@ class Repeat:
     amounts: Mapping[Part, Amounts]
     notes: list[Note]
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.ranks, self.nodes
+
 
 def read_repeats(
     folders: Sequence[str | os.PathLike[str]], region: str | None, time_only: bool, map_: Map
@@ -64,31 +68,36 @@ def read_repeats(
 def refuse_unlike(baseline: Sequence[Repeat], candidate: Sequence[Repeat]) -> None:
     """Raises unless each group repeats one configuration, and all runs have like sensors."""
     first_names: dict[object, str] = {}
-    for run in (*baseline, *candidate):
-        if run.identity in first_names:
-            raise InputError(
-                f"{first_names[run.identity]} and {run.folder} are the same run, which would pass "
-                "for a repeat; name each run once"
-            )
-        first_names[run.identity] = run.folder
-        if run.sensors != baseline[0].sensors:
-            has = (f"{it.folder} has {it.sensors or 'no power'}" for it in (baseline[0], run))
-            raise InputError(
-                f"the sensors differ: {', and '.join(has)}; record all runs with the same sensors, "
-                + _OR_TIME_ONLY
-            )
-    for first, *others in (baseline, candidate):
-        for run in others:
-            for what, ours, theirs in (
-                ("ranks", first.ranks, run.ranks),
-                ("nodes", first.nodes, run.nodes),
-                ("sensors", first.sensor_count, run.sensor_count),
-            ):
-                if ours != theirs:
-                    raise InputError(
-                        f"{first.folder} and {run.folder} are no repeats of each other: their "
-                        f"{what} number {ours} and {theirs}; give each group one configuration"
-                    )
+    for group in (baseline, candidate):
+        for run in group:
+            if run.identity in first_names:
+                raise InputError(
+                    f"{first_names[run.identity]} and {run.folder} are the same run, which would "
+                    "pass for a repeat; name each run once"
+                )
+            first_names[run.identity] = run.folder
+            if run.size != group[0].size:
+                sizes = " and ".join("{} on {}".format(*it.size) for it in (group[0], run))
+                raise InputError(
+                    f"{group[0].folder} and {run.folder} are no repeats of each other: their ranks "
+                    f"on nodes are {sizes}; give each group one configuration"
+                )
+            _refuse_unlike_sensors(baseline[0], run)
+            _refuse_unlike_sensors(group[0], run)
+
+
+def _refuse_unlike_sensors(first: Repeat, run: Repeat) -> None:
+    """A job of another size may have more or fewer sensors, but of the same kinds."""
+    if run.sensors != first.sensors:
+        has = [it.sensors or "no power" for it in (first, run)]
+    elif run.size == first.size and run.sensor_count != first.sensor_count:
+        has = [str(it.sensor_count) for it in (first, run)]
+    else:
+        return
+    raise InputError(
+        f"the sensors differ: {first.folder} has {has[0]}, and {run.folder} has {has[1]}; record "
+        f"all runs with the same sensors, {_OR_TIME_ONLY}"
+    )
 
 
 def _repeat(folder: str, region: str | None, time_only: bool, logs: RunLogs) -> Repeat:
