@@ -4,6 +4,7 @@ import argparse
 import ast
 import contextlib
 import linecache
+import os
 import shlex
 import shutil
 from functools import partial
@@ -54,7 +55,7 @@ def _record_cell(shell: Any, line: str, cell: str) -> object:
     with contextlib.ExitStack() as stack:
         _write_cells(Path(statements.co_filename).parent, stack)
         try:
-            arguments = _parser().parse_args(shlex.split(line))
+            arguments = _parser().parse_args([*map(os.path.expanduser, shlex.split(line))])
             recording = _started(arguments)
         except ValueError as error:  # IPython shows this one without a traceback.
             raise UsageError(str(error).replace(" --help`", "?`")) from None
@@ -62,7 +63,8 @@ def _record_cell(shell: Any, line: str, cell: str) -> object:
         stack.callback(lambda: _show(shell, recording.folder, arguments.page))
         stack.push(recording)
         exec(statements, shell.user_global_ns, shell.user_ns)
-        return eval(last_expression, shell.user_global_ns, shell.user_ns)
+        result = eval(last_expression, shell.user_global_ns, shell.user_ns)
+    return None if cell.rstrip().endswith(";") else result
 
 
 def _started(arguments: argparse.Namespace) -> Recording:
@@ -75,6 +77,10 @@ def _started(arguments: argparse.Namespace) -> Recording:
 def _compiled(shell: Any, cell: str) -> tuple[CodeType, CodeType]:
     """Compiles a cell in two parts, since the value of a last expression is the cell's result."""
     source = shell.transform_cell(cell)
+    if shell.should_run_async(cell, transformed_cell=source):
+        raise UsageError(
+            "this cell has `await` at its top level; use `with pyxphi.record():` in it"
+        )
     name = shell.compile.cache(source, shell.displayhook.prompt_count, raw_code=cell)
     module = shell.transform_ast(shell.compile.ast_parse(source, name))
     has_result = module.body and isinstance(module.body[-1], ast.Expr)

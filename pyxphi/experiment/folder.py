@@ -140,7 +140,9 @@ def _flat(plan: Plan) -> dict[str, str]:
     flat: dict[str, str] = {}
     for name, value in asdict(plan).items():
         if isinstance(value, dict):
-            flat |= {f"{name}.{inner}": repr(item) for inner, item in value.items()}
+            for inner, item in value.items():
+                is_knob = name == "space" and inner in plan.controls
+                flat[f"{'controls' if is_knob else name}.{inner}"] = repr(item)
         elif value is not None:
             flat[name] = repr(value)
     return flat

@@ -1,12 +1,12 @@
 """A footprint as blocks and as JSON, with a methods paragraph that is true of its runs."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pyxphi.analysis.figure import Figure, Quality
 from pyxphi.analysis.footprint import Footprint, Meter, Usage
-from pyxphi.analysis.notes import Code, distinct, some
+from pyxphi.analysis.notes import Code, Note, distinct, some
 from pyxphi.log.tables.power import INCLUDES_ACCELERATORS, STANDS_FOR_HOST
 from pyxphi.report.blocks import Block, Chapter, Document, Facts, Heading, Text
 from pyxphi.report.json_text import names_with, reasons_in
@@ -64,9 +64,17 @@ def _figures(footprint: Footprint) -> dict[str, Figure]:
 
 
 def _notes(footprint: Footprint) -> list[str]:
-    of_runs = (text for run in footprint.runs for text in sentences(run.notes))
     unread = (f"A run is left out: {problem}." for problem in footprint.unreadable)
-    return list(dict.fromkeys([*unread, *of_runs]))
+    return [*unread, *_each_once([run.notes for run in footprint.runs])]
+
+
+def _each_once(by_run: Sequence[Sequence[Note]]) -> list[str]:
+    """Words the runs' notes. One that is not true of all runs says how many it is true of."""
+    counts = Counter(text for own in by_run for text in dict.fromkeys(sentences(own)))
+    return [
+        text if count == len(by_run) else f"In {count:,} of the runs: {text}"
+        for text, count in counts.items()
+    ]
 
 
 def _amount(figure: Figure, unit: str) -> str:
@@ -151,9 +159,9 @@ def _shortfalls(footprint: Footprint) -> Iterator[str]:
         yield f"{among(count)} gave no figure for the energy."
     if footprint.unreadable:
         yield f"The logs of {counted(len(footprint.unreadable), 'more run')} could not be read."
-    lacks = distinct(text for run in runs if run.kwh for text in sentences(run.lacks))
+    lacks = _each_once([run.lacks if run.kwh else [] for run in runs])
     yield from lacks[:_MOST_LACKS]
-    yield from ["They have further gaps."] * (len(lacks) > _MOST_LACKS)
+    yield from ["The energy has further gaps."] * (len(lacks) > _MOST_LACKS)
     codes = {each.code for run in runs if run.kwh for each in run.notes}
     if codes & _SHARING:
         yield "The hardware was not the job's alone, so the energy may include that of other work."

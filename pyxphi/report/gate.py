@@ -20,7 +20,7 @@ from pyxphi.report.wording import counted, left_out, quality_label, without_argu
 _MOST_ROWS, _MOST_NAMED, _MOST_CAVEATS = 20, 6, 8
 _IN_JSON = "compare --json"
 _MEASURES: dict[Measure, tuple[str, str]] = {
-    "time_s": ("time", "s per rank"),
+    "time_s": ("time", "s"),
     "energy_j": ("energy", "J"),
 }
 
@@ -68,7 +68,8 @@ def gate_document(gate: Gate) -> Document:
     chapters = [Chapter("verdict", "", [*_verdict(gate)])]
     for measure, (word, unit) in _MEASURES.items():
         if changes := [each for each in gate.changes if each.measure == measure]:
-            title = f"{word.capitalize()} in {unit}, children excluded"
+            title = f"{word.capitalize()} in {unit}; a part's excludes its children"
+            title += ", and adds up a rank's threads" * (measure == "time_s")
             chapters.append(Chapter(word, title, [_table(gate, measure, changes)]))
     title = "Candidate against baseline" + f", inside {gate.region}" * bool(gate.region)
     subtitle = f"{counted(len(gate.candidate), 'run')} against {len(gate.baseline)}"
@@ -170,11 +171,11 @@ def _table(gate: Gate, measure: Measure, changes: Sequence[Change]) -> Table:
 
 
 def _row(change: Change) -> list[Entry]:
-    rise, low, high = change.fraction or (_absence(change), None, None)
+    rise, low, high = change.fraction or (None, None, None)
     return [
         Label(_name(change.part), int(change.part != TOTAL)),
         *(Value(it.mean, change.quality) for it in (change.baseline, change.candidate)),
-        rise,
+        _absence(change) if rise is None and change.is_changed else rise,
         None if low is None or high is None else f"{_signed(low)} to {_signed(high)}",
         "FAILS" if change.fails else "changed" * change.is_changed,
     ]

@@ -15,6 +15,7 @@ from pyxphi.report.wording import counted, explanation, shortened, with_unit, wi
 
 HANG_S = 5.0
 _MOST_ROWS = 32
+_MOST_OF_ONE_THREAD = 1.01  # the sum of its shares, with room for rounding
 _MOST_CAVEATS = 2  # of a kind
 _LONGEST_NAME, _LONGEST_RANK_LIST = 40, 22
 
@@ -156,3 +157,5 @@ def _profile(job: Job, most_rows: int) -> Iterator[Block]:
         for name, share in list(profile.shares.items())[:most_rows]
     ]
     yield Table("profile", [Column(subject), percents(f"self, % of {whole}")], rows)
+    if sum(share.value or 0 for share in profile.shares.values()) > _MOST_OF_ONE_THREAD:
+        yield Text("A rank's threads add up.")

@@ -108,7 +108,7 @@ def damaged(folder):
         (
             lambda it: write_repeat(it, PROGRAM, root={"power_unread": ["H100"]}),
             0.002,
-            "read: H100",
+            "In 1 of the runs: The totals lack accelerators",
         ),
     ],
 )

@@ -71,6 +71,19 @@ def test_the_verdict_names_the_region_and_not_its_parent(baseline, tmp_path, cap
     assert main(words(baseline, candidate, "--fail-above", "5", "--region", "force")) == 0
 
 
+def test_threads_that_speed_a_program_up_do_not_fail_it(tmp_path):
+    def group(threads, each_s):
+        for number, end_s in enumerate(each_s + np.array([0, 0.01, 0.02])):
+            regions = [("work", 0, end_s, {"thread": thread}) for thread in range(threads)]
+            write_rank(folder := tmp_path / f"{threads}-{each_s}-{number}", regions=regions)
+            yield folder
+
+    serial = list(group(1, 8))
+    faster = pyxphi.compare(serial, group(4, 2.5), fail_above=5)
+    assert (faster.verdict, faster.changed) == ("pass", ["work"])
+    assert pyxphi.compare(serial, group(4, 8), fail_above=5).failed
+
+
 def test_a_renamed_region_is_named_and_fails_nothing(baseline, tmp_path):
     renamed = {"forces": PROGRAM["force"], "halo": PROGRAM["halo"], "output": PROGRAM["output"]}
     result = pyxphi.compare(

@@ -104,3 +104,11 @@ def test_printed_joules_are_not_cut_off_and_the_frame_is_otherwise_plain(tmp_pat
     assert "<img" not in energy._repr_html_()
     assert b"pyxphi" not in pickle.dumps(energy)
     assert type(energy[["region", "power_w"]]) is pd.DataFrame
+
+
+def test_a_tilde_a_semicolon_and_await(notebook):
+    notebook.execute(f"%env HOME={notebook.folder / 'home'}")
+    assert len(notebook.execute("%%pyxphi -o ~/quiet\n6 * 7;").shown) == 1
+    assert pyxphi.load(notebook.folder / "home/quiet").complete
+    cell = notebook.execute("%%pyxphi\nimport asyncio\nawait asyncio.sleep(0)")
+    assert (cell.traceback, "with pyxphi.record()" in cell.printed) == ("", True)

@@ -122,3 +122,27 @@ def test_a_folder_without_a_run_is_an_error_for_one_screen(tmp_path, capfd, name
     (tmp_path / "file").touch()
     assert main(["top", str(tmp_path / name), "--once"]) == 2
     assert words in capfd.readouterr().err
+
+
+@pytest.mark.multirank
+def test_a_threads_region_and_its_call_share_a_row(tmp_path, capfd):
+    source = """
+        import threading, pyxphi
+        from mpi4py import MPI
+        def wait():
+            with pyxphi.region("worker"):
+                MPI.COMM_WORLD.Recv(bytearray(1))
+        with pyxphi.region("main"):
+            (thread := threading.Thread(target=wait)).start()
+            print(flush=True)
+            thread.join()
+    """
+    folder = tmp_path / "run"
+    with started(
+        *mpirun(1), *PYXPHI, "record", "-o", folder, write_script(tmp_path, source)
+    ) as job:
+        job.stdout.readline()
+        shown = wait_until(lambda: "MPI_Recv" in (text := once(folder, capfd)) and text)
+    assert re.findall(r"^0 \(thread\) +(\S+) +(\S+)", shown, re.MULTILINE) == [
+        ("worker", "MPI_Recv")
+    ]

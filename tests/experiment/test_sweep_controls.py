@@ -133,7 +133,7 @@ def test_the_next_start_restores_every_knob_after_a_kill(tmp_path, gpus):
         wait_for(lambda: not any(map(is_alive, victims)))
     assert all(now != before[name] for name, now in settings().items())
     printed = run(*sweep_words(tmp_path / "plan.toml", "--report-only")).stderr
-    assert (printed.count("restored what a killed sweep had set"), settings()) == (5, before)
+    assert (printed.count("after a killed sweep"), settings()) == (5, before)
 
 
 def test_a_failed_command_leaves_the_cap_as_it_was(tmp_path, gpus, capfd):

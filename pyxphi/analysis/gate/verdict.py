@@ -120,8 +120,16 @@ def judge(
 
 
 def _with_verdict(gate: Gate, limit: float, totals_only: bool) -> Gate:
+    # More threads or ranks, or work that has moved, can raise a part of a program that got cheaper.
+    has_fallen = {
+        each.measure: each.is_changed and each.candidate.mean < (1 - limit) * each.baseline.mean
+        for each in gate.changes
+        if each.part == TOTAL
+    }
+
     def is_judged(change: Change) -> bool:
-        return change.part == TOTAL or (change.is_main and not totals_only)
+        is_excused = totals_only or has_fallen[change.measure]
+        return change.part == TOTAL or (change.is_main and not is_excused)
 
     rule = _Rule(limit, _FALSE_ALARMS / sum(map(is_judged, gate.changes)))
     changes = [rule.applied(each) if is_judged(each) else each for each in gate.changes]
@@ -175,8 +183,9 @@ def _change(
 def _stands_out(change: Change, figure_count: int) -> bool:
     """Tells whether a change is real, by a t-test with Bonferroni's correction."""
     if change.ratio is None:
-        is_in_one_group = not (change.baseline.mean and change.candidate.mean)
-        return is_in_one_group and bool(change.baseline.low or change.candidate.low)
+        # A brief part may have 0 J in one group, so its time tells whether it is there.
+        is_new_or_gone = change.measure == "time_s" and change.fraction is None
+        return is_new_or_gone and bool(change.baseline.low or change.candidate.low)
     margin = change.ratio.margin(_FALSE_ALARMS / 2 / figure_count)
     return abs(change.ratio.value) > max(margin, _SMALLEST_CHANGE)
 

@@ -46,7 +46,7 @@ class Group:
 def places_of(
     paths: CallPaths, open_events: Rows, calls: dict[int, OpenCall], moved_ns: int, now_ns: int
 ) -> list[Place]:
-    """Returns the main thread's place, and then the other threads' regions and calls."""
+    """Returns the main thread's place, and then the others'. `calls` are by lane."""
 
     def since_s(time_ns: int) -> float:
         return max(now_ns - time_ns, 0) / NS_PER_S
@@ -58,12 +58,8 @@ def places_of(
     # A path comes after its parent, so a thread's highest is its innermost.
     rows = sorted(open_events.tolist(), key=lambda row: row[2])
     innermost = {thread: (path, start_ns) for start_ns, _, path, thread, _ in rows}
-    # Regions and MPI calls number the further threads differently, so each is a place of its own.
-    return [
-        place(True, innermost.pop(0, None), calls.get(0)),
-        *(place(False, region, None) for region in innermost.values()),
-        *(place(False, None, call) for thread, call in calls.items() if thread),
-    ]
+    lanes = dict.fromkeys((0, *innermost, *calls))
+    return [place(lane == 0, innermost.get(lane), calls.get(lane)) for lane in lanes]
 
 
 def grouped(ranks: Iterable[tuple[int, State, Sequence[Place]]]) -> list[Group]:

@@ -14,7 +14,7 @@ from pyxphi.analysis.figure import Unavailable
 from pyxphi.analysis.live.places import Place, State, places_of
 from pyxphi.analysis.live.power_rows import PowerRows
 from pyxphi.analysis.live.profile import LastMinute, Stretch
-from pyxphi.analysis.mpi.open_calls import OpenCalls
+from pyxphi.analysis.mpi.open_calls import OpenCall, OpenCalls
 from pyxphi.analysis.mpi.trace import function_names, why_untraced
 from pyxphi.analysis.rank import AlignedRank
 from pyxphi.analysis.samples.stacks import FunctionNames, Stacks
@@ -22,7 +22,7 @@ from pyxphi.log.contents import DamagedLogError, RankLog, Rows, reading
 from pyxphi.log.follower import Follower
 from pyxphi.log.journal_tail import JournalTail
 from pyxphi.log.tables.clock import CLOCK_OFFSETS
-from pyxphi.log.tables.mpi import MPI_CALLS, MPI_OPEN_CALLS, Action
+from pyxphi.log.tables.mpi import MPI_CALLS, MPI_OPEN_CALLS, MPI_THREADS, Action
 from pyxphi.log.tables.offload import LABELS, OPENMP_NAMES, TRACKS
 from pyxphi.log.tables.regions import EVENT_OPEN, EVENTS, PAUSES
 from pyxphi.log.tables.samples import GROUP, HITS
@@ -55,6 +55,7 @@ class RankWatch:
         self._follower = Follower(folder, number)
         self._is_done = False
         self._calls = OpenCalls()
+        self._system_ids: dict[int, int] = {}  # by a thread's number in the MPI trace
         self._stacks: Stacks | None = None
         self._device_counts: object = None
         self._heartbeat_ns: int | None = None
@@ -140,6 +141,7 @@ class RankWatch:
         if self.untraced is not None:
             self._calls = OpenCalls()
             return
+        self._system_ids.update(self._follower.take(MPI_THREADS, _MOST_OPEN_CALLS).rows.tolist())
         seen = self._follower.take(MPI_OPEN_CALLS, _MOST_OPEN_CALLS).rows
         calls, _, skipped = self._follower.take(MPI_CALLS, most_rows, _REPEATED_CALLS)
         self._calls.add(function_names(rank), seen, calls, max(-skipped, 0), skipped > 0)
@@ -167,7 +169,7 @@ class RankWatch:
             self._device_counts, self.devices = counts, list(listed_devices(rank).values())
 
     def _find_places(self, rank: AlignedRank, open_events: Rows) -> None:
-        calls = self._calls.at(self.now_ns)
+        calls = self._by_lane(self._calls.at(self.now_ns))
         if self.state is State.KILLED:  # its log ends with its program, and not with a final wait
             late = {n: it for n, it in calls.items() if it.start_ns > self.now_ns}
             calls |= {n: it._replace(may_be_longer=True) for n, it in late.items()}
@@ -179,6 +181,12 @@ class RankWatch:
             places, moved_ns = [_PAUSED], self.now_ns  # nothing shows whether it moves
         self.still_s = max(self.now_ns - moved_ns, 0) / NS_PER_S
         self.places = [] if rank.is_complete else places
+
+    def _by_lane(self, calls: dict[int, OpenCall]) -> dict[int, OpenCall]:
+        """Numbers the calls' threads as regions do. One that has no lane gets a negative number."""
+        threads = enumerate(self.log.threads if calls.keys() - {0} else ())
+        lanes = {thread.system_id: lane for lane, thread in threads if lane and not thread.is_task}
+        return {lanes.get(self._system_ids.get(n, -1), -n): call for n, call in calls.items()}
 
     def _follow_pauses(self) -> None:
         for time_ns, is_paused in self._follower.take(PAUSES, 1).rows.tolist():

@@ -49,14 +49,14 @@ KNOBS = {
     "gpu_power_cap_w": Knob("GPU power cap", "W", "accelerator", gpu_power_cap.find),
     "gpu_clock_mhz": Knob("GPU clock", "MHz", "accelerator", gpu_clock.find, _GPU_FREQ),
 }
-CONTROLS: tuple[type[Control], ...] = (
-    cpu_frequency.CpuFrequency,
-    host_power_cap.PackageCap,
-    gpu_power_cap.AmdCap,
-    gpu_power_cap.NvidiaCap,
-    gpu_clock.ApplicationClock,
-    gpu_clock.LockedClock,
-)
+CONTROLS: dict[type[Control], Knob] = {
+    cpu_frequency.CpuFrequency: KNOBS[HOST_FREQUENCY],
+    host_power_cap.PackageCap: KNOBS["host_power_cap_w"],
+    gpu_power_cap.AmdCap: KNOBS["gpu_power_cap_w"],
+    gpu_power_cap.NvidiaCap: KNOBS["gpu_power_cap_w"],
+    gpu_clock.ApplicationClock: KNOBS["gpu_clock_mhz"],
+    gpu_clock.LockedClock: KNOBS["gpu_clock_mhz"],
+}
 
 
 class Setting(NamedTuple):

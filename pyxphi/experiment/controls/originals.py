@@ -48,12 +48,14 @@ def preserved(control: Control, sysfs: Path) -> Iterator[None]:
 def restore_abandoned() -> list[str]:
     """Undoes what killed sweeps left on this node. Returns what to tell the user about it."""
     messages = []
-    for kind in CONTROLS:
+    for kind, knob in CONTROLS.items():
         for record in _records_folder(kind).glob(f"{glob.escape(socket.gethostname())}@*.json"):
             try:
                 with _locked(record) as is_abandoned:
                     if is_abandoned and (device := _restore(record, kind)):
-                        messages.append(f"restored what a killed sweep had set on {device}")
+                        messages.append(
+                            f"restored the {knob.noun} of {device} after a killed sweep"
+                        )
             except (PyxphiError, OSError) as error:
                 messages.append(f"warning: {error}")
     return messages

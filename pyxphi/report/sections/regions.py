@@ -23,7 +23,8 @@ def _summary(report: Report) -> Iterator[Block]:
     if report.regions:
         yield Elastic(functools.partial(_Tree(report).blocks, is_brief=True), _ROWS_IN_SUMMARY)
     elif not report.has_samples_alone:
-        yield Text(f"No regions. {NO_REGIONS}")
+        is_sampled = report.sampled_stacks.event is not None
+        yield Text("No regions." if is_sampled else f"No regions. {NO_REGIONS}")
 
 
 def _details(report: Report) -> Iterator[Block]:
