@@ -89,6 +89,10 @@ def _as_figure(number: Figure | float) -> Figure:
     return number if isinstance(number, (Value, Unavailable)) else Value(float(number))
 
 
+def source_of(quality: int) -> Literal["measured", "modelled"]:
+    return "modelled" if quality & Quality.MODELLED else "measured"
+
+
 def total(terms: Iterable[Figure], if_empty: Figure = ZERO) -> Figure:
     remaining = iter(terms)
     return sum(remaining, next(remaining, if_empty))

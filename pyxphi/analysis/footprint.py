@@ -1,14 +1,15 @@
 """What runs used of a facility: kilowatt-hours, core-hours and node-hours, CO2 and money."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyxphi.analysis.energy.by_node import RunEnergy
-from pyxphi.analysis.energy.totals import Totals
+from pyxphi.analysis.energy.totals import Totals, counted_meters
 from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value, total
 from pyxphi.analysis.logs import AlignedRank
 from pyxphi.analysis.notes import Code, Note, distinct
+from pyxphi.analysis.number_sets import set_bits
 from pyxphi.analysis.overview import caveats
 from pyxphi.analysis.window import RunInWindow
 from pyxphi.errors import InputError
@@ -27,7 +28,7 @@ _UNDER_COUNTED = {Code.BAD_FILE, Code.RANKS_MISSING, Code.WRONG_LAUNCHER}
 
 @dataclass(frozen=True)
 class Factors:
-    """What the user says of the facility. None has a default."""
+    """What the user says of the facility. A factor that was not given is never assumed."""
 
     pue: float | None = None
     carbon_g_per_kwh: float | None = None
@@ -67,7 +68,7 @@ class Usage:
     kwh: Figure
     core_hours: Figure
     node_hours: Figure
-    counts_threads: bool  # its logs do not say which CPUs are threads of one core
+    lacks_topology: bool  # its logs do not say which CPUs are threads of one core
     cpus: list[str]
     versions: list[str]  # of the pyxphi that recorded it
     covers: str | None  # the hardware, in words
@@ -94,6 +95,7 @@ def usage_of(run: RunInWindow, totals: Totals, attribution: RunEnergy) -> Usage:
     hours = Value(run.window.length_s / _S_PER_HOUR, Quality.PARTIAL * (not logs.complete))
     cores = [_cores(ranks) for ranks in logs.nodes.values()]
     attributes = [rank.log.attrs() for rank in logs.ranks]
+    read = counted_meters(attribution.sensors)
     return Usage(
         identity=logs.identity,
         region=run.window.region,
@@ -104,11 +106,11 @@ def usage_of(run: RunInWindow, totals: Totals, attribution: RunEnergy) -> Usage:
         kwh=totals.total_j / _J_PER_KWH * Value(1, hours.quality),
         core_hours=hours * sum(cores) if all(cores) else _NO_CPUS,
         node_hours=hours * len(logs.nodes),
-        counts_threads=any("cpu_siblings" not in each for each in attributes),
+        lacks_topology=any("cpu_siblings" not in each for each in attributes),
         cpus=distinct(filter(None, (each.get("cpu") for each in attributes))),
         versions=distinct(filter(None, (each.get("pyxphi_version") for each in attributes))),
         covers=totals.covers,
-        meters=set(_meters(attribution)),
+        meters={Meter(it.family, it.covers, it.reading, it.idle_w, it.core_w) for it in read},
         lacks=totals.lacks,
         notes=[*(it for it in caveats(logs) if it.code in _UNDER_COUNTED), *totals.notes],
     )
@@ -137,23 +139,12 @@ def footprint_of(
     )
 
 
-def _meters(attribution: RunEnergy) -> Iterator[Meter]:
-    """Yields the sensors that counted. For a difference, it is the meter from which it is taken."""
-    by_name = {
-        (it.sensor.node, it.sensor.description.name): it.sensor for it in attribution.sensors
-    }
-    for sensor in (it.sensor for it in attribution.sensors if it.sensor.counted and it.estimate):
-        read = (by_name[sensor.node, sensor.terms[0][1]] if sensor.terms else sensor).description
-        yield Meter(read.family, read.covers, read.reading, read.idle_w, read.core_w)
-
-
 def _cores(ranks: Sequence[AlignedRank]) -> int:
     """Counts the cores on which any thread of a node's ranks was allowed to run."""
     cpus, core_of = set[int](), dict[int, int]()
     for log in (rank.log for rank in ranks):
         cpus.update(log.attrs().get("cpu_affinity", ()))
-        for mask in (int(noted["mask"], 16) for noted in log.notes(AFFINITY_NOTES)):
-            cpus.update(cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1)
+        cpus.update(set_bits(int(noted["mask"], 16) for noted in log.notes(AFFINITY_NOTES)))
         for siblings in log.attrs().get("cpu_siblings", ()):
             core_of |= dict.fromkeys(siblings, siblings[0])
     return len({core_of.get(cpu, cpu) for cpu in cpus})

@@ -17,6 +17,7 @@ from pyxphi.analysis.device_work import (
     work_batches,
 )
 from pyxphi.analysis.figure import ZERO, Figure, Quality, Unavailable, Value, ratio
+from pyxphi.analysis.number_sets import set_bits
 from pyxphi.analysis.spans import Spans
 from pyxphi.analysis.window import RankInWindow, RunInWindow
 from pyxphi.log.contents import Rows
@@ -209,13 +210,13 @@ class _WorkSums:
         def time_of(part: slice) -> _Time:
             if lost:
                 return _Time(0.0, calls, calls, lost)
-            reason = max((bit for bit in _set_bits(reasons[part]) if bit < _LAST_BIT), default=0)
+            reason = max((bit for bit in set_bits(reasons[part]) if bit < _LAST_BIT), default=0)
             untimed = min(self._untimed[key, part is copies], calls) if reason else 0
             known_s = sum(length_ns[part]) / NS_PER_S
             return _Time(known_s, calls, untimed, reason, int(self._qualities[key]))
 
         def bytes_of(way: Activity) -> Figure:
-            return _why(lost) if lost else _bytes(size[way], _set_bits(reasons[copies]))
+            return _why(lost) if lost else _bytes(size[way], set_bits(reasons[copies]))
 
         return _Sums(
             calls=rows[Activity.CONSTRUCT],
@@ -224,7 +225,7 @@ class _WorkSums:
             copies=time_of(copies),
             bytes_to_device=bytes_of(Activity.TO_DEVICE),
             bytes_from_device=bytes_of(Activity.FROM_DEVICE),
-            devices=frozenset(self._devices[bit] for bit in _set_bits(devices)),
+            devices=frozenset(self._devices[bit] for bit in set_bits(devices)),
             device_timing=_timings(timings[kernels]),
             transfer_timing=_timings(timings[copies]),
         )
@@ -251,12 +252,5 @@ def _bytes(size: int, reason_bits: list[int]) -> Figure:
     return Value(size) if is_known else _why(max(causes, default=Missing.UNDECLARED))
 
 
-def _set_bits(masks: Iterable[int]) -> list[int]:
-    mask = 0
-    for each in masks:
-        mask |= each
-    return [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
-
-
 def _timings(masks: Iterable[int]) -> frozenset[Timing]:
-    return frozenset(Timing(bit) for bit in _set_bits(masks) if bit in TIMING_WORDS)
+    return frozenset(Timing(bit) for bit in set_bits(masks) if bit in TIMING_WORDS)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from pyxphi.analysis.figure import Figure, Quality
+from pyxphi.analysis.figure import Figure, Quality, source_of
 from pyxphi.analysis.footprint import Footprint, Meter, Usage
 from pyxphi.analysis.notes import Code, Note, distinct, some
 from pyxphi.log.tables.power import INCLUDES_ACCELERATORS, STANDS_FOR_HOST
@@ -95,7 +95,7 @@ def _resources(footprint: Footprint) -> Iterator[str]:
     time = f"{significant(sum(run.window_s for run in runs), 3)} s" + " in all" * (len(runs) > 1)
     text = f"{subject} took {time} on {machine}, or {_amount(footprint.node_hours, 'node-hours')}"
     if footprint.core_hours:
-        cores = "hardware threads" if any(run.counts_threads for run in runs) else "cores"
+        cores = "hardware threads" if any(run.lacks_topology for run in runs) else "cores"
         text += f" and {_amount(footprint.core_hours, 'core-hours')}"
         text += f" of the {cores} that the processes were allowed to use"
     yield f"{text}."
@@ -187,11 +187,10 @@ def _facility(footprint: Footprint) -> Iterator[str]:
 
 def footprint_keys(footprint: Footprint) -> dict[str, Any]:
     figures = _figures(footprint)
-    source = "modelled" if footprint.kwh.quality & Quality.MODELLED else "measured"
     return {
         **figures,
         **vars(footprint.factors),
-        "source": source if footprint.kwh else None,
+        "source": source_of(footprint.kwh.quality) if footprint.kwh else None,
         "runs": len(footprint.runs),
         "partial": names_with(Quality.PARTIAL, figures),
         "unavailable": reasons_in(figures),

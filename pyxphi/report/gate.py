@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pyxphi.analysis.figure import Quality, Unavailable, Value
+from pyxphi.analysis.figure import Quality, Unavailable, Value, source_of
 from pyxphi.analysis.gate.repeats import TOTAL, Part, Repeat
 from pyxphi.analysis.gate.verdict import MOST_REPEATS, Change, Gate, Measure
 from pyxphi.analysis.intervals import ENOUGH_REPEATS
@@ -224,6 +224,6 @@ def _change(change: Change) -> dict[str, Any]:
         **dict(zip(("change_percent", "low_percent", "high_percent"), percents, strict=True)),
         "changed": change.is_changed,
         "fails": change.fails,
-        "source": "modelled" if change.quality & Quality.MODELLED else "measured",
+        "source": source_of(change.quality),
         "partial": bool(change.quality & Quality.PARTIAL),
     }

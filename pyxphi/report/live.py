@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
 
 from pyxphi.analysis.figure import Figure, Unavailable
 from pyxphi.analysis.live.job_watch import Job, Node
 from pyxphi.analysis.live.places import Group, State
 from pyxphi.analysis.notes import distinct
+from pyxphi.analysis.number_sets import ranges_text
 from pyxphi.report.blocks import Block, Chapter, Document, Elastic, Heading, Text
 from pyxphi.report.sentences import sentences
 from pyxphi.report.tables import Column, Entry, Remarked, Table, numbers, percents, texts
@@ -36,10 +36,7 @@ def live_document(job: Job) -> Document:
 
 def rank_ranges(ranks: Sequence[int]) -> str:
     """Writes sorted ranks as "0-3,8", and a list that is too long as its start and its count."""
-    runs = [
-        [rank for _, rank in run] for _, run in groupby(enumerate(ranks), lambda it: it[1] - it[0])
-    ]
-    text = ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    text = ranges_text(ranks)
     if len(text) <= _LONGEST_RANK_LIST:
         return text
     count = f",… ({len(ranks)})"

@@ -10,7 +10,7 @@ from pyxphi.analysis.arrays import Floats, Ints
 from pyxphi.analysis.energy.by_node import NamedEnergy, SensorEnergy
 from pyxphi.analysis.energy.estimate import Interval, Sums, sums_of
 from pyxphi.analysis.energy.unresolved import Joint, explain_unresolved
-from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value
+from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value, source_of
 from pyxphi.analysis.profile import OUTSIDE_REGIONS
 
 OUTSIDE_NAME = "(outside any region)"  # in JSON and DataFrames
@@ -38,7 +38,7 @@ class Joules:
 
     @property
     def source(self) -> str:
-        return "modelled" if self.quality & Quality.MODELLED else "measured"
+        return source_of(self.quality)
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from pyxphi.analysis.power.series import Sensor
 from pyxphi.analysis.resources.summary import NodeLoad
 from pyxphi.analysis.window import RunInWindow, Window
 from pyxphi.log.possible_power import NO_READINGS
-from pyxphi.log.tables.power import INCLUDES_ACCELERATORS
+from pyxphi.log.tables.power import INCLUDES_ACCELERATORS, Description
 
 SCOPES = ("host", "accelerator")
 
-_ROUNDING_NS = 1000
+ROUNDING_NS = 1000  # less time than this without readings is no gap
 _MOST_UNKNOWN_FRACTION = 0.005
 _NOTABLE_DISAGREEMENT = 0.02
 _CLOCK_GOAL_S = 1e-3
@@ -152,7 +152,7 @@ def energy_totals(run: RunInWindow, attribution: RunEnergy, nodes: list[NodeLoad
     is_modelled = any(each.source == "modelled" for each in chosen)
     return Totals(
         source=("modelled" if is_modelled else "measured") if read else None,
-        covers=_hardware(read, sensors),
+        covers=_hardware(counted_meters(results)),
         total_j=total_j,
         host_j=host_j,
         accelerator_j=accelerator_j,
@@ -196,7 +196,7 @@ def _sensor_total(
 ) -> SensorTotal:
     sensor, description, estimate = result.sensor, result.sensor.description, result.estimate
     unknown_ns = window.length_ns - result.known_ns
-    unknown_s = unknown_ns / 1e9 if unknown_ns > _ROUNDING_NS else 0.0
+    unknown_s = unknown_ns / 1e9 if unknown_ns > ROUNDING_NS else 0.0
     energy_j = _resolved_sum_j([result], _quality_of(description.source, unknown_s))
     blurred_s = result.resolution_s * len(window.starts_ns)
     blurred_s *= _RESOLUTIONS_PER_REGION if window.region else 1
@@ -235,15 +235,19 @@ def _method(result: SensorEnergy) -> str:
     return methods.get(result.sensor.description.reading, "integrated from power")
 
 
-def _hardware(counted: list[SensorEnergy], sensors: list[SensorTotal]) -> str | None:
+def counted_meters(results: list[SensorEnergy]) -> list[Description]:
+    """Returns the sensors behind the total. For a difference, that is the enclosing meter."""
+    by_name = {(it.sensor.node, it.sensor.description.name): it.sensor for it in results}
+    counted = (each.sensor for each in results if each.sensor.counted and each.estimate)
+    return [
+        (by_name[it.node, str(it.description.inside)] if it.terms else it).description
+        for it in counted
+    ]
+
+
+def _hardware(meters: list[Description]) -> str | None:
     """What the total covers, such as "CPU packages and DRAM"."""
-    by_name = {(each.node, each.name): each.covers for each in sensors}
-    covered = {
-        by_name[sensor.node, str(sensor.description.inside)]
-        if sensor.terms
-        else sensor.description.covers
-        for sensor in (each.sensor for each in counted)
-    }
+    covered = {each.covers for each in meters}
     if not covered.intersection(("host", "cpu")) and covered.intersection(INCLUDES_ACCELERATORS):
         covered.discard("accelerator")
     *others, last = [words for covers, words in _HARDWARE.items() if covers in covered] or [""]

@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from pyxphi.analysis.arrays import NS_PER_S
+from pyxphi.analysis.energy.totals import ROUNDING_NS
 from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value, total
 from pyxphi.analysis.live.power_rows import PowerRows
 from pyxphi.analysis.power.nodes import (
@@ -35,7 +36,6 @@ from pyxphi.log.tables.power import Description
 STILL_READING = Unavailable("the earlier readings are still being added up")
 _NO_READINGS = Unavailable("no counted sensor has readings", "see `pyxphi doctor` on that node")
 _NOW_NS = 2 * 10**9  # the time over which the present power is the mean
-_ROUNDING_NS = 1000
 _EVER_NS = 2**62
 
 
@@ -150,7 +150,7 @@ def _reading(
         _sum(
             {each: integrals[each] for each in choice.summed},
             lambda it: it.energy_j,
-            lambda it: it.length_ns - it.known_ns > _ROUNDING_NS,
+            lambda it: it.length_ns - it.known_ns > ROUNDING_NS,
         ),
         [judged(series[each].sensor, each, choice, each in mirrors) for each in found],
     )

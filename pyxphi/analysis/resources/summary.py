@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import groupby
 from operator import or_
 
 import numpy as np
 
 from pyxphi.analysis.arrays import NS_PER_S
 from pyxphi.analysis.figure import Figure, Quality, Unavailable, Value, ratio
+from pyxphi.analysis.number_sets import ranges_text, set_bits
 from pyxphi.analysis.rank import AlignedRank
 from pyxphi.analysis.resources.of_rank import RankUse, rank_use
 from pyxphi.analysis.window import RunInWindow
@@ -80,9 +80,7 @@ def resources_of(run: RunInWindow, uses: Mapping[int, RankUse]) -> Resources:
 
 def cpu_list(mask: int) -> str:
     """Writes a set of CPUs as `taskset -c` takes it."""
-    cpus = [cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1]
-    runs = ([it for _, it in run] for _, run in groupby(enumerate(cpus), lambda it: it[1] - it[0]))
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return ranges_text(set_bits([mask]))
 
 
 def _of_rank(rank: AlignedRank, use: RankUse | None) -> RankResources:
