@@ -4,15 +4,21 @@ Each file has `sources`, and either `module`, for an extension module, or `libra
 shared library in pyxphi/lib/. It may have `compile_args`, `link_args`, `libraries`, `openmp`, and
 `installs`, which are files to put beside the library. Sources are patterns relative to the file.
 Headers are included relative to cython/, and those of the log's tables are generated.
+
+Cython's long C files are most of the work. So the modules share one copy of its run-time code, and
+those whose file has `only_wraps = true` have their `.pyx` compiled without optimisation.
 """
 
+import functools
 import os
 import platform
 import sys
 import tempfile
 import tomllib
 import types
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -24,6 +30,15 @@ GENERATED = Path("build/generated")
 LIBRARY_PACKAGE = "pyxphi.lib"
 OPENMP_FLAG = "-fopenmp"
 COMMON_FLAGS = ["-O2", "-g1", "-fno-plt", "-Wno-missing-braces", "-D_GNU_SOURCE=1"]
+CYTHON_RUNTIME = "pyxphi._cython_runtime"
+# Functions are plain built-in ones, with the signatures that the stubs are checked against.
+CYTHON_DIRECTIVES = {
+    "auto_pickle": False,
+    "binding": False,
+    "embedsignature": True,
+    "embedsignature.format": "clinic",
+    "optimize.unpack_method_calls": False,
+}
 
 
 def extension_from(description_path: Path) -> Extension:
@@ -48,6 +63,14 @@ def extension_from(description_path: Path) -> Extension:
         extra_link_args=[*link_args, *description.get("link_args", []), *openmp],
     )
     extension.installs = [folder / file for file in description.get("installs", [])]
+    extension.only_wraps = description.get("only_wraps", False)
+    return extension
+
+
+def cython_runtime() -> Extension:
+    """Returns the module whose source Cython generates from what the other modules share."""
+    extension = Extension(CYTHON_RUNTIME, sources=[], extra_compile_args=[*COMMON_FLAGS, "-Og"])
+    extension.installs, extension.only_wraps = [], False
     return extension
 
 
@@ -87,8 +110,14 @@ class BuildNative(build_ext):
             build_dir="build/cython",
             include_path=[str(NATIVE_ROOT)],
             language_level=3,
+            compiler_directives=CYTHON_DIRECTIVES,
+            shared_utility_qualified_name=CYTHON_RUNTIME,
         )
+        self.wrappers = set()
         for extension, translation in zip(self.extensions, translated, strict=True):
+            if extension.only_wraps:
+                pairs = zip(extension.sources, translation.sources, strict=True)
+                self.wrappers.update(made for source, made in pairs if source.endswith(".pyx"))
             extension.sources = translation.sources
             extension.depends = [*translation.depends, *map(str, generated_headers)]
 
@@ -99,6 +128,7 @@ class BuildNative(build_ext):
             for extension in self.extensions:
                 for flags in (extension.extra_compile_args, extension.extra_link_args):
                     flags[:] = [flag for flag in flags if flag != OPENMP_FLAG]
+        self.compiler.compile = functools.partial(self.compile_each, self.compiler.compile)
         self.compiler.add_library_dir(os.path.join(self.build_lib, *LIBRARY_PACKAGE.split(".")))
         extensions = self.extensions
         unbuilt = {each.name: each for each in extensions}
@@ -113,6 +143,16 @@ class BuildNative(build_ext):
             for each in self.extensions:
                 del unbuilt[each.name]
         self.extensions = extensions
+
+    def compile_each(
+        self, compile_files: Callable[..., list[str]], sources: list[str], **options: Any
+    ) -> list[str]:
+        """Compiles a module's files one by one, since setuptools has no flags for a single file."""
+        flags, objects = options.pop("extra_postargs"), []
+        for source in sources:
+            own_flags = [*flags, "-O0"] if source in self.wrappers else flags
+            objects += compile_files([source], extra_postargs=own_flags, **options)
+        return objects
 
     def compiler_has_openmp(self) -> bool:
         with tempfile.TemporaryDirectory() as folder:
@@ -133,5 +173,5 @@ if sys.platform != "linux":
 
 setup(
     cmdclass={"build_ext": BuildNative},
-    ext_modules=[extension_from(path) for path in sorted(NATIVE_ROOT.rglob("*.build.toml"))],
+    ext_modules=[*map(extension_from, sorted(NATIVE_ROOT.rglob("*.build.toml"))), cython_runtime()],
 )
