@@ -60,7 +60,7 @@ def survey_sampling() -> list[Check]:
         python = Check(
             "Python lines",
             reason="this Python's frames cannot be read",
-            remedy="use CPython 3.11 to 3.14 with its GIL, and allow process_vm_readv",
+            remedy="use CPython 3.11 to 3.15 with its GIL, and allow process_vm_readv",
         )
     native = Check("native lines", reason="addr2line is not on the PATH", remedy="install binutils")
     if tool := symbols.line_tool():

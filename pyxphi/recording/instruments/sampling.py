@@ -46,7 +46,7 @@ class Sampling:
             _profiler.start()
             if not _profiler.can_read_python():
                 self._note_problem(
-                    "Python lines cannot be sampled: that needs CPython 3.11 to 3.14 with its GIL, "
+                    "Python lines cannot be sampled: that needs CPython 3.11 to 3.15 with its GIL, "
                     "and the system call process_vm_readv"
                 )
         context.journal.describe(
