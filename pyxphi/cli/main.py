@@ -31,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    verb = _verb_parser().parse_args(arguments[:1]).verb
+    is_verb = arguments and arguments[0] in VERBS
+    verb = arguments[0] if is_verb else _verb_parser().parse_args(arguments[:1]).verb
     module_name, summary = VERBS[verb]
     if verb != "record":  # the user's program runs in that process
         # Full collections free nothing here, and would take a quarter of a large report's time.

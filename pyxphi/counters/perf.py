@@ -1,6 +1,5 @@
 """The perf_event_open back end: encodes names, tries them, and packs them into groups."""
 
-import difflib
 import errno
 import os
 from collections.abc import Sequence
@@ -34,6 +33,8 @@ def encode(name: str, cpu: str, use_libpfm: bool = True) -> PerfEvent:
     event = event or (libpfm.native_event(name) if use_libpfm and "\0" not in name else None)
     if event is not None:
         return event
+    import difflib
+
     nearest = difflib.get_close_matches(name.lower(), [*GENERIC_EVENTS, *catalogue.GROUPS], 1, 0.75)
     if nearest:
         remedy = f"did you mean {nearest[0]}?"

@@ -16,6 +16,11 @@ def log_path(folder: Path, rank: int) -> Path:
     return folder / f"rank-{rank:05d}.h5"
 
 
+def partial_path(log: Path) -> Path:
+    """Returns where a log is written, until it is whole."""
+    return log.with_name(f".{log.name}.partial")
+
+
 def journal_path(folder: Path, rank: int) -> Path:
     return folder / f"rank-{rank:05d}.journal"
 

@@ -1,9 +1,8 @@
 """Reads a table's rows straight from where its chunks lie, without opening the file in HDF5."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from h5py import h5d, h5z
@@ -15,8 +14,7 @@ from pyxphi.log.contents import Rows
 _FILTERS = [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE]
 
 
-@dataclass(frozen=True)
-class ChunkIndex:
+class ChunkIndex(NamedTuple):
     dtype: np.dtype[Any]
     chunk_rows: int
     places: NDArray[np.int64]  # each chunk's offset and size, in bytes

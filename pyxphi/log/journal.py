@@ -123,6 +123,11 @@ class HostJournal(Journal):
             self.file.start_flushing()
             undo.pop_all()
 
+    @property
+    def folder(self) -> Path:
+        """The run's folder as it is now, since MPI may have moved the journal."""
+        return Path(self.file.folder or self.path).parent
+
     def name_first_lane(self, name: str) -> None:
         """Names lane 0 until a process takes it, which none may ever do."""
         self._note("thread", 0, name, 0, False)

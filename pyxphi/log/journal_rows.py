@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import zlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,11 +18,34 @@ from pyxphi.log.journal_format import CHUNK_HEADER, RING_HEADER, RingHeader
 from pyxphi.log.schema import Table
 
 _READ_ATTEMPTS = 50
+_held_files: ContextVar[dict[Path, BinaryIO] | None] = ContextVar("held_files", default=None)
+
+
+@contextlib.contextmanager
+def opening_files_once() -> Iterator[None]:
+    """Keeps the files that the block reads open, which suits a journal that no longer changes."""
+    files: dict[Path, BinaryIO] = {}
+    token = _held_files.set(files)
+    try:
+        yield
+    finally:
+        _held_files.reset(token)
+        for file in files.values():
+            file.close()
+
+
+def _opened(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
+    """Opens a file anew unless it is held, since only that makes NFS show recent writes."""
+    if (held := _held_files.get()) is None:
+        return path.open("rb")
+    if path not in held:
+        held[path] = path.open("rb")
+    return contextlib.nullcontext(held[path])
 
 
 def read_at(path: Path, offset: int, size: int) -> bytes:
-    """Up to `size` bytes. Each call opens the file anew, which makes NFS show recent writes."""
-    with path.open("rb") as file:
+    """Returns up to `size` bytes."""
+    with _opened(path) as file:
         file.seek(offset)
         return file.read(size)
 
@@ -155,7 +180,7 @@ class JournalRows:
         return raw_rows if still_there and len(raw_rows) == size else b""
 
     def _index_new_chunks(self) -> None:
-        with self._chunks_path.open("rb", buffering=0) as file:
+        with _opened(self._chunks_path) as file:
             file_bytes = file.seek(0, 2)
             while (offset := self._indexed_bytes + CHUNK_HEADER.size) <= file_bytes:
                 file.seek(self._indexed_bytes)
@@ -171,7 +196,7 @@ class JournalRows:
 
 def _size_of(path: Path) -> int:
     try:
-        with path.open("rb") as file:
+        with _opened(path) as file:
             return file.seek(0, 2)
     except FileNotFoundError:
         return 0

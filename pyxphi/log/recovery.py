@@ -13,6 +13,7 @@ from pyxphi.log.folder import journal_path, log_path
 from pyxphi.log.journal import remove_journal
 from pyxphi.log.journal_format import CHUNKS_FILE, HEARTBEAT, NOTES_FILE
 from pyxphi.log.journal_reader import JournalLog
+from pyxphi.log.journal_rows import opening_files_once
 from pyxphi.log.liveness import THREE_HEARTBEATS_S, heartbeat, is_locked, ring_folder_of
 from pyxphi.log.reader import open_rank
 from pyxphi.log.writer import LogWriter, log_writer
@@ -30,7 +31,8 @@ def finish_log(
             with contextlib.suppress(OSError):  # the file is gone, or its file system has no locks
                 file = stack.enter_context((journal / name).open("r+b"))
                 fcntl.flock(file, fcntl.LOCK_EX | waiting)
-        _convert(folder, rank, amend)
+        with opening_files_once():
+            _convert(folder, rank, amend)
     remove_journal(journal, ring_folder_of(journal))
 
 

@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 
 from pyxphi.log.contents import Description, Rows
+from pyxphi.log.folder import partial_path
 from pyxphi.log.hdf5_attributes import storable_text, write_attributes
 from pyxphi.log.schema import FORMAT_VERSION, Table
 from pyxphi.log.tables.regions import EVENTS
@@ -32,9 +33,9 @@ def write_log(path: Path, description: Description, tables: Mapping[Table, Rows]
 
 @contextlib.contextmanager
 def log_writer(path: Path, description: Description) -> Iterator["LogWriter"]:
-    partial_path = path.with_name(f".{path.name}.partial")
+    partial = partial_path(path)
     try:
-        with _ForgivingFile(partial_path, "w+") as stream:
+        with _ForgivingFile(partial, "w+") as stream:
             # The 1.8 format has checksums on its metadata, and every h5dump in use reads it.
             with h5py.File(stream, "w", libver=("v108", "v108"), rdcc_nbytes=0) as file:
                 writer = LogWriter(file)
@@ -43,9 +44,9 @@ def log_writer(path: Path, description: Description) -> Iterator["LogWriter"]:
             if stream.error is not None:
                 raise stream.error
             stream.make_durable()  # the journal is deleted next
-        partial_path.replace(path)
+        partial.replace(path)
     finally:
-        partial_path.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
 
 
 class LogWriter:

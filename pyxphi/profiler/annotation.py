@@ -28,7 +28,7 @@ from pyxphi.profiler import elf, symbols
 
 def add_symbols(log: JournalLog) -> None:
     """Does nothing on another node, whose libraries of the same names may be others."""
-    if log.attrs(GROUP).get("has_symbols", True) or log.attrs()["node"] != socket.gethostname():
+    if log.attrs()["node"] != socket.gethostname():
         return
     texts = b"".join(rows.tobytes() for rows in log.batches(TEXTS.name))
     native_lines: dict[str, list[int]] = defaultdict(list)

@@ -8,7 +8,7 @@ import bisect
 import mmap
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 _HEADER = struct.Struct("<32xQQ6xHHHH")
@@ -20,8 +20,7 @@ _SYMBOL_SECTIONS = (2, 11)  # .symtab and .dynsym
 _FUNCTION = 2
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     address: int  # as the file's symbols and debug information give it
     function: str | None
 

@@ -1,15 +1,22 @@
 """Converts a closed journal to HDF5. Only now are numpy and h5py loaded."""
 
+import _thread
+import atexit
+import contextlib
+import gc
 import os
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 from pyxphi.import_guard import with_standard_library_first
 from pyxphi.log.folder import journal_path
 from pyxphi.log.journal import DISK_WARNING
 from pyxphi.notices import warn_once
+from pyxphi.recording.context import surviving
+from pyxphi.recording.instruments.children import SetVariables
 
 _CONVERT = """
 import pathlib, sys
@@ -17,14 +24,19 @@ sys.path[:] = sys.argv[3:]
 from pyxphi.recording.finishing import convert
 convert(pathlib.Path(sys.argv[1]), int(sys.argv[2]))
 """
+# A parallel build of h5py would start MPI, and numpy would start a thread for each core.
 _CONVERTER_ENVIRONMENT = {"MPI4PY_RC_INITIALIZE": "0", "OPENBLAS_NUM_THREADS": "1"}
 _PATH_AT_IMPORT = with_standard_library_first([os.path.abspath(entry) for entry in sys.path])
 
 
-def write_log(folder: Path, rank: int) -> None:
+def write_log(folder: Path, rank: int, *, program_goes_on: bool) -> None:
+    """Converts a rank's own journal. A failure costs one warning, and the journal stays."""
     try:
-        if threading.main_thread().is_alive():
+        if program_goes_on and threading.main_thread().is_alive():
             convert(folder, rank)
+        elif _is_fit_to_convert():
+            with _as_converter():
+                convert(folder, rank)
         else:
             _convert_in_new_process(folder, rank)
     except Exception as error:
@@ -38,18 +50,47 @@ def write_log(folder: Path, rank: int) -> None:
 def convert(folder: Path, rank: int) -> None:
     from pyxphi.log.journal_reader import JournalLog
     from pyxphi.log.recovery import finish_log
-    from pyxphi.profiler.annotation import add_symbols
-    from pyxphi.recording.context import surviving
+    from pyxphi.log.tables import samples
 
-    def amend(log: JournalLog) -> None:
-        with surviving("naming the samples"):
-            add_symbols(log)
+    def name_samples(log: JournalLog) -> None:
+        if not log.attrs(samples.GROUP).get("has_symbols", True):
+            with surviving("naming the samples"):
+                from pyxphi.profiler.annotation import add_symbols
 
-    finish_log(folder, rank, amend)
+                add_symbols(log)
+
+    finish_log(folder, rank, name_samples)
+
+
+def _is_fit_to_convert() -> bool:
+    """Tells whether this process can convert, now that its program has ended.
+
+    An h5py that the program loaded has shut down by now, and a thread that it left behind could
+    make each of the many imports wait for the GIL.
+    """
+    return "h5py" not in sys.modules and _thread._count() == 0
+
+
+@contextlib.contextmanager
+def _as_converter() -> Iterator[None]:
+    """Gives the block the settings of a new process, and runs the exit handlers that it adds.
+
+    Python skips a handler that is added while it exits, and h5py crashes without its own.
+    """
+    variables = SetVariables(_CONVERTER_ENVIRONMENT)
+    path, register = sys.path, atexit.register
+    gc.disable()  # Collections would walk through all that the program has left, for nothing.
+    try:
+        with contextlib.ExitStack() as handlers:
+            sys.path, atexit.register = list(_PATH_AT_IMPORT), handlers.callback
+            yield
+    finally:
+        sys.path, atexit.register = path, register
+        gc.enable()
+        variables.restore()
 
 
 def _convert_in_new_process(folder: Path, rank: int) -> None:
-    """While Python exits, h5py is either shut down already or would crash for lack of that."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     converter = subprocess.run(
         [sys.executable, "-P", "-c", _CONVERT, folder, str(rank), *_PATH_AT_IMPORT],

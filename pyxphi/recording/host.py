@@ -19,6 +19,7 @@ from pyxphi.recording.job.clocks import clock_domain, wall_minus_monotonic_ns
 from pyxphi.recording.job.placement import place, say_where_it_went, tidy_up
 from pyxphi.recording.job.storage import open_journal
 from pyxphi.recording.options import Options
+from pyxphi.recording.progress import reporting_progress, say_where_the_run_is
 from pyxphi.recording.session import Session, current_session
 
 
@@ -40,7 +41,7 @@ class Host(Session):
         with standard_library_first():
             self._journal = open_journal(self._placement, options)
             context = self._open_context(self._journal, role) if self._journal else None
-        self._mpi_size = 0
+        self._mpi_size, self._is_block = 0, is_block
         folder = self._journal.path.parent if self._journal else None
         super().__init__(context, folder, is_worker=False)
         try:
@@ -54,7 +55,12 @@ class Host(Session):
         return self._placement.launch.is_parallel or self._known_size() > 1
 
     def finish(
-        self, failure: str | None = None, *, was_killed: bool = False, waits: bool = True
+        self,
+        failure: str | None = None,
+        *,
+        was_killed: bool = False,
+        waits: bool = True,
+        ends_job: bool = False,
     ) -> None:
         """Collective, unless there is a `failure`: then this rank waits for no other."""
         waits = waits and failure is None
@@ -75,7 +81,11 @@ class Host(Session):
                 self.end()
                 self._variables.restore()
                 if self._journal:
-                    self._write_log(self._journal, is_complete=not was_killed)
+                    with reporting_progress(self._journal.folder, self._journal.file.rank):
+                        self._write_log(self._journal, is_complete=not was_killed)
+            # A rank that ends the job may do so before rank 0 can speak.
+            if self._journal and not self._is_block and (self._journal.rank == 0 or ends_job):
+                say_where_the_run_is(self._journal.path.parent)
             _process.pin_standard_error(False)
         if may_wait:
             pmpi.part()  # the program may read the other ranks' logs next
@@ -178,4 +188,4 @@ class Host(Session):
                 note_as_warned(DISK_WARNING)
         self.folder = journal.path.parent
         tidy_up(self._placement, first_folder, journal, size)
-        write_log(self.folder, journal.rank)
+        write_log(self.folder, journal.rank, program_goes_on=self._is_block)

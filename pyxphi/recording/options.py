@@ -1,7 +1,6 @@
 """Every recording option, once: each is a keyword of `record()`, a flag and a variable."""
 
 import argparse
-import difflib
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -214,6 +213,8 @@ def resolve_options(
     """
     forced = _names(environment.get("PYXPHI_FORCED", ""))
     for name in given.keys() - _FIELDS.keys():
+        import difflib
+
         nearest = difflib.get_close_matches(name, _FIELDS, n=3, cutoff=0)
         raise InputError(f"there is no recording option {name!r}; the nearest are {nearest}")
     values = {}

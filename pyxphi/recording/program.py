@@ -115,8 +115,9 @@ class Program:
         if os.getpid() != process_id:
             return
         _disarm_timers()
-        session.finish(self._failure)
-        if self._failure and session.has_other_ranks and session.options.abort_on_error:
+        aborts = bool(self._failure and session.has_other_ranks and session.options.abort_on_error)
+        session.finish(self._failure, ends_job=aborts)
+        if aborts:
             abort_job(self._exit_status)
         if self._was_interrupted:
             sys.stdout.flush()

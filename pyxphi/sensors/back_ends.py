@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pyxphi.errors import InputError, UnavailableError
 from pyxphi.sensors import (
@@ -20,8 +21,7 @@ from pyxphi.sensors import (
 from pyxphi.sensors.sensor import DeniedError, Sensor, Settings
 
 
-@dataclass(frozen=True)
-class BackEnd:
+class BackEnd(NamedTuple):
     name: str  # as the `power` option has it
     title: str
     find: Callable[[Settings], list[Sensor]]  # raises UnavailableError, and never hangs

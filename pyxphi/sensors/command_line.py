@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyxphi.errors import InputError
 
@@ -21,8 +20,7 @@ COMMAND_SETTINGS = {**_COMMON, "every": (r"(?=.*[1-9])\d{0,4}\.?\d{1,3}", "secon
 REMOTE_SETTINGS = {**_COMMON, "format": _one_of("phi", "microwatts", "microjoules")}
 
 
-@dataclass(frozen=True)
-class CommandLine:
+class CommandLine(NamedTuple):
     settings: dict[str, str]
     command: str
 

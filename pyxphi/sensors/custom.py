@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from pyxphi.log.tables.power import Description
 from pyxphi.sensors import _sampler
 from pyxphi.sensors.command_line import NAME_PATTERN, NAME_RULE, USER_COVERS
 from pyxphi.sensors.sensor import DeniedError, Reader, Sensor, Settings
+from pyxphi.sensors.sysfs import text_of
 
 ENTRY_POINT_GROUP = "pyxphi.sensors"
 
@@ -85,7 +87,9 @@ def find(settings: Settings) -> list[Sensor]:
 
 @functools.cache
 def _load_entry_points() -> list[str]:
-    from importlib.metadata import entry_points  # slow, and needed by one rank on each node
+    if not any(map(_may_offer_sensors, sys.path)):
+        return []
+    from importlib.metadata import entry_points
 
     failures = []
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
@@ -94,6 +98,12 @@ def _load_entry_points() -> list[str]:
         except (Exception, SystemExit) as error:
             failures.append(f"the entry point {entry_point.name} failed with {error!r}")
     return failures
+
+
+def _may_offer_sensors(path_entry: str) -> bool:
+    """Spares most nodes `importlib.metadata`, which imports 45 modules and visits every package."""
+    listings = Path(path_entry).glob("*-[iI][nN][fF][oO]/entry_points.txt")
+    return os.path.isfile(path_entry) or any(ENTRY_POINT_GROUP in text_of(it) for it in listings)
 
 
 def _source_maker(read: Any) -> tuple[str, Callable[[], _sampler.Source]]:

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from pyxphi.log.tables.power import Covers, Description
 from pyxphi.sensors import sysfs
@@ -17,8 +18,7 @@ _ON_THE_WAY = rf"pci.+|{sysfs.PCI_ADDRESS}|platform|virtual|amd_.+|hwmon|[A-Z0-9
 _UNKNOWN_INTERVAL_MS = 0xFFFFFFFF  # as ACPI firmware says it
 
 
-@dataclass(frozen=True)
-class Chip:
+class Chip(NamedTuple):
     name: str
     entry: Path  # the folder hwmonN
     folder: Path  # with its files; older kernels keep some chips' in `device`
@@ -75,6 +75,9 @@ def readable_sensors(found: list[Sensor]) -> list[Sensor]:
 def _entries(settings: Settings) -> list[Path]:
     """Searches the devices only where the class's own list is absent or leads nowhere."""
     listing = settings.sysfs / "class" / "hwmon"
+    # Every kernel has the class `mem`, so the classes are visible, and this kernel lacks hwmon.
+    if os.path.isdir(listing.with_name("mem")) and not os.path.lexists(listing):
+        return []
     listed = sysfs.entries(listing, _CHIP)
     found = {entry.name: entry for entry in listed if os.path.isdir(entry)}
     if not found or len(found) < len(listed):

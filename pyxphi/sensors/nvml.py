@@ -3,7 +3,8 @@
 import functools
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from pyxphi.log.tables.power import Covers, Description
 from pyxphi.sensors import _sampler, cpu_topology, sysfs, visible_gpus
@@ -42,8 +43,7 @@ _START_LIMIT_S = 20  # without the persistence daemon, the driver wakes every GP
 _NO_GPU_LISTS = ("", "-1", "NoDevFiles")  # the last is Slurm's
 
 
-@dataclass(frozen=True)
-class _Query:
+class _Query(NamedTuple):
     function: str
     field: int = 0
     scope: str = ""  # empty for the GPU itself

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import struct
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyxphi.errors import UnavailableError
 from pyxphi.sensors.sensor import DeniedError
@@ -39,8 +39,7 @@ def status_text(status: int) -> str:
     return _STATUS_TEXTS.get(status, f"NVML status {status}")
 
 
-@dataclass(frozen=True)
-class Board:
+class Board(NamedTuple):
     handle: int
     uuid: str
 

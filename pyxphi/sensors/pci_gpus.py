@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pyxphi.log.tables.power import INTEL_INTEGRATED_GPU
 from pyxphi.sensors import hwmon_chips, sysfs
@@ -14,8 +14,7 @@ _DRIVERS_BY_VENDOR = {"0x1002": "amdgpu", "0x8086": "xe"}
 _MI300A = "0x74a0"
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(NamedTuple):
     driver: str
     address: str
     device_folder: Path

@@ -4,8 +4,8 @@ import errno
 import math
 import re
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pyxphi.errors import UnavailableError
 from pyxphi.log.schema import Column
@@ -25,8 +25,7 @@ _FIRST_STEP_LIMIT_NS = 100 * MS
 _READ_LIMIT_NS = 1000 * MS
 
 
-@dataclass(frozen=True)
-class _Event:
+class _Event(NamedTuple):
     path: Path
     pmu_type: int
     config: int

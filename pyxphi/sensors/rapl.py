@@ -2,8 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pyxphi.errors import UnavailableError
 from pyxphi.log.tables.power import Covers, Description
@@ -16,8 +16,7 @@ _PLACES = ("class/powercap", "devices/virtual/powercap")
 _COVERS: dict[str, Covers] = {"package": "cpu", "dram": "memory", "psys": "platform"}
 
 
-@dataclass(frozen=True)
-class _Zone:
+class _Zone(NamedTuple):
     folder: Path
     label: str
     parent: str | None

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pyxphi.sensors import pci_gpus, sysfs, visible_gpus
 from pyxphi.sensors.bounded import quick_answer
@@ -20,24 +20,21 @@ _PARTITIONS_BY_MODE = {"DPX": 2, "TPX": 3, "QPX": 4, "CPX": 8}
 _MI300A_PARTITIONS = 6
 
 
-@dataclass(frozen=True)
-class Board:
+class Board(NamedTuple):
     """All that one sensor measures."""
 
     gpu: Gpu  # the die that reports
     parts: tuple[str, ...] = ()  # the addresses of its dies or partitions, if it has several
 
 
-@dataclass(frozen=True)
-class _Device:
+class _Device(NamedTuple):
     board: Board
     address: str
     render_nodes: list[str]
     uuid: str
 
 
-@dataclass(frozen=True)
-class _Node:
+class _Node(NamedTuple):
     """A GPU in the topology of the kernel's compute driver, KFD."""
 
     render_node: str

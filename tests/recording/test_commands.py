@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import pyxphi
-from tests.support.launch import PYTHON, PYXPHI, run, started, write_script
+from tests.support.launch import PYTHON, PYXPHI, ROUTINE_LINE, run, started, write_script
 from tests.support.namespaces import unshare
 from tests.support.native import WORK_IN_C, call_paths, compile_c, executable_script, record
 from tests.support.power import is_running, wait_until
@@ -51,7 +51,8 @@ def test_arguments_streams_descriptors_and_environment_pass_through(tmp_path):
         for start in ([], [*PYXPHI, "record", "-o", tmp_path / "run"])
     ]
     plain, recorded = ((it.returncode, it.stdout, it.stderr) for it in outcomes)
-    assert recorded == plain
+    assert recorded[:2] == plain[:2]
+    assert ROUTINE_LINE.sub("", recorded[2].decode()) == plain[2].decode() == "oops\n"
     assert plain[0] == 7
     assert any("exit with 7" in caveat for caveat in pyxphi.load(tmp_path / "run").caveats)
 

@@ -45,6 +45,13 @@ def test_sensors_have_the_same_names_without_their_classes(whole):
     assert names_in(whole) == NAMES
 
 
+def test_the_devices_are_not_searched_where_the_kernel_has_no_hwmon(whole):
+    shutil.rmtree(whole / "class/hwmon")
+    assert names_in(whole) == NAMES
+    (whole / "class/mem").mkdir()
+    assert names_in(whole) == {"package-0", "package-0-dram"}
+
+
 def test_sensors_have_the_same_names_where_each_is_mounted_by_itself(whole, tmp_path):
     other = tmp_path / "container/sys"
     zones = whole / "devices/virtual/powercap/intel-rapl"

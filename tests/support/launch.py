@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 PYTHON = sys.executable
 PYXPHI = (PYTHON, "-m", "pyxphi")
 LAUNCHER = os.environ.get("PYXPHI_MPIRUN") or str(Path(PYTHON).with_name("mpirun"))
+ROUTINE_LINE = re.compile(r"(\[\d+\] )?pyxphi: (the run is in |\d+ s after the program's end).*\n")
 
 
 @functools.cache
@@ -54,12 +56,19 @@ def started(*command, env=None, cwd=None):
 
 
 def run(*command, env=None, cwd=None, status=0, timeout_s=120):
-    """Run to the end and check the exit status, unless `status` is None."""
+    """Run to the end and check the exit status, unless `status` is None.
+
+    The result's `stderr` lacks the lines that any recording may end with; `whole_stderr` has them.
+    """
     with started(*command, env=env, cwd=cwd) as process:
         stdout, stderr = process.communicate(timeout=timeout_s)
     if status is not None:
         assert process.returncode == status, f"exit {process.returncode}\n{stdout}\n{stderr}"
-    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+    result = subprocess.CompletedProcess(
+        command, process.returncode, stdout, ROUTINE_LINE.sub("", stderr)
+    )
+    result.whole_stderr = stderr
+    return result
 
 
 def write_script(folder, source, name="program.py"):

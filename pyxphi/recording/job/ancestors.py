@@ -3,15 +3,14 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 # The fields of /proc/PID/stat, counted from the one after the command's name.
 _PARENT, _TERMINAL, _START_TICKS = 1, 4, 19
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(NamedTuple):
     """What cannot be read of a process, such as root's environment, is empty."""
 
     process_id: int

@@ -9,14 +9,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyxphi.recording.job.ancestors import Process, ancestors, boot_id
 
 NAME_THE_RANKS = "set PYXPHI_RANK, PYXPHI_SIZE and PYXPHI_JOB in each process"
 
 
-@dataclass(frozen=True)
-class Launcher:
+class Launcher(NamedTuple):
     name: str
     ranks: tuple[str, ...]  # the first of these variables that is set holds the rank
     size: str

@@ -102,7 +102,7 @@ def place(options: Options, *, in_program: bool) -> Placement:
 
 def say_where_it_went(placement: Placement, journal: HostJournal) -> None:
     """Warns of a rank that is not where the user expects it. Only now can MPI no longer mend it."""
-    folder, is_settled = Path(journal.file.folder or "").parent, journal.number("MPI size")
+    folder, is_settled = journal.folder, journal.number("MPI size")
     is_aside = folder.parent == placement.folder and journal.number("is aside")
     variable = None if placement.launch.launchers else unknown_rank_variable()
     if is_aside and not (is_settled and journal.file.rank):

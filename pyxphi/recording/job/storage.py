@@ -5,7 +5,6 @@ import errno
 import itertools
 import os
 import platform
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -84,6 +83,8 @@ def _ring_dirs(options: Options) -> Iterator[Path | None]:
 
 def _local_folders() -> Iterator[Path]:
     """Sites often point TMPDIR at the same file system as the run."""
+    import tempfile
+
     with contextlib.suppress(OSError):
         yield Path(tempfile.gettempdir())
     yield Path("/dev/shm")
