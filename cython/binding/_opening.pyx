@@ -128,15 +128,21 @@ cdef class Opening:
             xphi_set_offload(self.lane, xphi_origin(0, 0, 0, 0))
             return
         outer.publish()
+        if not (
+            own.kernels | own.kernel_ns | own.bytes_to_device | own.bytes_from_device | own.deferred
+        ):
+            return
         while outer is not None and outer.lane == self.lane:
             xphi_add_totals(&outer.others_openmp, &own, 1)
             outer = outer.outer
 
 
 cpdef Opening innermost():
-    cdef Opening opening = get_value(latest)
+    cdef Opening last = get_value(latest), opening = last
     while opening is not None and opening.owner is None:
         opening = opening.outer
+    if opening is not last:
+        last.outer = opening  # Otherwise a deep recursion would pass the ended ones at each return.
     return opening if opening is not None and opening.log is log else None
 
 

@@ -100,7 +100,9 @@ class Program:
 
     def _execute(self) -> None:
         main = types.ModuleType("__main__")
-        vars(main).update(__builtins__=builtins, __annotations__={})
+        vars(main).update(__builtins__=builtins)
+        if sys.version_info < (3, 14):
+            vars(main).update(__annotations__={})
         _replaced_modules.append(sys.modules["__main__"])
         sys.modules["__main__"] = main
         if self._source is None:
@@ -108,7 +110,9 @@ class Program:
             return
         path = os.path.abspath(self._target)
         loader = importlib.machinery.SourceFileLoader("__main__", path)
-        vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+        vars(main).update(__file__=path, __loader__=loader)
+        if sys.version_info < (3, 15):
+            vars(main).update(__cached__=None)
         exec(compile(self._source, path, "exec", dont_inherit=True), vars(main))
 
     def _finish(self, session: Host, process_id: int) -> None:

@@ -69,5 +69,5 @@ def test_one_changed_bit_in_a_chunk_is_noticed(path, any_inflater):
     content = bytearray(path.read_bytes())
     content[chunk.byte_offset + chunk.size // 2] ^= 1
     path.write_bytes(content)
-    with pytest.raises(DamagedLogError, match="corrupt"):
+    with pytest.raises(DamagedLogError, match=r"corrupt|inflate\(\) failed"):
         Hdf5Log(path).read("table2")

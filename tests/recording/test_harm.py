@@ -151,7 +151,7 @@ def test_deep_recursion_through_a_decorator_is_no_crash(tmp_path, start, decorat
             try:
                 depth(100_000)
             except RecursionError as error:
-                print("C stack" in str(error))
+                print("C stack" in str(error) or "Stack overflow" in str(error))  # Python's own
 
         descend()
         threading.stack_size(1 << 19)
