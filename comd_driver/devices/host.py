@@ -12,11 +12,11 @@ from comd_driver.work import Counts, PassCost
 
 # Counted from passes.h and host_force.c; see work.py for the rules.
 _DENSITY_COST = PassCost(
-    listed_flops=8, near_flops=24, atom_flops=10, listed_bytes=4, near_bytes=12, atom_bytes=84
+    listed_flops=8, near_flops=24, atom_flops=10, listed_bytes=2, near_bytes=8, atom_bytes=88
 )
 _DENSITY_AND_ENERGY_COST = _DENSITY_COST._replace(near_flops=29)
-_EMBEDDING_COST = PassCost(near_flops=14, near_bytes=12, atom_bytes=116)
-_LENNARD_JONES_COST = PassCost(listed_flops=8, near_flops=25, listed_bytes=4, atom_bytes=76)
+_EMBEDDING_COST = PassCost(near_flops=14, listed_bytes=2, near_bytes=8, atom_bytes=120)
+_LENNARD_JONES_COST = PassCost(listed_flops=8, near_flops=25, listed_bytes=2, atom_bytes=80)
 # Making an offload anew would cost more than recording it, so its work lags by up to this much.
 _NEAR_PAIRS_TOLERANCE = 0.005
 

@@ -3,6 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "lists.h"
 
@@ -15,8 +18,6 @@ static const comd_path *const PATHS[] = {
 };
 
 typedef struct {
-    double *scratch;
-    size_t scratch_length;
     double energy_ev;
     int beyond_table;
     char keeps_threads_off_each_others_cache_lines[128];
@@ -27,7 +28,7 @@ struct comd_host {
     const comd_path *path;
     comd_potential potential;
     int32_t owned;
-    comd_share_lists *lists; /* one for each share */
+    comd_lists lists;
     share_state shares[];
 };
 
@@ -46,7 +47,7 @@ const char *comd_path_name(int index) {
 comd_host *comd_host_new(const comd_team *team, const comd_potential *potential, int path_index) {
     const size_t shares = (size_t)team->threads;
     comd_host *host = calloc(1, sizeof *host + shares * sizeof(share_state));
-    if (!host || !(host->lists = calloc(shares, sizeof *host->lists))) {
+    if (!host || !(host->lists.shares = calloc(shares, sizeof(comd_share_lists)))) {
         free(host);
         return NULL;
     }
@@ -59,34 +60,25 @@ comd_host *comd_host_new(const comd_team *team, const comd_potential *potential,
 void comd_host_free(comd_host *host) {
     if (!host)
         return;
-    for (int number = 0; number < host->team->threads; number++) {
-        comd_free_lists(&host->lists[number]);
-        free(host->shares[number].scratch);
-    }
-    free(host->lists);
+    comd_free_lists(&host->lists, host->team);
     free(host);
 }
 
-static int reserve_scratch(share_state *state, const comd_share_lists *lists) {
-    const size_t longest_rows = (size_t)lists->inner.longest_row + (size_t)lists->outer.longest_row;
-    const size_t length = (COMD_BLOCK_PAIRS + longest_rows + COMD_SLACK) / 8 * 8;
-    if (length > state->scratch_length) {
-        free(state->scratch);
-        state->scratch = aligned_alloc(64, COMD_SCRATCH_ARRAYS * length * sizeof(double));
-        state->scratch_length = state->scratch ? length : 0;
-    }
-    return state->scratch != NULL;
+/* The set-up's temporary arrays leave holes in the heap, which would stay resident. */
+static void return_free_pages(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 int comd_host_list(comd_host *host, const double *positions, int32_t owned, int32_t total,
                    const comd_cells *cells) {
+    if (!host->lists.workspace)
+        return_free_pages();
     host->owned = owned;
-    if (comd_build_lists(host->lists, host->team, host->path, positions, owned, total, cells))
+    if (comd_build_lists(&host->lists, host->team, host->path, positions, owned, total, cells))
         return -1;
-    for (int number = 0; number < host->team->threads; number++)
-        if (!reserve_scratch(&host->shares[number], &host->lists[number]))
-            return -1;
-    return 0;
+    return host->potential.pair.rows ? comd_reserve_density_slopes(&host->lists, host->team) : 0;
 }
 
 typedef struct {
@@ -104,7 +96,7 @@ static double bias_for(double bound) {
     return ldexp(3, exponent);
 }
 
-static comd_pass pass_of(const pass_job *job, const share_state *state) {
+static comd_pass pass_of(const pass_job *job) {
     static const double LARGEST_EXACT_FORCE = 63; /* eV/Å; two copper atoms at about 1 Å */
     const comd_potential *potential = &job->host->potential;
     const comd_table *embedding = &potential->embedding;
@@ -113,8 +105,6 @@ static comd_pass pass_of(const pass_job *job, const share_state *state) {
         .positions = job->positions,
         .slopes = job->slopes,
         .forces = job->forces,
-        .scratch = state->scratch,
-        .scratch_length = state->scratch_length,
         .force_bias = bias_for(LARGEST_EXACT_FORCE),
         .density_bias = embedding->rows ? bias_for(embedding->last / embedding->per_step) : 0,
         .with_energy = job->with_energy,
@@ -157,8 +147,8 @@ static void pair_pass_share(void *shared, comd_share share) {
     const pass_job *job = shared;
     const comd_path *path = job->host->path;
     share_state *state = &job->host->shares[share.number];
-    const comd_pass pass = pass_of(job, state);
-    comd_share_lists *lists = &job->host->lists[share.number];
+    const comd_pass pass = pass_of(job);
+    comd_share_lists *lists = &job->host->lists.shares[share.number];
     set_to_bias(&pass, share);
     state->energy_ev = path->pair_pass(&pass, &lists->inner, 1);
     state->energy_ev += path->pair_pass(&pass, &lists->outer, 0) / 2;
@@ -178,8 +168,8 @@ void comd_host_pair_pass(comd_host *host, const double *positions, double *force
 
 static void embedding_pass_share(void *shared, comd_share share) {
     const pass_job *job = shared;
-    const comd_share_lists *lists = &job->host->lists[share.number];
-    const comd_pass pass = pass_of(job, &job->host->shares[share.number]);
+    const comd_share_lists *lists = &job->host->lists.shares[share.number];
+    const comd_pass pass = pass_of(job);
     job->host->path->embedding_pass(&pass, &lists->inner, 1);
     job->host->path->embedding_pass(&pass, &lists->outer, 0);
     remove_bias(&pass, share);
@@ -195,7 +185,7 @@ comd_totals comd_host_totals(const comd_host *host) {
     comd_totals totals = {0, 0, 0, 0};
     for (int number = 0; number < host->team->threads; number++) {
         const share_state *state = &host->shares[number];
-        const comd_share_lists *lists = &host->lists[number];
+        const comd_share_lists *lists = &host->lists.shares[number];
         totals.listed += (int64_t)(lists->inner.listed_count + lists->outer.listed_count);
         totals.near += (int64_t)(lists->inner.near_count + lists->outer.near_count);
         totals.energy_ev += state->energy_ev;

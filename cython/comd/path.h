@@ -13,23 +13,24 @@
 enum {
     COMD_SLACK = 16,        /* spare elements after an array, where a whole vector may reach */
     COMD_BLOCK_PAIRS = 256, /* pairs taken through the stages together: they stay in L1 */
-    COMD_SCRATCH_ARRAYS = 5,
+    COMD_ROW_PAIRS = 64,    /* the most that one row holds, with a bit of `near` for each */
+    COMD_INDEX_BITS = 28,   /* of an atom's index; resources.py refuses a rank with more atoms */
 };
 
-/* Lists name an atom by its offset in the positions, 4 × index, which saves a shift per pair. */
+/* Some of one atom's neighbours, usually all. Atoms are sorted by cell, so neighbours have close
+ * indices, and each is listed in 16 bits as its index less `base`. An atom has several rows if its
+ * neighbours are too many or too far apart for one. */
 typedef struct {
-    int32_t atom;
-    int32_t listed, near;
+    uint64_t atom : COMD_INDEX_BITS, base : COMD_INDEX_BITS, listed : 8;
+    uint64_t near; /* a bit for each pair that was within the cutoff at the last pair pass */
 } comd_row;
 
 typedef struct {
     comd_row *rows;
-    int32_t *listed; /* the neighbours of each row in turn */
-    int32_t *near;   /* those of them within the cutoff, left by the pair pass */
+    uint16_t *listed;       /* the neighbours of each row in turn */
     double *density_slopes; /* -ρ'(r)/r of each near pair: the second pass needs no table */
     size_t row_count, listed_count, near_count;
-    size_t row_capacity, listed_capacity, near_capacity;
-    int32_t longest_row;
+    size_t row_capacity, listed_capacity;
 } comd_list;
 
 /* All atoms in cell order, in single precision and relative to the grid's origin. */
@@ -48,8 +49,6 @@ typedef struct {
     const comd_potential *potential;
     const double *positions, *slopes;
     double *forces;
-    double *scratch; /* COMD_SCRATCH_ARRAYS arrays of `scratch_length` */
-    size_t scratch_length;
     double force_bias, density_bias; /* what `forces` holds before any term is added */
     int with_energy;
 } comd_pass;

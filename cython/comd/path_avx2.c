@@ -6,7 +6,7 @@
 
 #ifdef COMD_HAS_X86_PATHS
 
-#define TARGET __attribute__((target("avx2,fma,popcnt")))
+#define TARGET __attribute__((target("avx2,fma,bmi,popcnt")))
 #define WIDTH 4
 
 #include "quad_x86.h"
@@ -33,7 +33,6 @@ __attribute__((constructor)) static void tabulate_permutations(void) {
 }
 
 INLINE __m256i load_eight(const int32_t *from) { return _mm256_loadu_si256((const __m256i *)from); }
-INLINE __m128i load_four(const int32_t *from) { return _mm_loadu_si128((const __m128i *)from); }
 
 INLINE double wide_sum(wide value) { return (value[0] + value[1]) + (value[2] + value[3]); }
 
@@ -62,24 +61,21 @@ INLINE wide load_halves(const double *low, const double *high) {
     return _mm256_insertf128_pd(_mm256_castpd128_pd256(_mm_loadu_pd(low)), _mm_loadu_pd(high), 1);
 }
 
-INLINE void wide_columns(const double *table, const int32_t *offsets, wide columns[4]) {
+INLINE void wide_columns(const double *const rows[WIDTH], int first, wide columns[4]) {
     for (int column = 0; column < 4; column += 2) {
-        const wide even = load_halves(table + offsets[0] + column, table + offsets[2] + column);
-        const wide odd = load_halves(table + offsets[1] + column, table + offsets[3] + column);
+        const wide even = load_halves(rows[0] + first + column, rows[2] + first + column);
+        const wide odd = load_halves(rows[1] + first + column, rows[3] + first + column);
         columns[column] = _mm256_unpacklo_pd(even, odd);
         columns[column + 1] = _mm256_unpackhi_pd(even, odd);
     }
 }
 
-INLINE int wide_keep(ptrdiff_t count, wide r2, wide cutoff2, const int32_t *listed, int32_t *near,
-                     double *distance2) {
+INLINE unsigned wide_keep(ptrdiff_t count, wide r2, wide cutoff2, double *distance2) {
     const int mask = _mm256_movemask_pd(_mm256_cmp_pd(r2, cutoff2, _CMP_LE_OQ)) &
                      (count >= WIDTH ? 15 : (1 << count) - 1);
-    const __m128 others = _mm_castsi128_ps(load_four(listed));
-    _mm_storeu_ps((float *)near, _mm_permutevar_ps(others, load_four(front_of_eight[mask])));
     const __m256i halves = load_eight(front_of_four_doubles[mask]);
     _mm256_storeu_ps((float *)distance2, _mm256_permutevar8x32_ps(_mm256_castpd_ps(r2), halves));
-    return __builtin_popcount(mask);
+    return (unsigned)mask;
 }
 
 typedef __m256 floats;
@@ -103,7 +99,8 @@ INLINE int floats_keep(ptrdiff_t count, floats r2, float reach2, comd_centre cen
 #include "scan.h"
 
 static int is_supported(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi");
 }
 
 const comd_path comd_path_avx2 = {"avx2", is_supported, scan, pair_pass, embedding_pass};

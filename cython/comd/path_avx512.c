@@ -3,7 +3,7 @@
 
 #ifdef COMD_HAS_X86_PATHS
 
-#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,avx2,fma,bmi2,popcnt")))
+#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,avx2,fma,bmi,bmi2,popcnt")))
 #define WIDTH 8
 
 #include "quad_x86.h"
@@ -46,11 +46,11 @@ INLINE wide load_halves(const double *low, const double *high) {
     return _mm512_insertf64x4(_mm512_castpd256_pd512(quad_load(low)), quad_load(high), 1);
 }
 
-INLINE void wide_columns(const double *table, const int32_t *offsets, wide columns[4]) {
-    const wide rows02 = load_halves(table + offsets[0], table + offsets[2]);
-    const wide rows13 = load_halves(table + offsets[1], table + offsets[3]);
-    const wide rows46 = load_halves(table + offsets[4], table + offsets[6]);
-    const wide rows57 = load_halves(table + offsets[5], table + offsets[7]);
+INLINE void wide_columns(const double *const rows[WIDTH], int first, wide columns[4]) {
+    const wide rows02 = load_halves(rows[0] + first, rows[2] + first);
+    const wide rows13 = load_halves(rows[1] + first, rows[3] + first);
+    const wide rows46 = load_halves(rows[4] + first, rows[6] + first);
+    const wide rows57 = load_halves(rows[5] + first, rows[7] + first);
     const wide even_low = _mm512_unpacklo_pd(rows02, rows13);
     const wide even_high = _mm512_unpacklo_pd(rows46, rows57);
     const wide odd_low = _mm512_unpackhi_pd(rows02, rows13);
@@ -61,15 +61,12 @@ INLINE void wide_columns(const double *table, const int32_t *offsets, wide colum
     columns[3] = _mm512_shuffle_f64x2(odd_low, odd_high, 0xdd);
 }
 
-INLINE int wide_keep(ptrdiff_t count, wide r2, wide cutoff2, const int32_t *listed, int32_t *near,
-                     double *distance2) {
+INLINE unsigned wide_keep(ptrdiff_t count, wide r2, wide cutoff2, double *distance2) {
     const __mmask8 mask =
         _mm512_mask_cmp_pd_mask((__mmask8)first_lanes(count), r2, cutoff2, _CMP_LE_OQ);
     /* Compressing straight into memory is microcoded on AMD processors. */
-    const __m256i others = _mm256_loadu_si256((const __m256i *)listed);
-    _mm256_storeu_si256((__m256i *)near, _mm256_maskz_compress_epi32(mask, others));
     wide_store(distance2, _mm512_maskz_compress_pd(mask, r2));
-    return __builtin_popcount(mask);
+    return _cvtmask8_u32(mask);
 }
 
 typedef __m512 floats;

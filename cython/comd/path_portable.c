@@ -35,15 +35,14 @@ static inline wide wide_locate(wide steps, wide last, int32_t *offset) {
     return bounded - row;
 }
 
-static inline void wide_columns(const double *table, const int32_t *offset, wide columns[4]) {
+/* Transposes four numbers of each row, from its column `first` on. */
+static inline void wide_columns(const double *const rows[WIDTH], int first, wide columns[4]) {
     for (int column = 0; column < 4; column++)
-        columns[column] = table[*offset + column];
+        columns[column] = rows[0][first + column];
 }
 
-/* Packs those of the first `count` pairs that are within the cutoff, and returns how many. */
-static inline int wide_keep(ptrdiff_t count, wide r2, wide cutoff2, const int32_t *listed,
-                            int32_t *near, double *distance2) {
-    *near = *listed;
+/* Packs those of the first `count` distances that are within the cutoff. Returns a bit for each. */
+static inline unsigned wide_keep(ptrdiff_t count, wide r2, wide cutoff2, double *distance2) {
     *distance2 = r2;
     return count > 0 && r2 <= cutoff2;
 }

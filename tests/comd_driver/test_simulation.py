@@ -91,3 +91,12 @@ def test_weights_size_the_bricks_and_leave_the_result_alone():
     (result,) = on_host([f"{HOT[0]} --weights 2,1"], ranks=2)
     assert result.atoms_by_rank == [864, 432]
     np.testing.assert_array_equal(result.positions, hot_runs_on_one_core()[0].positions)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_neighbours_whose_indices_differ_by_more_than_16_bits_are_all_listed(path):
+    """A slab of link cells holds over 2¹⁶ atoms. A perfect lattice has one energy in any box."""
+    flags = f"-T 0 -N 0 --simd {path} --threads 2"
+    wide, small = on_host([f"-x 130 -y 130 -z 3 {flags}", f"-x 3 -y 3 -z 3 {flags}"])
+    assert wide.rows[0]["potential_ev"] == pytest.approx(small.rows[0]["potential_ev"], abs=1e-10)
+    assert np.abs(wide.forces).max() < 1e-10
