@@ -1,5 +1,6 @@
 """An OpenMP target device: a Xeon Phi, a GPU, or clang's host device."""
 
+import ctypes
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -8,9 +9,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 import pyxphi
-from comd_driver.devices._omp_target import Library
 from comd_driver.devices.backend import KERNELS, Buffer, Copy, Launch, Offload, Placement, Stage
-from comd_driver.devices.omp_library import built_library
+from comd_driver.devices.omp_library import Library, built_library
 from comd_driver.errors import DeviceAbsentError, SetupError
 from comd_driver.work import Work
 
@@ -21,7 +21,7 @@ _FALLBACK_REMEDY = "check OMP_TARGET_OFFLOAD and the flags in --omp-build, or us
 def open_backend(placement: Placement, build_command: str | None, host_threads: int) -> "OpenMp":
     path = built_library(build_command)
     try:
-        library = Library(os.fsencode(path))
+        library = Library(path)
     except OSError as error:
         raise DeviceAbsentError(
             f"the OpenMP library cannot be loaded: {error}; put the compiler's libraries in "
@@ -32,7 +32,9 @@ def open_backend(placement: Placement, build_command: str | None, host_threads: 
             f"OpenMP has no device, so all would fall back to the host; {_FALLBACK_REMEDY}"
         )
     seat = placement.choose(library.device_count(), "OpenMP")
-    fell_back, processors, process_id, is_phi = library.probe(seat.device)
+    facts = (ctypes.c_int * 4)()
+    library.probe(seat.device, facts)
+    fell_back, processors, process_id, is_phi = facts
     if fell_back:
         raise DeviceAbsentError(f"a target region fell back to the host; {_FALLBACK_REMEDY}")
     if placement.cores is not None and placement.cores > processors:
@@ -66,7 +68,10 @@ class OpenMp:
         return pyxphi.DeviceCounters(cpu=self._cpu)
 
     def allocate(self, host: NDArray[Any], is_copied: bool) -> Buffer:
-        return Buffer(host, self._library.hold(self._device, host.ctypes.data, host.nbytes))
+        handle = self._library.hold(self._device, host.ctypes.data, host.nbytes)
+        if handle is None:
+            raise MemoryError("no thread could be started to hold an array on the device")
+        return Buffer(host, handle)
 
     def release(self, buffer: Buffer) -> None:
         self._library.release(buffer.handle)
@@ -99,10 +104,12 @@ class OpenMp:
     def _launch_step(self, launch: Launch) -> Callable[[], None]:
         kernel, atoms = KERNELS.index(launch.kernel), launch.atoms
         addresses = [buffer.host.ctypes.data for buffer in launch.buffers]
-        arguments = self._device, kernel, atoms.start, atoms.stop, addresses
+        table = (ctypes.c_void_p * len(addresses))(*addresses)
+        arguments = self._device, kernel, atoms.start, atoms.stop, table
 
         def on_linux() -> None:
-            seconds = self._library.launch_threads(*arguments, self._threads, self._counters)
+            counters = self._counters.address, self._counters.words
+            seconds = self._library.launch_threads(*arguments, self._threads, *counters)
             pyxphi.kernel(seconds=seconds)
             self._counters.record()
 

@@ -1,6 +1,7 @@
-"""Builds source/omp_target.c with the user's compiler, once, into the user's cache."""
+"""Builds source/omp_target.c with the user's compiler, once, into their cache, and loads it."""
 
 import contextlib
+import ctypes
 import fcntl
 import hashlib
 import os
@@ -8,7 +9,9 @@ import platform
 import shlex
 import subprocess
 import tempfile
+from ctypes import c_double, c_int, c_size_t, c_void_p
 from pathlib import Path
+from typing import Any
 
 import pyxphi
 from comd_driver.devices.backend import source_text
@@ -17,6 +20,32 @@ from comd_driver.errors import DeviceAbsentError
 BUILD_VARIABLE = "PYXPHI_OMP_BUILD"
 _COUNTERS_HEADER = Path(pyxphi.DeviceCounters.include_folder(), "xphi_device_counters.h")
 _LONGEST_BUILD_S = 900
+
+
+class Library:
+    """The functions of source/omp_target.c. Arrays are given by their addresses on the host.
+
+    It is never unloaded, because OpenMP's threads outlive any object.
+    """
+
+    def __init__(self, path: Path) -> None:
+        """Raises `OSError` if the file cannot be loaded, or is another library."""
+        library = ctypes.CDLL(str(path))
+
+        def function(name: str, result: Any, *arguments: Any) -> Any:
+            try:
+                return ctypes.CFUNCTYPE(result, *arguments)((f"comd_omp_{name}", library))
+            except AttributeError as error:
+                raise OSError(str(error)) from None
+
+        launch = c_int, c_int, c_int, c_int, c_void_p  # device, kernel, first, end, addresses
+        self.device_count = function("device_count", c_int)
+        self.probe = function("probe", None, c_int, c_void_p)
+        self.hold = function("hold", c_void_p, c_int, c_void_p, c_size_t)
+        self.release = function("release", None, c_void_p)
+        self.copy = function("copy", None, c_int, c_void_p, c_size_t, c_int)
+        self.launch_teams = function("launch_teams", None, *launch)
+        self.launch_threads = function("launch_threads", c_double, *launch, c_int, c_void_p, c_int)
 
 
 def built_library(build_command: str | None) -> Path:
