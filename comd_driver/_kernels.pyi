@@ -1,8 +1,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypedDict, type_check_only
 
-from comd_driver.arrays import Doubles, Indices
-from comd_driver.cells import CellGrid, Cells
+from comd_driver.arrays import Doubles, Floats, Indices
+from comd_driver.cells import Cells
 from comd_driver.potential import Potential
 
 HAS_OPENMP: bool
@@ -17,8 +17,8 @@ class _Totals(TypedDict):
 def vector_paths() -> list[str]:
     """The paths that this processor can run, fastest first."""
 
-def sort_into_cells(grid: CellGrid, positions: Doubles) -> tuple[Indices, Indices]:
-    """Where each cell starts, and the atoms in cell order."""
+def sort_into_cells(positions: Doubles, cells: Cells) -> None:
+    """Fills the `starts` and the `order` of `cells`."""
 
 class Packer:
     """`pack` copies the `chosen` atoms, which ascend. Positions are shifted; slopes are not."""
@@ -40,7 +40,7 @@ class Team:
     def __exit__(self, error_type: object, error: object, traceback: object) -> None: ...
     def kick(self, momenta: Doubles, forces: Doubles, dt_fs: float) -> None: ...
     def drift(
-        self, positions: Doubles, momenta: Doubles, anchors: Doubles, dt_per_mass: float
+        self, positions: Doubles, momenta: Doubles, anchors: Floats, dt_per_mass: float
     ) -> float:
         """The largest squared distance of an atom from its anchor afterwards."""
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from comd_driver.arrays import Doubles, Ids, Indices, aligned_zeros
+from comd_driver.arrays import Doubles, Ids, Indices, aligned_zeros, blocks
 
 # A travelling atom is a row of doubles: its position, its momentum, and its id, which is exact.
 TRAVEL_COLUMNS = 7
@@ -21,21 +21,21 @@ class Atoms:
     """
 
     def __init__(self, ids: Ids, positions: Doubles, momenta: Doubles, columns: int) -> None:
-        self._ids = ids
-        self._momenta = momenta
-        self._positions = aligned_zeros(len(ids), columns)
-        self._positions[:, :3] = positions
-        self._anchors = aligned_zeros(0, 3)
+        self._ids = aligned_zeros(0, dtype=ids.dtype)
+        self._positions = aligned_zeros(0, columns)
+        self._momenta = aligned_zeros(0, 3)
+        self._anchors = aligned_zeros(0, 3, dtype=np.float32)
         self._forces = aligned_zeros(0, columns)
         self._slopes = aligned_zeros(0)
         self._resize(len(ids), len(ids))
+        self.ids[:], self.positions[:, :3], self.momenta[:] = ids, positions, momenta
 
     def _resize(self, owned: int, total: int) -> None:
         self.owned, self.total = owned, total
         self._ids, self.ids = _with_room(self._ids, owned)
         self._positions, self.positions = _with_room(self._positions, total)
         self._momenta, self.momenta = _with_room(self._momenta, owned)
-        # The positions at which the neighbour lists were built.
+        # The positions at which the neighbour lists were built, in single precision.
         self._anchors, self.anchors = _with_room(self._anchors, owned)
         self._forces, self.forces = _with_room(self._forces, owned)
         # EAM's F'(ρ), for ghosts too.
@@ -68,13 +68,16 @@ class Atoms:
         self.ids[staying:] = arriving[:, 6]
 
     def reorder(self, order: Indices) -> None:
-        """Put the owned atoms in this order, and anchor them. The forces are lost."""
-        # The stale forces and anchors serve as scratch space. "clip" spares numpy a third copy.
-        self.positions[:] = self.positions.take(order, axis=0, out=self.forces, mode="clip")
-        self.momenta.take(order, axis=0, out=self.anchors, mode="clip")
-        self._momenta, self._anchors = self._anchors, self._momenta
-        self._ids = self.ids.take(order)
-        self._resize(self.owned, self.total)
+        """Put the atoms in this order and anchor them, while there are no ghosts.
+
+        The forces are lost, since their array serves as scratch space.
+        """
+        for array in (self.positions, self.momenta, self.ids):
+            scratch = np.ndarray(array.shape, array.dtype, buffer=self._forces)
+            for block in blocks(len(order)):
+                # With "clip", numpy writes straight to `out`.
+                array.take(order[block], axis=0, out=scratch[block], mode="clip")
+            array[:] = scratch
         for axis in range(3):
             self.anchors[:, axis] = self.positions[:, axis]
 

@@ -3,8 +3,11 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from comd_driver import _kernels
-from comd_driver.arrays import Doubles, Indices
+from comd_driver.arrays import Indices
+from comd_driver.atoms import Atoms
 from comd_driver.decomposition import Brick
 
 # Thin cells along x let a search take only the stretch of a line of cells that is within reach.
@@ -41,5 +44,13 @@ def cell_grid(brick: Brick, reach: float, lattice_a: float) -> CellGrid:
     return CellGrid(tuple(span.low - reach for span in brick), per_length, shape, reach)
 
 
-def sort_into_cells(grid: CellGrid, positions: Doubles) -> Cells:
-    return Cells(grid, *_kernels.sort_into_cells(grid, positions))
+def sort_into_cells(grid: CellGrid, atoms: Atoms) -> Cells:
+    """Sorts owned atoms and ghosts alike.
+
+    The order is kept in the array of F', which is stale whenever lists are rebuilt. So the result
+    is good until the next force pass.
+    """
+    order = atoms.slopes.view(np.int32)[: atoms.total]
+    cells = Cells(grid, np.empty(grid.cell_count + 1, np.int32), order)
+    _kernels.sort_into_cells(atoms.positions, cells)
+    return cells

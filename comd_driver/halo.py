@@ -110,6 +110,5 @@ class Halo:
 
 
 def _outside(coordinates: Doubles, low: float, high: float) -> list[Indices]:
-    coordinates = coordinates.copy()  # one strided pass instead of two
-    sides = coordinates < low, coordinates >= high
-    return [np.flatnonzero(side).astype(np.int32) for side in sides]
+    below, above = np.flatnonzero(coordinates < low), np.flatnonzero(coordinates >= high)
+    return [below.astype(np.int32), above.astype(np.int32)]

@@ -32,7 +32,8 @@ def initial_atoms(
         momenta[:, axis] -= _exact_sum(momenta[:, axis], ranks) / parameters.atoms
     mean_square = _exact_sum(np.square(momenta).ravel(), ranks) / (3 * parameters.atoms)
     momenta *= math.sqrt(mass * BOLTZMANN_EV_PER_K * parameters.temperature_k / mean_square)
-    return Atoms(ids, positions, momenta, columns)
+    id_type = np.int32 if parameters.atoms <= 2**31 else np.int64
+    return Atoms(ids.astype(id_type), positions, momenta, columns)
 
 
 def lattice_sites(cells: Triple, lattice_a: float, brick: Brick) -> tuple[Ids, Doubles]:

@@ -11,7 +11,7 @@ from comd_driver.decomposition import Brick
 from comd_driver.errors import SetupError
 
 SYSTEM_ROOT = Path("/")
-# Lists hold 4 × index in 32 bits, and a halo can be several times the size of a small brick.
+# Lists hold an index in 28 bits, and a halo can be several times the size of a small brick.
 MOST_ATOMS_PER_RANK = 2**28
 # With fewer, most pairs leave a thread's share and are computed twice.
 _LEAST_ATOMS_PER_THREAD = 1000
@@ -37,7 +37,7 @@ def atoms_within(brick: Brick, margin: float, lattice_a: float) -> float:
 
 
 def bytes_needed(brick: Brick, reach: float, lattice_a: float) -> float:
-    """A little above the true peak for a crystal, which comes while the lists are rebuilt."""
+    """Estimates the peak memory of a rank, about a third above that of a crystal on the host."""
     neighbours = 4 / lattice_a**3 * 4 / 3 * math.pi * reach**3
     owned, with_ghosts = (atoms_within(brick, margin, lattice_a) for margin in (0, reach))
     if with_ghosts > MOST_ATOMS_PER_RANK:
@@ -45,9 +45,9 @@ def bytes_needed(brick: Brick, reach: float, lattice_a: float) -> float:
             f"the box is too large for memory: a rank would hold {with_ghosts:.3g} atoms with its "
             f"halo, and the limit is {MOST_ATOMS_PER_RANK:,}; use a smaller box or more ranks"
         )
-    # A pair is listed once, at 16 bytes, but on both sides if it leaves the brick.
+    # A pair is listed once, at up to 10 bytes, but on both sides if it leaves the brick.
     inside = math.prod(1 - 3 / 8 * reach / (span.high - span.low) for span in brick)
-    return owned * (130 + 8 * neighbours * (2 - inside)) + with_ghosts * 80
+    return owned * (120 + 5 * neighbours * (2 - inside)) + with_ghosts * 60
 
 
 def check_memory(own_bytes: float, node_bytes: float) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 import pyxphi
 from comd_driver._kernels import Team
+from comd_driver.arrays import blocks
 from comd_driver.cells import cell_grid, sort_into_cells
 from comd_driver.errors import ComdError
 from comd_driver.halo import Halo
@@ -39,6 +40,8 @@ class Simulation:
         self._team = Team(plan.machine.threads, pyxphi.parallel_region)
         brick = plan.decomposition.brick(plan.ranks.rank)
         self._grid = cell_grid(brick, plan.reach_a, plan.lattice_a)
+        # Anchors are rounded to single precision, which moves them by less than this.
+        self._anchor_error_a = 2.0**-23 * max(plan.parameters.cells) * plan.lattice_a
         with self._ranks.failing_together():
             self._device = plan.machine.make_device(plan.potential, self._team)
         columns = self._device.record_columns
@@ -66,7 +69,8 @@ class Simulation:
         """At a step that ends a row of the table."""
         momenta = self.atoms.momenta
         with np.errstate(all="ignore"):
-            own_kinetic = float(np.square(momenta).sum()) / (2 * self._mass)
+            squares = [np.square(momenta[block]).sum() for block in blocks(len(momenta))]
+            own_kinetic = float(np.sum(squares)) / (2 * self._mass)
             own_potential = self._device.potential_energy_ev()
         own = len(momenta), own_potential, own_kinetic, self._device.has_left_table()
         atoms, potential, kinetic, outside_table = map(float, self._ranks.sum(own))
@@ -88,9 +92,9 @@ class Simulation:
     def _redistribute(self, moved_a: float) -> None:
         with pyxphi.region("redistribute"):
             moved_a = self._ranks.max(moved_a)
-            if moved_a > self._plan.potential.cutoff:
+            if moved_a - self._anchor_error_a > self._plan.potential.cutoff:
                 self._blow_up(self._describe_runaway(moved_a))
-            if moved_a <= self._plan.skin_a / 2:
+            if moved_a + self._anchor_error_a <= self._plan.skin_a / 2:
                 with pyxphi.region("atomHalo", kind="halo"):
                     self._halo.refresh_positions()
                 return
@@ -99,11 +103,11 @@ class Simulation:
             self._rebuild_lists()
 
     def _rebuild_lists(self) -> None:
-        self.atoms.reorder(sort_into_cells(self._grid, self.atoms.positions).order)
+        self.atoms.reorder(sort_into_cells(self._grid, self.atoms).order)
         with pyxphi.region("atomHalo", kind="halo"):
             self._halo.choose_ghosts(self.atoms)
         with self._ranks.failing_together():
-            cells = sort_into_cells(self._grid, self.atoms.positions)
+            cells = sort_into_cells(self._grid, self.atoms)
             self._device.list_neighbours(self.atoms, cells)
 
     def _compute_forces(self, with_energy: bool) -> None:

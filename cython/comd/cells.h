@@ -23,8 +23,8 @@ static inline int32_t comd_cell_along(const comd_grid *grid, int axis, double co
     return cell >= last ? last : cell > 0 ? (int32_t)cell : 0;
 }
 
-/* A stable counting sort. `cell_of` is scratch space for `count` numbers. */
+/* A stable counting sort. */
 void comd_sort_into_cells(const comd_grid *grid, const double *positions, int columns,
-                          int32_t count, int32_t *cell_of, int32_t *starts, int32_t *order);
+                          int32_t count, int32_t *starts, int32_t *order);
 
 #endif

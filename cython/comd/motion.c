@@ -38,7 +38,8 @@ void comd_kick(const comd_team *team, int32_t count, int columns, double *moment
 typedef struct {
     int columns;
     double *positions;
-    const double *momenta, *anchors;
+    const double *momenta;
+    const float *anchors;
     double dt_per_mass;
     double *farthest2; /* per share */
 } drift_job;
@@ -68,7 +69,7 @@ static void drift_share(void *job, comd_share share) {
 }
 
 double comd_drift(const comd_team *team, int32_t count, int columns, double *positions,
-                  const double *momenta, const double *anchors, double dt_per_mass) {
+                  const double *momenta, const float *anchors, double dt_per_mass) {
     double by_share[team->threads], farthest2 = 0;
     drift_job job = {columns, positions, momenta, anchors, dt_per_mass, by_share};
     comd_team_run(team, count, drift_share, &job);
