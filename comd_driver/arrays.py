@@ -1,5 +1,6 @@
 """The flat arrays that the kernels work on."""
 
+import contextlib
 import math
 import mmap
 from typing import Any
@@ -27,6 +28,8 @@ def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         pages = mmap.mmap(-1, max(size, 1), mmap.MAP_PRIVATE)
     except OSError:
         raise MemoryError(f"an array of {size:,} bytes does not fit") from None
+    with contextlib.suppress(OSError):  # The kernel may have no huge pages.
+        pages.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(pages, dtype, count).reshape(shape)
 
 

@@ -36,8 +36,11 @@ static void *grown(void *array, size_t *capacity, size_t needed, size_t element_
     void *larger =
         array ? mremap(array, old_bytes, bytes, MREMAP_MAYMOVE)
               : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (larger != MAP_FAILED)
+    if (larger != MAP_FAILED) {
+        /* Every pass streams through the lists, and prefetching stops at the end of a page. */
+        madvise(larger, bytes, MADV_HUGEPAGE);
         return larger;
+    }
     release(array, old_bytes);
     *capacity = 0;
     return NULL;
