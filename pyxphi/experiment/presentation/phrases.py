@@ -91,11 +91,7 @@ def verdict(best: Best, objective: str) -> str:
         return "no clear winner: it is only the best of those that ran"
     if not interval_text(optimum.row, objective):
         return "no clear winner: nothing was repeated, so there are no intervals"
-    own = optimum.row.config
-    named = "; ".join(
-        settings_text({name: level for name, level in rival.items() if level != own[name]})
-        for rival in optimum.rivals[:_MOST_RIVALS_NAMED]
-    )
+    named = "; ".join(map(settings_text, optimum.rivals[:_MOST_RIVALS_NAMED]))
     more = len(optimum.rivals) - _MOST_RIVALS_NAMED
     return f"no clear winner: it cannot be told from {named}" + f"; and {more} more" * (more > 0)
 
