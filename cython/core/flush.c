@@ -125,6 +125,7 @@ static int tend_rings(xphi_flusher *self, int64_t deadline_ns) {
          ring = xphi_next_ring(journal, ring)) {
         xphi_table *table = xphi_table_of_ring(journal, ring);
         if (!table) continue;
+        if (!self->is_stopping) xphi_ring_fault_ahead(table);
         has_packed |= pack(self, table, deadline_ns);
         xphi_ring_spill(table, table->capacity * 3 / 4);
     }

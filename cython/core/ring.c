@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "descriptors.h"
@@ -138,6 +139,22 @@ static int write_spill(xphi_table *table, int fd) {
 static int holds(const xphi_ring *ring, uint64_t rows) {
     uint64_t tail = ring->tail;
     return ring->head - tail >= rows;
+}
+
+void xphi_ring_fault_ahead(xphi_table *table) {
+    enum { POPULATE_WRITE = 23 }; /* Older headers lack it, and Linux before 5.14 refuses it. */
+    const uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);
+    uint64_t head = table->ring->head, new_rows = head - table->earlier_head;
+    table->earlier_head = head;
+    uint64_t first = head > table->faulted_rows ? head : table->faulted_rows;
+    uint64_t end_of_lap = first - first % table->capacity + table->capacity;
+    uint64_t end = smaller(head + 3 * new_rows, end_of_lap);
+    if (new_rows * table->row_bytes < page_bytes / 4 || end <= first) return;
+    uintptr_t from = (uintptr_t)table->ring->rows + first % table->capacity * table->row_bytes;
+    uintptr_t to = from + (end - first) * table->row_bytes;
+    from -= from % page_bytes;
+    madvise((void *)from, to - from, POPULATE_WRITE);
+    table->faulted_rows = end;
 }
 
 void xphi_ring_spill(xphi_table *table, uint64_t least_rows) {

@@ -38,6 +38,7 @@ struct xphi_table {
     xphi_ring *ring;
     uint64_t capacity, row_bytes;
     xphi_table *next;
+    uint64_t earlier_head, faulted_rows; /* of `xphi_ring_fault_ahead` */
 };
 
 /* Adds a table to the journal, unless it has it already. Returns NULL if there is no room. */
@@ -74,6 +75,9 @@ static inline int64_t xphi_spilled_rows(const xphi_ring *ring) {
 size_t xphi_ring_put(xphi_table *table, const void *rows, size_t count);
 void xphi_ring_commit(xphi_table *table, size_t count);
 
+/* Makes the pages writable that the next rows will need, going by the rows since the last call.
+ * One page fault after a kernel has emptied the caches costs as much as ten of them in a batch. */
+void xphi_ring_fault_ahead(xphi_table *table);
 /* Moves all rows to the spill file, if the ring holds at least `least_rows`. */
 void xphi_ring_spill(xphi_table *table, uint64_t least_rows);
 /* Copies the oldest unpacked rows. Returns 0 or an errno. */
