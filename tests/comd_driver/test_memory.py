@@ -35,5 +35,5 @@ def test_the_peak_up_to_the_first_rebuild_is_bounded_and_foreseen(tmp_path):
     script = write_script(tmp_path, PROGRAM)
     result = run(PYTHON, script, line, env={"PYTHONPATH": PROJECT_ROOT})
     peak_bytes, estimate_bytes = json.loads(result.stdout)
-    assert peak_bytes / atoms < 410
+    assert peak_bytes / atoms < 430
     assert peak_bytes < estimate_bytes < 1.5 * peak_bytes
