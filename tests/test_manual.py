@@ -104,9 +104,25 @@ def test_every_flag_in_the_manual_exists(capsys):
 def test_the_tutorial(tmp_path):
     printed = follow(DOCS / "tutorial.md", tmp_path)
     assert len(set(re.findall(r"^area 1\.5\d\d$", printed, re.MULTILINE))) == 1
-    assert "4 executions" in printed
+    assert "8 executions" in printed
+    # The lesson must hold also while other tests take the CPUs.
+    assert re.search(r"^[12]\. Load balance [4-6]\d %: rank 0 .* in count_inside", printed, re.M)
+    blocks, cyclic = re.search(r"^ +Load balance +(\S+) +(\S+)$", printed, re.M).groups()
+    assert float(cyclic) > float(blocks)
     profile = pyxphi.load(tmp_path / "runs/cyclic").profile(by_rank=True)
     assert profile[profile.region == "count_inside"].calls.tolist() == [50, 50]
+
+
+def test_the_table_of_json_keys_has_those_of_a_report(tmp_path):
+    run(*PYXPHI, "record", "-o", tmp_path / "run", DOCS / "examples/smooth.py", "float32")
+    summary = pyxphi.load(tmp_path / "run").summary()
+    keys = [*summary, *summary["regions"]["sort"], *summary["energy"], *summary["pop"]]
+    table = (DOCS / "json.md").read_text()
+    assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", table)] == []
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 25_000
 
 
 @pytest.mark.multirank

@@ -30,7 +30,7 @@ class ChildProcesses:
 
 @dataclass(frozen=True)
 class Overview:
-    """A run's size, window and state. docs/report.md explains the fields."""
+    """A run's size, window and state. docs/json.md explains the fields."""
 
     ranks: int
     ranks_read: int

@@ -1,8 +1,8 @@
 """The seeded study of docs/energy.md: do the 95 % intervals of the joules per phase hold?
 
 It takes about 20 s of one core per seed. Exits with 1 if under 93 % of the resolved figures
-have the truth within their interval. With --sampled it is the study of docs/sampling.md, whose
-loops have samples and no regions, and with --kernels that of docs/cuda.md.
+have the truth within their interval. With --sampled its loops have samples and no
+regions, and with --kernels they are kernels on a simulated card.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Kernels on simulated cards, and the seeded study of their joules in docs/cuda.md."""
+"""Kernels on simulated cards, and the seeded study of their joules in docs/energy.md."""
 
 import numpy as np
 

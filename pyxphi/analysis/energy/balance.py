@@ -1,4 +1,4 @@
-"""The regions' joules on some sensors together. docs/energy.md explains the fields."""
+"""The regions' joules on some sensors together. docs/json.md explains the fields."""
 
 import math
 from collections.abc import Mapping

@@ -51,7 +51,7 @@ _HARDWARE = {
 
 @dataclass(frozen=True)
 class SensorTotal:
-    """One sensor's energy in the window. docs/sensors.md explains the fields."""
+    """One sensor's energy in the window. docs/json.md explains the fields."""
 
     name: str
     node: str
@@ -78,7 +78,7 @@ class SensorTotal:
 
 @dataclass(frozen=True)
 class Totals:
-    """The energy of all nodes in the window. docs/sensors.md explains the fields."""
+    """The energy of all nodes in the window. docs/json.md explains the fields."""
 
     source: str | None
     covers: str | None

@@ -1,4 +1,4 @@
-"""The run's resources by rank and by node. docs/resources.md explains the fields."""
+"""The run's resources by rank and by node. docs/findings.md gives their limits."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

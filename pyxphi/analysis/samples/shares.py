@@ -59,7 +59,7 @@ class RankShares:
 
 @dataclass(frozen=True)
 class SampledProfile:
-    """The samples' shares by function and by line. docs/sampling.md explains the fields."""
+    """The samples' shares by function and by line. docs/sampling.md gives the rules."""
 
     event: str | None
     samples: int | None
