@@ -34,10 +34,7 @@ def write_log(folder: Path, rank: int, *, program_goes_on: bool) -> None:
     try:
         if program_goes_on and threading.main_thread().is_alive():
             convert(folder, rank)
-        elif _is_fit_to_convert():
-            with _as_converter():
-                convert(folder, rank)
-        else:
+        elif not _convert_after_program(folder, rank):
             _convert_in_new_process(folder, rank)
     except Exception as error:
         warn_once(
@@ -62,13 +59,17 @@ def convert(folder: Path, rank: int) -> None:
     finish_log(folder, rank, name_samples)
 
 
-def _is_fit_to_convert() -> bool:
-    """Tells whether this process can convert, now that its program has ended.
+def _convert_after_program(folder: Path, rank: int) -> bool:
+    """Converts in this process, unless what the program has left in it stands in the way.
 
-    An h5py that the program loaded has shut down by now, and a thread that it left behind could
-    make each of the many imports wait for the GIL.
+    An h5py that the program loaded has shut down by now, and a thread of its own could make each
+    import wait for the GIL. Anything else, such as a patched module, shows as an error.
     """
-    return "h5py" not in sys.modules and _thread._count() == 0
+    if "h5py" not in sys.modules and _thread._count() == 0:
+        with contextlib.suppress(Exception), _as_converter():
+            convert(folder, rank)
+            return True
+    return False
 
 
 @contextlib.contextmanager

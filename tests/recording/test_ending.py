@@ -92,6 +92,7 @@ def test_only_the_first_of_slow_neighbours_says_how_much_is_written(tmp_path, mo
         ("import numpy", True),
         ("import sys\nsys.path.clear()", True),
         ("import h5py", False),
+        ("import sys\nsys.modules['numpy'] = None", False),
         (
             "from threading import *\nThread(target=Event().wait, daemon=True).start()",
             False,
