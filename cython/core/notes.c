@@ -106,7 +106,7 @@ void xphi_tell_problems(xphi_journal *journal) {
             xphi_describe(journal, "/", "launch_problem", text);
         else if (problem == XPHI_NO_CUPTI)
             xphi_describe(journal, "offload", "cupti_problem", text);
-        else if (problem != XPHI_UNMATCHED_END && problem != XPHI_UNKNOWN_MPI)
+        else if (problem != XPHI_UNKNOWN_MPI)
             note_text(journal, "note", PROBLEM_NOTES, "text", text);
     }
 }

@@ -68,6 +68,7 @@ class Code(StrEnum):
     STARVED_BY_HYPERVISOR = auto()
     HANG = auto()
     LOAD_IMBALANCE = auto()
+    WITHOUT_FILES = auto()
     STARTUP = auto()
     COMMUNICATION = auto()
     SERIALISATION = auto()

@@ -9,7 +9,7 @@ from pyxphi.errors import InputError
 from pyxphi.experiment.controls.knobs import HOST_FREQUENCY, KNOBS
 from pyxphi.experiment.execution import preflight
 from pyxphi.experiment.execution.launchers import abandon, choose_launcher, launch
-from pyxphi.experiment.execution.measurement import measured
+from pyxphi.experiment.execution.measurement import NO_LOG, measured
 from pyxphi.experiment.execution.task import (
     OUTPUT_FILE,
     RUN_FOLDER,
@@ -74,6 +74,12 @@ def run_sweep(
         progress.end(done[-1], pace.time_left_s())
         if not any(each.succeeded or each.absent_region for each in done[:-1]):
             _refuse_absent_region(done[-1])
+        if total > 2 and [each.reason for each in done[:3]] == [NO_LOG, NO_LOG]:
+            raise InputError(
+                f"in the first two executions, {NO_LOG}. Put `pyxphi record` into the plan's "
+                "command, and name a new folder; if only those configurations are at fault, the "
+                "same command goes on"
+            )
 
 
 def _recover_unfinished(plan: Plan, folder: SweepFolder) -> None:

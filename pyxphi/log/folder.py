@@ -69,11 +69,13 @@ def runs_under(folder: Path) -> list[Path]:
 
 
 def _where_to_look(folder: Path) -> str:
+    if (folder / "sweep.json").exists():
+        return (
+            f"it is a sweep, whose results are in {folder / 'results.html'}; name one of its runs, "
+            f"such as {folder / 'executions/00001/run'}"
+        )
     with contextlib.suppress(OSError):
-        places = ("*", "executions/*/*")  # the second is a sweep's
-        if logs := [
-            log for it in places for log in folder.glob(f"{it}/{log_path(folder, 0).name}")
-        ]:
+        if logs := list(folder.glob(f"*/{log_path(folder, 0).name}")):
             newest = max(logs, key=lambda path: path.stat().st_mtime)
             return f"name one of the runs inside it, such as the newest, {newest.parent}"
     return "name the folder that has rank-00000.h5 in it"

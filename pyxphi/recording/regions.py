@@ -10,6 +10,7 @@ from pyxphi.log.tables.regions import KINDS
 from pyxphi.notices import warn_once
 from pyxphi.recording import _recorder
 from pyxphi.recording._recorder import Region, region
+from pyxphi.recording.session import current_context
 
 __all__ = ["Region", "begin", "end", "make_region", "region"]
 
@@ -44,11 +45,13 @@ def begin(
 def end(name: str | None = None) -> None:
     """Close the innermost region that `begin` opened in this thread, or the one of that name."""
     if not _recorder.end(name):
-        warn_once(
-            "end without begin",
+        problem = (
             f"pyxphi.end({'' if name is None else repr(name)}) has no matching pyxphi.begin in "
-            "this thread and recording, and is passed over",
+            "this thread and recording, and is passed over"
         )
+        warn_once("end without begin", problem)
+        if (context := current_context()) and not context.journal.add_to_number("unmatched", 1):
+            context.note_problem(problem)
 
 
 def default_name(function: Callable[..., Any]) -> str:

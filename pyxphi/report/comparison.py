@@ -28,7 +28,9 @@ def comparison_document(comparison: Comparison) -> Document:
         Chapter("pop", "POP efficiencies", [_efficiencies(comparison, headings)]),
         Chapter("regions", "Self time by region, in s per rank", [*_regions(runs, headings)]),
         Chapter(
-            "differences", "What differs in how the runs were made", [_differences(comparison)]
+            "differences",
+            "What differs in how the runs were made",
+            [_differences(comparison, headings)],
         ),
     ]
     caveats = [
@@ -37,7 +39,8 @@ def comparison_document(comparison: Comparison) -> Document:
         for text in sentences(run.notes)
     ]
     region = "" if comparison.region is None else f" of region {comparison.region}"
-    title = f"{comparison.scaling.capitalize()} scaling{region}"
+    is_one_size = len({(run.ranks, run.threads) for run in runs}) == 1 < len(runs)
+    title = ("Comparison" if is_one_size else f"{comparison.scaling.capitalize()} scaling") + region
     return Document(title, f"against {headings[0]}", caveats, chapters)
 
 
@@ -128,11 +131,11 @@ def _self_s(run: MeasuredRun, name: str) -> Value | None:
     return Value(run.regions[name].self_s / run.ranks_read, run.measures.runtime_s.quality)
 
 
-def _differences(comparison: Comparison) -> Block:
+def _differences(comparison: Comparison, headings: Sequence[str]) -> Block:
     rows: list[list[Entry]] = [
-        [name if number == 1 else "", str(number), None if value is None else str(value)]
+        ["" if number else name, headings[number], None if value is None else str(value)]
         for name, values in comparison.differences.items()
-        for number, value in enumerate(values, start=1)
+        for number, value in enumerate(values)
     ]
     table = Table("differences", texts("setting", "run", "value"), rows, None, _IN_JSON, True)
     return table if rows else Text("Nothing that the logs show.", "absent")

@@ -27,7 +27,8 @@ _WORDS = {
     Code.WALL_CLOCKS: "Nodes are aligned by their wall clocks, with no known error bound.",
     Code.DRIFT_UNCORRECTED: "Clocks were compared only at the start, so their drift is not "
     "corrected.",
-    Code.SENSOR_GAPS: "The totals lack {sensors:some} for up to {time_s:.3g} s; see the gaps.",
+    Code.SENSOR_GAPS: "The totals lack up to {time_s:.3g} s of readings from {sensors:some}; "
+    "--show sensors lists the gaps.",
     Code.NO_HOST_SENSOR: "The totals lack the host, for which no sensor was chosen.",
     Code.UNREAD_ACCELERATORS: "The totals lack accelerators that could not be read: "
     "{sensors:some}.",
@@ -77,7 +78,7 @@ _WORDS = {
     Code.NO_SYMBOLS: "the log ends before native symbols and source text were stored; `pyxphi "
     "recover` adds them on the node that ran",
     Code.LOW_COVERAGE: "the samples cover {coverage:.0%} of the CPU time; the rest was paused, or "
-    "in threads that block signals, or in a thread's or process's first 10 ms",
+    "in threads that block signals, or in loading a program and a thread's first 10 ms",
     Code.SHARED_NODE: "{sensors:some} is shared: it also measures other processes, which kept "
     "{cores:.1f} CPUs of {nodes:some} busy.",
     Code.SHARED_GPU: "{sensors:some} is shared: it also measures {count} other process(es) that "
@@ -92,8 +93,9 @@ _WORDS = {
     Code.STARVED_BY_OTHERS: "{lack}: other processes kept {cores:.1f} CPUs of {node} busy",
     Code.STARVED_BY_HYPERVISOR: "{lack}: the hypervisor gave {node}'s CPUs to other machines",
     Code.HANG: "The log ends with ranks waiting in MPI: {places}",
-    Code.LOAD_IMBALANCE: "Load balance {efficiency:percent}: rank {rank} spends {factor:times} the "
-    "mean {place}{function}",
+    Code.LOAD_IMBALANCE: "Load balance{basis} {efficiency:percent}: rank {rank} spends "
+    "{factor:times} the mean {place}{function}",
+    Code.WITHOUT_FILES: " without the time in files",
     Code.STARTUP: "Starting the ranks and MPI takes {share:percent} of the time",
     Code.COMMUNICATION: "Communication efficiency {efficiency:percent}: even the busiest rank "
     "loses {time_s:.3g} s{place}",

@@ -188,7 +188,7 @@ def test_a_run_whose_meter_died_is_partial_and_has_no_energy_ratio(tmp_path, cap
     assert "partial" in run["unavailable"]["energy_ratio"]["reason"]
     text = words_of(capsys, whole, died)
     assert "Energy, J 400.0 79.00 (partial)" in text
-    assert "died: The totals lack package-0" in text
+    assert "died: The totals lack up to" in text
     with pytest.warns(UserWarning, match="totals lack"):
         chart = pyxphi.scaling_figures([whole, died])["energy"]
     assert chart.data[0].y == (pytest.approx(400), None)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import pyxphi
-from tests.support.launch import PYXPHI, started
+from tests.support.launch import PYXPHI, mpirun, run, started, write_script
 from tests.support.native import MPIS, compile_c, launcher
 
 DEADLOCK = r"""
@@ -41,3 +41,22 @@ def test_each_ranks_call_is_named(tmp_path, mpi):
         assert finding["time_s"] > 1.5
         calls = re.findall(r"rank (\d) for \S+ s in (\w+)", finding["text"])
         assert calls == [("0", "MPI_Recv"), ("1", "MPI_Allreduce")]
+
+
+@pytest.mark.multirank
+def test_waiting_for_a_rank_that_has_failed_is_no_hang(tmp_path):
+    source = """
+        import time
+        from mpi4py import MPI
+        from pyxphi.recording import finishing
+        convert = finishing.convert
+        finishing.convert = lambda *arguments: (time.sleep(2), convert(*arguments))
+        MPI.COMM_WORLD.Barrier()
+        1 / (1 - MPI.COMM_WORLD.rank)
+        MPI.COMM_WORLD.Barrier()
+    """
+    script, folder = write_script(tmp_path, source), tmp_path / "run"
+    run(*mpirun(2), *PYXPHI, "record", "-o", folder, script, status=None)
+    summary = pyxphi.load(folder).summary()
+    assert any("ZeroDivisionError" in caveat for caveat in summary["caveats"])
+    assert "hang" not in [finding["code"] for finding in summary["findings"]]

@@ -70,6 +70,7 @@ def test_any_name_and_any_order_of_ending(tmp_path):
     assert recorded.profile().calls.to_dict() == {**dict.fromkeys(names, 1), "deep": 500}
     assert recorded.profile().open_calls.sum() == 500
     assert done.stderr.count("\n") == done.stderr.count('"never begun" has no matching begin') == 1
+    assert any('"never begun" has no matching begin' in caveat for caveat in recorded.caveats)
     assert_strictly_nested(recorded.events())
 
 

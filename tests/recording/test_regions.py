@@ -119,6 +119,8 @@ def test_end_without_begin_warns_and_leaves_with_blocks_alone(tmp_path, capfd):
         with pyxphi.region("child"):
             pass
     assert "no matching pyxphi.begin" in capfd.readouterr().err
+    (log,) = tmp_path.rglob("rank-00000.h5")
+    assert any("no matching pyxphi.begin" in it for it in pyxphi.load(log.parent).caveats)
     assert result.events.depth.tolist() == [0, 1]
 
 

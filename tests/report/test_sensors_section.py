@@ -31,7 +31,7 @@ def test_a_modelled_and_partial_total_says_both(tmp_path):
         "Energy: 220.0 J (modelled, partial): host 120.0 J (modelled), accelerators 100.0 J"
         in " ".join(text.split())
     )
-    assert "The totals lack phi for up to 1 s" in text
+    assert "The totals lack up to 1 s of readings from phi" in text
     details = run(*PYXPHI, "report", tmp_path, "--show", "sensors").stdout
     assert "phi node0 failed reads 0.500 1.500 no" in " ".join(details.split())
     assert report_json(tmp_path)["energy"]["complete"] is False

@@ -45,8 +45,8 @@ static void report_lone_ranks(xphi_journal *journal, const mpi_library *library,
     xphi_report(journal, XPHI_WRONG_LAUNCHER,
                 "the launcher started %s processes, but each is an MPI world of one rank: the "
                 "launcher does not belong to the program's MPI (%.40s). Use that MPI's own "
-                "mpirun, give srun the right --mpi, or for mpi4py set MPI4PY_LIBMPI to the "
-                "launcher's libmpi",
+                "mpirun, by its full path if another hides it; give srun the right --mpi; or for "
+                "mpi4py set MPI4PY_LIBMPI to the launcher's libmpi",
                 count, library->version);
 }
 

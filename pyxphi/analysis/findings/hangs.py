@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from pyxphi.analysis.arrays import NS_PER_S
@@ -34,7 +35,11 @@ def hang_losses(evidence: Evidence) -> Iterator[Loss]:
     ):
         return
     by_place = defaultdict(list)
-    for rank, found in zip(run.ranks, run.logs.map(_standstill, run.ranks), strict=True):
+    # The others wait while a failed rank writes its log and ends the job, which is no deadlock.
+    ended = (rank for rank in run.ranks if rank.is_complete)
+    failures_ns = [rank.end_ns for rank in ended if rank.log.attrs().get("failure")]
+    standstills = run.logs.map(partial(_standstill, failures_ns=failures_ns), run.ranks)
+    for rank, found in zip(run.ranks, standstills, strict=True):
         if found:
             by_place[found[:3]].append((rank.number, found.time_s))
     time_s = sum(time_s for ranks in by_place.values() for _, time_s in ranks) / len(run.ranks)
@@ -57,7 +62,7 @@ def hang_losses(evidence: Evidence) -> Iterator[Loss]:
         yield Loss(time_s, "timeline", note(Code.HANG, places=clauses))
 
 
-def _standstill(rank: RankInWindow) -> _Standstill | None:
+def _standstill(rank: RankInWindow, failures_ns: list[int]) -> _Standstill | None:
     """Returns None for a rank that has ended by itself."""
     if rank.is_complete:
         return None
@@ -72,7 +77,8 @@ def _standstill(rank: RankInWindow) -> _Standstill | None:
     calls.add(function_names(rank), seen, rank.read(MPI_CALLS.name, -BATCH_ROWS))
     if (call := calls.at(rank.end_ns).get(0)) is None:
         return _Standstill(None, region, None, 0.0)
-    time_s = int(rank.scope.overlap_ns(min(call.start_ns, rank.end_ns), rank.end_ns)) / NS_PER_S
+    end_ns = min([rank.end_ns, *failures_ns])
+    time_s = int(rank.scope.overlap_ns(min(call.start_ns, end_ns), end_ns)) / NS_PER_S
     return _Standstill(call.function, region, _site_since(rank, call.start_ns), time_s)
 
 

@@ -80,6 +80,7 @@ def _add_imbalance(
     words = note(
         Code.LOAD_IMBALANCE,
         efficiency=float(compared_s.mean() / compared_s.max()),
+        basis=note(Code.WITHOUT_FILES) if hidden_s else None,
         rank=slowest,
         factor=factor,
         place=place,

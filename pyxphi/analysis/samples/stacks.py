@@ -176,7 +176,9 @@ class Stacks:
         library = self._text(library_id)
         name, file, line = self._symbols.get((library, offset), (None, "", 0))
         function = Place("native", library, name or NO_SYMBOL)
-        return Frame(function, function._replace(file=file, line=line) if file else None)
+        # pyxphi's own source is of no use to the program's author.
+        has_line = file and not function.file_name.startswith("libxphi")
+        return Frame(function, function._replace(file=file, line=line) if has_line else None)
 
     def _pushed(self, place: Place, callers: Stack) -> Stack:
         """Adds a frame, unless it is one through which pyxphi started the program or the cell."""

@@ -21,6 +21,7 @@ from pyxphi.report.sentences import sentences
 from pyxphi.report.wording import explanation
 from pyxphi.sensors.sysfs import PCI_ADDRESS
 
+NO_LOG = "the command left no log; it must record with pyxphi"
 # A cap that works lets the mean pass it a little, since it takes a moment to slow a device.
 _MOST_CAP_FACTOR = 1.1
 _GPU = re.compile(rf"GPU-.+|{PCI_ADDRESS}")  # a user's own sensor may name any device
@@ -31,7 +32,7 @@ def measured(
 ) -> Execution:
     try:
         if not run.is_dir() or not ranks_in(run):
-            raise InputError("the command left no log; it must record with pyxphi")
+            raise InputError(NO_LOG)
         logs = open_run(run)
         nodes = sorted({rank.host_name for rank in logs.ranks})  # as the batch system names them
         _check_labels(logs, nodes, task, outcome)

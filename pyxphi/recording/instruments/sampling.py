@@ -68,7 +68,10 @@ class Sampling:
         if missed_threads:
             self._note_problem(f"{missed_threads} threads went unsampled; raise ulimit -n")
         if lost_the_signal:
-            self._note_problem("a process took over SIGURG, and was not sampled from then on")
+            self._note_problem(
+                "one of the rank's processes, which may be a helper that MPI started, handles "
+                "SIGURG itself, and was not sampled from then on"
+            )
 
     def _own_cpu_ns(self) -> int:
         is_sampled = self._context.role == "program"

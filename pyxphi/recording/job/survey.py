@@ -41,7 +41,7 @@ def _launcher() -> Check:
     elif variable := unknown_rank_variable():
         found, reason = "", f"{variable} suggests one that is not known, so only MPI can join ranks"
     else:
-        return Inventory("launcher", "none is known to have started this", details=details)
+        return Inventory("launcher", "none needed, as this process runs alone", details=details)
     return Inventory("launcher", found, reason, NAME_THE_RANKS, details)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pyxphi.analysis.findings.ranking import Finding
+from pyxphi.analysis.notes import Code
 from pyxphi.report.blocks import Block, Heading, Ranked, Ranking, Text, notes
 from pyxphi.report.section import Report, Section
 from pyxphi.report.sentences import remedy_for, sentences, worded
@@ -11,6 +12,7 @@ from pyxphi.report.wording import percent, shortened, significant, with_unit
 _TITLE = "Findings, largest loss first"
 _JOULES = "Joules are an estimate for the lost time."
 _MOST_IN_SUMMARY = 3
+_SPREADING = (Code.CPU_STARVED, Code.IO)  # Their cost exceeds the share that their text gives.
 _NO_LOSS = "No loss to waiting, files or a lack of CPU stands out."
 _NOT_ANALYSED = "No findings, but not every cause of lost time could be analysed"
 
@@ -39,7 +41,8 @@ def _details(report: Report) -> Iterator[Block]:
 
 def _ranked(finding: Finding, has_remedy: bool) -> Ranked:
     joules = f" and {with_unit(finding.energy_j, 'J', 2)}" * bool(finding.energy_j)
-    detail = f"It costs {significant(finding.time_s, 2)} s{joules}."
+    subject = "With any waiting that this causes, it" if finding.code in _SPREADING else "It"
+    detail = f"{subject} costs {significant(finding.time_s, 2)} s{joules}."
     detail += f" {remedy_for(finding.note)}" * has_remedy
     return Ranked(worded(finding.note), finding.section, detail)
 

@@ -101,7 +101,7 @@ def test_one_ranks_files_and_anothers_excess_are_each_named(tmp_path):
     each = [{"regions": [("dump", 7, 10, {"kind": "io"})]}, {}]
     findings = analysed("findings", write_programs(tmp_path, programs, 10, each=each))
     assert [(it["code"], it["time_s"]) for it in findings] == [("io", 3), ("load_imbalance", 1.5)]
-    assert findings[1]["text"].startswith("Load balance 79 %: rank 1")
+    assert findings[1]["text"].startswith("Load balance without the time in files 79 %: rank 1")
 
 
 def test_a_rank_that_sleeps_is_not_said_to_be_well(tmp_path):
