@@ -29,4 +29,6 @@ def _check_of(reading: live.LiveReading) -> Check:
     watts = f"{power_w:.1f} W" if is_usual else watts_text(power_w)
     role = "in the total" if reading.counted else "not in the total"
     role += f": {reading.overlap}" if reading.overlap else ""
-    return Check(reading.name, f"{watts}, {reading.source}, {reading.scope}, {role}", problem)
+    return Check(
+        reading.name, f"{watts} {reading.source} for the {reading.scope}; it is {role}", problem
+    )

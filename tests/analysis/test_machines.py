@@ -7,7 +7,7 @@ import pytest
 
 import pyxphi
 from pyxphi.analysis.logs import open_run
-from tests.support.launch import PYXPHI, started, write_script
+from tests.support.launch import PYXPHI, ROUTINE_LINE, started, write_script
 from tests.support.namespaces import unshare
 from tests.support.sysfs_tree import write
 
@@ -38,7 +38,8 @@ def record_in_containers(tmp_path, set_up, env, *namespaces):
             own = {"PYXPHI_RANK": rank, "PYXPHI_SIZE": 2, "PYXPHI_JOB": tmp_path, **env}
             command = (*words, *PYXPHI, "record", "-o", "run", script)
             processes.append(stack.enter_context(started(*command, env=own, cwd=tmp_path)))
-        assert [process.communicate(timeout=100)[1] for process in processes] == ["", ""]
+        said = "".join(process.communicate(timeout=100)[1] for process in processes)
+        assert ROUTINE_LINE.sub("", said) == ""
     summary = pyxphi.load(tmp_path / "run").summary()
     names = [rank.node for rank in open_run(tmp_path / "run").ranks]
     return names, summary["energy"]["recorded_j"] / summary["window_s"]

@@ -24,7 +24,7 @@ def test_a_machine_with_a_sensor_and_counters(tmp_path):
     (meter / "power").write_text("".join(f"{w}000000\n" for w in watts) + "1000000 0 869000\n" * 3)
     env = {**simulated_pmu(), "LIBPFM_FORCE_PMU": "knc", "PYXPHI_SYSFS": tmp_path}
     found = findings("--counters", "cycels", env=env)
-    assert any("121.0 W, measured" in check["found"] for check in found["sensors"].values())
+    assert any("121.0 W measured" in check["found"] for check in found["sensors"].values())
     assert "VPU_ELEMENTS_ACTIVE" in found["counters"]["vector"]["found"]
     assert "cycles" in found["counters"]["cycels"]["remedy"]
     assert found["mpi"]["library"]["found"]

@@ -118,7 +118,7 @@ def test_wraps_resets_and_failed_reads_at_once(root, folder):
     energy = record_steps(folder, fail, go_on, sysfs=root)
     assert energy["total_j"] == pytest.approx(1412.328850 + 1.999613 + 5)
     assert not energy["complete"]
-    assert "lack package-1" in energy["notes"][0]
+    assert "of readings from package-1" in energy["notes"][0]
     gaps = {(gap["sensor"], gap["bridged"]) for gap in energy["gaps"]}
     assert gaps >= {("package-0-dram", True), ("package-1", False)}
 

@@ -54,7 +54,7 @@ def test_an_unusable_host_sensor_gives_way_to_the_model_and_doctor_agrees(
     assert has_note(energy, name, "is set aside", reason)
     checks = checks_of(root)
     assert reason in checks[name].reason
-    assert checks["model"].found.endswith("modelled, host, in the total")
+    assert checks["model"].found.endswith("modelled for the host; it is in the total")
 
 
 def test_the_next_measured_source_comes_before_the_model(root, folder):
@@ -145,7 +145,9 @@ def test_doctor_says_why_a_sound_sensor_is_not_in_the_total(root):
     acpi_meter(root, 2, "", 400)
     found = {subject: check.found for subject, check in checks_of(root).items() if check.found}
     assert found == {
-        "grace-socket-0": "120.0 W, measured, host, in the total",
-        "grace-cpu-0": "80.0 W, measured, host, not in the total: it lies inside grace-socket-0",
-        "acpi-meter-2": "400.0 W, measured, host, not in the total: it overlaps grace-socket-0",
+        "grace-socket-0": "120.0 W measured for the host; it is in the total",
+        "grace-cpu-0": "80.0 W measured for the host; it is not in the total: it lies inside "
+        "grace-socket-0",
+        "acpi-meter-2": "400.0 W measured for the host; it is not in the total: it overlaps "
+        "grace-socket-0",
     }
