@@ -13,11 +13,14 @@ COUNTER = ["counter, 1 ms"]
 @pytest.mark.repeats_on_stall(limit_ms=5)
 def test_an_unmarked_c_program_on_a_simulated_node(tmp_path):
     energy, truth_j = record_functions(tmp_path, seconds=6)
+    misses = 0
     for name, true_j in truth_j.items():
         found = energy["functions"][name]["host"]
         assert found["energy_j"] == pytest.approx(true_j, rel=0.05)
-        assert found["low_j"] <= true_j <= found["high_j"]
         assert found["high_j"] - found["low_j"] < 0.2 * true_j
+        misses += not found["low_j"] <= true_j <= found["high_j"]
+    # One of three 95 % intervals may miss in a live run. The seeded study below counts how often.
+    assert misses <= 1
 
 
 @pytest.mark.parametrize("seed", range(3))
