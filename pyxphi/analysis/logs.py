@@ -15,6 +15,7 @@ from pyxphi.analysis.notes import some
 from pyxphi.analysis.rank import AlignedRank as AlignedRank
 from pyxphi.errors import InputError, LogError
 from pyxphi.log.folder import log_path, present_ranks, side_runs
+from pyxphi.log.journal_notes import NOT_BEGUN
 from pyxphi.log.reader import DamagedLogError, RankLog, Rows, open_rank
 from pyxphi.log.recovery import was_running
 from pyxphi.log.schema import Table
@@ -181,7 +182,7 @@ def _foreign_logs(logs: dict[int, RankLog]) -> Iterator[tuple[int, str]]:
     run_id = run_ids.most_common(1)[0][0] if run_ids else None
     for number, log in logs.items():
         if "rank" not in log.attrs():
-            yield number, f"{log.path.name} ended before anything was recorded"
+            yield number, f"{log.path.name} is empty: {NOT_BEGUN}"
         elif log.attrs()["rank"] != number or log.attrs().get("run_id") != run_id:
             yield number, f"{log.path.name} belongs to another run or rank"
 

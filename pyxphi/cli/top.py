@@ -1,6 +1,7 @@
 """`pyxphi top`."""
 
 import argparse
+import contextlib
 import time
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from pyxphi.analysis.live.job_watch import Job, JobWatch
 from pyxphi.cli.progress import showing_progress
 from pyxphi.cli.screen import Screen, full_screen, is_interactive
 from pyxphi.errors import InputError, LogError
+from pyxphi.log.folder import present_ranks
 from pyxphi.log.liveness import THREE_HEARTBEATS_S
 from pyxphi.profiler.annotation import running_function_names
 from pyxphi.report.blocks import Document
@@ -15,6 +17,7 @@ from pyxphi.report.live import live_document
 from pyxphi.report.renderers import terminal
 
 _REFRESH_S, _RETRY_S = 2.0, 0.5
+_MOST_RETRIES = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{folder} is not a folder; name the one that the job records into")
     watch = JobWatch(folder, running_function_names)
     if arguments.once or not is_interactive():
-        job = _look_once(watch)
+        job = _look_once(watch, folder)
     else:
         with full_screen() as screen:
             job = _follow(watch, screen, folder)
@@ -45,10 +48,21 @@ def _note_heartbeats(watch: JobWatch) -> None:
     time.sleep(THREE_HEARTBEATS_S)
 
 
-def _look_once(watch: JobWatch) -> Job | None:
+def _await_a_readable_rank(watch: JobWatch) -> None:
+    """Gives a job that has only just begun the time to make its journals."""
+    for _ in range(_MOST_RETRIES):
+        with contextlib.suppress(LogError):
+            _note_heartbeats(watch)
+            return
+        time.sleep(_RETRY_S)
+    _note_heartbeats(watch)
+
+
+def _look_once(watch: JobWatch, folder: Path) -> Job | None:
+    present_ranks(folder)  # A folder without any is an error at once.
     with showing_progress() as now:
         now("reading the ranks")
-        _note_heartbeats(watch)
+        _await_a_readable_rank(watch)
         watch.look()
         now("adding up the joules so far")
         due_s = time.monotonic() + _REFRESH_S

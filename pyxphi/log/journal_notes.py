@@ -12,6 +12,7 @@ from pyxphi.log.journal_rows import TablePlace, read_at
 from pyxphi.log.liveness import ring_folder_of
 from pyxphi.log.schema import Column, Table
 
+NOT_BEGUN = "its rank is still starting, or ended before anything was recorded"
 LOST_NAME = "(name lost)"
 LOST_PATH = ROOT_PATH._replace(name=LOST_NAME)
 
@@ -67,7 +68,7 @@ def _read_header(journal: Path) -> dict[str, Any]:
     for _, header in _whole_notes(read_at(journal / NOTES_FILE, 0, 1 << 16)):
         refuse_newer_format(journal, header["format_version"])
         return dict(header)
-    raise ValueError("it ended before anything was recorded")
+    raise ValueError(NOT_BEGUN)
 
 
 def _read_text(journal: Path, header: dict[str, Any], start: int) -> tuple[bytes, bytes, bool]:

@@ -15,7 +15,7 @@ import numpy as np
 from pyxphi.log import journal_lanes
 from pyxphi.log.contents import CallPaths, RankLog, Rows, Thread, reading
 from pyxphi.log.journal_format import HEARTBEAT, NOTES_FILE, RING_HEADER, RINGS_FILE, RingHeader
-from pyxphi.log.journal_notes import JournalNotes
+from pyxphi.log.journal_notes import NOT_BEGUN, JournalNotes
 from pyxphi.log.journal_reader import JournalLog
 from pyxphi.log.journal_rows import decode_rows, read_at
 from pyxphi.log.liveness import ring_folder_of
@@ -150,8 +150,9 @@ class JournalTail(RankLog):
         """Takes the line through the first point that was seen and the newest."""
         name = CLOCK_CALIBRATION.name
         first, stop = self.first_in_ring(name), self.length(name)
-        if stop < 2:
-            raise ValueError("the cycle counter's calibration is missing")
+        if stop < 2:  # A rank takes two points before it describes itself.
+            has_begun = bool(self._notes.description.attributes)
+            raise ValueError("the cycle counter has no calibration" if has_begun else NOT_BEGUN)
         self._first_point = self._first_point or self._from_ring(name, first, first + 1)
         self._calibration = self._first_point + self._from_ring(name, stop - 1, stop)
 

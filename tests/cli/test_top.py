@@ -1,8 +1,10 @@
 """`pyxphi top` on real jobs, in a terminal and in a pipe."""
 
+import functools
 import re
 import shlex
 import socket
+import time
 
 import pytest
 
@@ -102,6 +104,16 @@ def test_a_native_program_shows_its_functions_if_its_file_is_surely_the_same(
         started_s = program.stat().st_ctime - 1  # as if it had been built anew since
         monkeypatch.setattr(annotation, "_latest_start_s", lambda log: started_s)
         assert re.search(r"^\(program\) +~\d+", once(folder, capfd), re.MULTILINE)
+
+
+def test_one_screen_waits_for_a_rank_that_is_making_its_journal(tmp_path, capfd, monkeypatch):
+    (tmp_path / "rank-00000.journal").mkdir()
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    assert main(["top", str(tmp_path), "--once"]) == 2
+    assert "can be read" in capfd.readouterr().err
+    write_once = functools.cache(lambda: write_rank(tmp_path, regions=[("solve", 0, 2)]))
+    monkeypatch.setattr(time, "sleep", lambda _: write_once())
+    assert "1 finished" in once(tmp_path, capfd)
 
 
 def test_a_pipe_gets_one_screen_without_control_codes(tmp_path, capfd):

@@ -17,6 +17,7 @@ from pyxphi.analysis.live import rank_watch
 from pyxphi.analysis.live.job_watch import JobWatch
 from pyxphi.analysis.live.places import State
 from pyxphi.errors import LogError
+from pyxphi.log.journal import HostJournal
 from pyxphi.log.tables.mpi import MPI_CALLS, Action
 from pyxphi.log.tables.regions import EVENTS, PAUSES
 from tests.log.test_released_formats import ARCHIVE, FIGURES
@@ -218,3 +219,14 @@ def test_a_refresh_reads_and_keeps_no_more_late_in_a_job_than_early(tmp_path, mo
     new_bytes = 2 * (500 * 24 + 300 * 46) + 4 * 1012 * 24
     assert np.all(np.max(costs, axis=0) < [new_bytes + 40_000, 100])
     assert max(kept_bytes[-3:]) - max(kept_bytes[2:5]) < new_bytes
+
+
+def test_a_rank_that_has_not_calibrated_its_clock_yet_is_said_to_be_starting(tmp_path, monkeypatch):
+    def look_in_between(*_):
+        with pytest.raises(LogError, match="its rank is still starting"):
+            JobWatch(tmp_path).look()
+        raise InterruptedError
+
+    monkeypatch.setattr(HostJournal, "open_table", look_in_between)
+    with pytest.raises(InterruptedError):
+        HostJournal(tmp_path, 0, use_cycle_counter=True)
