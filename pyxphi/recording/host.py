@@ -59,11 +59,12 @@ class Host(Session):
         failure: str | None = None,
         *,
         was_killed: bool = False,
-        waits: bool = True,
+        is_before_exec: bool = False,
         ends_job: bool = False,
     ) -> None:
-        """Collective, unless there is a `failure`: then this rank waits for no other."""
-        waits = waits and failure is None
+        """Ends the recording. It is collective, unless there is a `failure` or an exec follows."""
+        waits = failure is None and not is_before_exec
+        program_goes_on = self._is_block or is_before_exec  # An exec may fail.
         if current_session() is not self:  # in a forked child
             return
         _recorder.set_paused(True, False)
@@ -82,7 +83,9 @@ class Host(Session):
                 self._variables.restore()
                 if self._journal:
                     with reporting_progress(self._journal.folder, self._journal.file.rank):
-                        self._write_log(self._journal, is_complete=not was_killed)
+                        self._close(self._journal, is_complete=not was_killed)
+                        folder, rank = self._journal.path.parent, self._journal.rank
+                        write_log(folder, rank, program_goes_on=program_goes_on)
             # A rank that ends the job may do so before rank 0 can speak.
             if self._journal and not self._is_block and (self._journal.rank == 0 or ends_job):
                 say_where_the_run_is(self._journal.path.parent)
@@ -179,7 +182,7 @@ class Host(Session):
             self._mpi_size = self._journal.number("MPI size")
         return self._mpi_size or self._placement.size or 0
 
-    def _write_log(self, journal: HostJournal, is_complete: bool) -> None:
+    def _close(self, journal: HostJournal, is_complete: bool) -> None:
         first_folder, size = journal.path.parent, self._known_size()
         with surviving("closing the journal"):
             journal.describe("/", package_versions=provenance.loaded_package_versions())
@@ -188,4 +191,3 @@ class Host(Session):
                 note_as_warned(DISK_WARNING)
         self.folder = journal.path.parent
         tidy_up(self._placement, first_folder, journal, size)
-        write_log(self.folder, journal.rank, program_goes_on=self._is_block)

@@ -152,7 +152,7 @@ def _finish_before_exec(session: Host) -> None:
                     "the program replaced itself by exec, and what ran after that is not recorded; "
                     "record that program, or start it as a child"
                 )
-                session.finish(waits=False)
+                session.finish(is_before_exec=True)
             return execute(path, *arguments, **keywords)
 
         return finish_and_execute

@@ -189,6 +189,23 @@ def test_a_program_that_starts_itself_anew(tmp_path):
     assert any("replaced itself by exec" in caveat for caveat in recorded.caveats)
 
 
+def test_a_program_can_use_h5py_after_an_exec_that_failed(tmp_path):
+    no_program = write_script(tmp_path, "words", "no_program")
+    no_program.chmod(0o755)
+    source = f"""
+        import os
+        try:
+            os.execv({str(no_program)!r}, ["no_program"])
+        except OSError:
+            import h5py
+            with h5py.File({str(tmp_path / "own.h5")!r}, "w") as file:
+                file.attrs["title"] = "went on"
+                print(file.attrs["title"])
+    """
+    done, recorded = record(tmp_path, write_script(tmp_path, source))
+    assert (done.stdout, recorded.complete) == ("went on\n", True)
+
+
 @pytest.mark.multirank
 def test_an_option_lets_the_other_ranks_finish_after_an_exception(tmp_path):
     source = """
