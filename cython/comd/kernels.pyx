@@ -1,4 +1,3 @@
-# cython: auto_pickle=False, binding=False
 """CoMD's host kernels. Every call checks its arrays and then lets go of the GIL.
 
 Arrays are read by the buffer protocol, since typed memoryviews would make this module's C several

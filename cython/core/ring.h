@@ -76,7 +76,7 @@ size_t xphi_ring_put(xphi_table *table, const void *rows, size_t count);
 void xphi_ring_commit(xphi_table *table, size_t count);
 
 /* Makes the pages writable that the next rows will need, going by the rows since the last call.
- * One page fault after a kernel has emptied the caches costs as much as ten of them in a batch. */
+ * A page fault costs far more after a kernel has emptied the caches than it does in a batch. */
 void xphi_ring_fault_ahead(xphi_table *table);
 /* Moves all rows to the spill file, if the ring holds at least `least_rows`. */
 void xphi_ring_spill(xphi_table *table, uint64_t least_rows);

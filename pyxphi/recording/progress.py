@@ -32,7 +32,9 @@ def reporting_progress(folder: Path, rank: int) -> Iterator[None]:
             return None
         elapsed_s = time.monotonic() - began_s
         if elapsed_s >= QUIET_S and not _is_left_to_another(folder, rank):
-            say(f"{elapsed_s:.0f} s after the program's end, rank {rank} is {_work(folder, rank)}")
+            say(
+                f"{elapsed_s:.0f} s into ending the recording, rank {rank} is {_work(folder, rank)}"
+            )
         return [], min(max(elapsed_s, QUIET_S), _LONGEST_GAP_S)
 
     thread = None

@@ -64,7 +64,7 @@ def test_a_slow_end_is_reported_while_python_exits(tmp_path):
     *earlier, last = run(
         *PYXPHI, "record", "-o", tmp_path / "run", script
     ).whole_stderr.splitlines()
-    assert re.match(r"pyxphi: \d+ s after the program's end, rank 0 is compressing", earlier[0])
+    assert re.match(r"pyxphi: \d+ s into ending the recording, rank 0 is compressing", earlier[0])
     assert "the run is in" in last
 
 

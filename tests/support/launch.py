@@ -14,7 +14,9 @@ from pathlib import Path
 PYTHON = sys.executable
 PYXPHI = (PYTHON, "-m", "pyxphi")
 LAUNCHER = os.environ.get("PYXPHI_MPIRUN") or str(Path(PYTHON).with_name("mpirun"))
-ROUTINE_LINE = re.compile(r"(\[\d+\] )?pyxphi: (the run is in |\d+ s after the program's end).*\n")
+ROUTINE_LINE = re.compile(
+    r"(\[\d+\] )?pyxphi: (the run is in |\d+ s into ending the recording).*\n"
+)
 
 
 @functools.cache
