@@ -1,7 +1,7 @@
 """Reads a journal as it stands: closed, killed or still being written."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ class JournalLog(RankLog):
             later_notes = JournalNotes(path)
             self.description = later_notes.description
             self._describe_ending(notes.is_closed, last_known_ns)
-            lacks_names = later_notes.may_lack_some and self._name_lost_paths()
+            lacks_names = self._name_lost_paths(self._events_in_doubt(later_notes))
             is_within_reach = self.has_rings or self.ring_folder == path
             if lacks_names or any(
                 place.lost or (is_within_reach and self.rows.lacks_ring(place))
@@ -166,11 +166,19 @@ class JournalLog(RankLog):
         if not self.has_rings and self.ring_folder != self.path:
             describe("/", unreachable_ring_folder=str(self.ring_folder))
 
-    def _name_lost_paths(self) -> bool:
-        """Rows may have been kept whose notes were not. Returns whether there are any."""
+    def _events_in_doubt(self, notes: JournalNotes) -> Iterator[Rows]:
+        """Yields the events that may have been kept although their notes were not."""
+        if notes.may_lack_some:
+            yield from self.batches(EVENTS.name)
+        elif not notes.is_closed and (length := self.length(EVENTS.name)):
+            # Copying the rings takes time, and their notes are copied before their rows.
+            yield self.read(EVENTS.name, max(length - self.places[EVENTS.name].chunk_rows, 0))
+
+    def _name_lost_paths(self, batches: Iterator[Rows]) -> bool:
+        """Names the paths and threads that no note does. Returns whether there are any."""
         paths, threads = self.description.paths, self.description.threads
         known = len(paths), len(threads)
-        for events in self.batches(EVENTS.name):
+        for events in batches:
             paths += [LOST_PATH] * (int(events["path"].max()) + 1 - len(paths))
             threads += [Thread(LOST_NAME, 0, False)] * (
                 int(events["thread"].max()) + 1 - len(threads)

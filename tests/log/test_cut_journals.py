@@ -10,6 +10,8 @@ import pytest
 
 import pyxphi
 from pyxphi.cli import main
+from pyxphi.log.journal_format import RING_HEADER
+from pyxphi.log.journal_notes import JournalNotes
 from tests.log.test_released_formats import ARCHIVE
 from tests.support.launch import PYXPHI, run, started, write_script
 from tests.support.power import wait_until
@@ -66,6 +68,19 @@ def test_notes_that_are_cut_short_are_made_whole_from_their_ring(killed, tmp_pat
     cut(shutil.copytree(killed, tmp_path / "run"), "notes", by_bytes)
     assert pyxphi.load(tmp_path / "run").profile().calls["step 2"] == 50_000
     assert steps_and_dropped(tmp_path / "run")[:2] == (STEPS, 0)
+
+
+def test_rings_whose_notes_were_copied_before_their_last_rows(killed, tmp_path):
+    journal = shutil.copytree(killed, tmp_path / "run") / "rank-00000.journal"
+    earlier_bytes = (journal / "notes").read_bytes().rindex(b'["path"')
+    os.truncate(journal / "notes", earlier_bytes)
+    with (journal / "rings").open("r+b") as rings:
+        rings.seek(JournalNotes(journal).header["notes_ring"][0])
+        rings.write(RING_HEADER.pack(earlier_bytes, earlier_bytes, 0, 0, 0))
+    assert pyxphi.load(tmp_path / "run").profile().calls["(name lost)"] == 50_000
+    calls, dropped, caveats = steps_and_dropped(tmp_path / "run")
+    assert (calls, dropped) == (STEPS, 0)
+    assert "copied while the job ran" in caveats
 
 
 @pytest.mark.parametrize("by_bytes", [2_000_000, 5_000_000, 10**9])
