@@ -144,8 +144,17 @@ def test_threads_spins_and_failed_calls(tmp_path):
     logs = open_run(tmp_path / "run")
     assert Counter(messages_of(logs)[["tag", "bytes"]].tolist()) == {(n, n): 100 for n in (1, 2, 3)}
     assert analysed("mpi", logs.folder)["functions"]["MPI_Iprobe"]["calls"] == 10000
-    actions = logs.ranks[0].log.read("mpi/calls")["action"]
-    assert np.count_nonzero(actions == Action.FAILED) == 1
+    rows = logs.ranks[0].log.read("mpi/calls")
+    assert np.count_nonzero(rows["action"] == Action.FAILED) == 1
+    # The threads' requests share handles, and yet each thread ends those that it began.
+    begun, ended = (
+        sorted(rows[np.isin(rows["action"], actions)][["request", "thread", "tag"]].tolist())
+        for actions in (
+            (Action.START_SEND, Action.START_RECEIVE),
+            (Action.END_SEND, Action.END_RECEIVE),
+        )
+    )
+    assert (len(begun), ended) == (300, begun)
     assert (
         "several threads"
         in analysed("pop", logs.folder)["unavailable"]["ideal_runtime_s"]["reason"]

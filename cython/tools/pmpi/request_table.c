@@ -25,3 +25,15 @@ int add_spare_entry(request_table *table) {
     table->allocated_count++;
     return 1;
 }
+
+void put_own_first(request_entry *oldest) {
+    request_entry *own = oldest;
+    while (own && !pthread_equal(own->request.starter, pthread_self())) own = own->younger;
+    if (!own || own == oldest) return;
+    request carried = own->request;
+    for (request_entry *entry = oldest; entry != own->younger; entry = entry->younger) {
+        request displaced = entry->request;
+        entry->request = carried;
+        carried = displaced;
+    }
+}

@@ -2,11 +2,14 @@
 #ifndef XPHI_PMPI_REQUEST_TABLE_H
 #define XPHI_PMPI_REQUEST_TABLE_H
 
+#include <pthread.h>
+
 #include "shim.h"
 
 typedef struct {
     uint8_t part_count;
     uint8_t is_persistent, is_active, is_cancel_requested;
+    pthread_t starter;
     operation parts[2]; /* as they were started; only MPI_Isendrecv has two */
 } request;
 
@@ -27,6 +30,8 @@ typedef struct {
 
 /* Returns 0 if memory ran out. */
 int add_spare_entry(request_table *table);
+/* Moves the calling thread's oldest request, if it has one, to the front of a queue. */
+void put_own_first(request_entry *oldest);
 
 static inline request_entry **link_in_bucket(const request_table *table, word handle) {
     size_t bucket = (handle * 0x9e3779b97f4a7c15u) >> 32 & (table->bucket_count - 1);
@@ -35,11 +40,13 @@ static inline request_entry **link_in_bucket(const request_table *table, word ha
     return link;
 }
 
-/* NULL for a handle that stands for nothing. */
-static inline request_entry **link_to_oldest(const request_table *table, word handle) {
+/* Finds the request that this thread means by a handle, or NULL if that stands for nothing. */
+static inline request_entry **link_to_request(request_table *table, word handle) {
     if (UNLIKELY(!table->buckets)) return NULL;
     request_entry **link = link_in_bucket(table, handle);
-    return LIKELY(*link) ? link : NULL;
+    if (UNLIKELY(!*link)) return NULL;
+    if (UNLIKELY((*link)->younger)) put_own_first(*link);
+    return link;
 }
 
 /* Room for the handle's newest request, or NULL if memory ran out. */
@@ -48,6 +55,7 @@ static inline request *add_request(request_table *table, word handle) {
     request_entry *fresh = table->spare, **link = link_in_bucket(table, handle);
     table->spare = fresh->next_in_bucket;
     fresh->handle = handle;
+    fresh->request.starter = pthread_self();
     fresh->next_in_bucket = fresh->younger = NULL;
     request_entry *oldest = *link;
     if (UNLIKELY(oldest)) {

@@ -7,7 +7,7 @@ uint32_t latest_request_number;
 
 static int take_request(word handle, request *taken) {
     lock(&requests_lock);
-    request_entry **link = link_to_oldest(&requests, handle);
+    request_entry **link = link_to_request(&requests, handle);
     if (link) {
         *taken = (*link)->request;
         remove_request(&requests, link);
@@ -29,7 +29,7 @@ int on_cancel(mpi_call *call) {
     /* Beforehand, because another thread may be waiting for this request. */
     if (call->arguments[0]) {
         lock(&requests_lock);
-        request_entry **link = link_to_oldest(&requests, handle_in(call, 0, 0));
+        request_entry **link = link_to_request(&requests, handle_in(call, 0, 0));
         if (link) (*link)->request.is_cancel_requested = 1;
         unlock(&requests_lock);
     }

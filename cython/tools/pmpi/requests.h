@@ -1,7 +1,8 @@
 /* What each request and each matched message stands for, from its start to its end.
  *
  * Both MPIs hand out one shared handle for all requests that are complete from the start, so a
- * handle may stand for several. They end in the order in which they began. */
+ * handle may stand for several. MPI may also give a handle to one thread before another has noted
+ * the end of its last request. So a thread ends its own requests first, and the oldest first. */
 #ifndef XPHI_PMPI_REQUESTS_H
 #define XPHI_PMPI_REQUESTS_H
 
@@ -61,7 +62,7 @@ static inline void record_in_mode(mpi_call *call, operation *parts, int part_cou
 /* Copies out the parts that were under way. Returns 0 for a request that was never seen. */
 static inline int end_request(word handle, request *ended) {
     lock(&requests_lock);
-    request_entry **link = link_to_oldest(&requests, handle);
+    request_entry **link = link_to_request(&requests, handle);
     if (LIKELY(link)) {
         request *found = &(*link)->request;
         ended->part_count = found->is_active ? found->part_count : 0;
@@ -86,7 +87,7 @@ static inline void remember_claim(word message, operation *claim) {
 /* Leaves `claim` as it is for a message that was never seen. */
 static inline void take_claim(word message, operation *claim) {
     lock(&requests_lock);
-    request_entry **link = link_to_oldest(&claims, message);
+    request_entry **link = link_to_request(&claims, message);
     if (LIKELY(link)) {
         *claim = (*link)->request.parts[0];
         remove_request(&claims, link);
@@ -97,7 +98,7 @@ static inline void take_claim(word message, operation *claim) {
 static inline operation activate(word handle) {
     operation started = {.action = ACTION_UNKNOWN, .peer = NO_PEER};
     lock(&requests_lock);
-    request_entry **link = link_to_oldest(&requests, handle);
+    request_entry **link = link_to_request(&requests, handle);
     if (LIKELY(link)) {
         request *found = &(*link)->request;
         found->is_active = 1;
